@@ -1,0 +1,1 @@
+"""Search structures behind one protocol, and the choice between them."""

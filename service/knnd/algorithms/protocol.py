@@ -1,0 +1,85 @@
+"""What the index asks of a search structure.
+
+An index keeps its points in one append-only table, so a row number is also an age: lower is older.
+A structure covers some of those rows, holds no reference to the table and never changes once built.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
+
+from knnd.arrays import Array, Floats, Ints, Mask
+from knnd.settings import Algorithm, Settings, Split
+
+
+class Tuning(NamedTuple):
+    """The settings that shape a structure."""
+
+    algorithm: Algorithm = "auto"
+    recall: float = 1.0
+    leaf_size: int | None = None
+    split: Split = "variance"
+    m: int | None = None
+    ef_construction: int | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(*(getattr(settings, name) for name in cls._fields))
+
+
+@dataclass(frozen=True)
+class Plan:
+    algorithm: Algorithm
+    reason: str
+    measured_recall: float | None = None
+
+
+class Rows(NamedTuple):
+    """The table as one reader sees it. Both arrays may run on past the rows that structures cover."""
+
+    vectors: Floats  # As written: C-contiguous, in the space's dtype.
+    died: Ints  # int64: the sequence number that deleted each row, or 0. Set in place while readers run.
+    sequence: int  # A row is hidden if 0 < died[row] <= sequence.
+    any_hidden: bool  # False promises that none is, so `died` need not be read.
+
+
+class Request(NamedTuple):
+    """At least one of `k` and `radius` is set."""
+
+    k: int | None = None
+    radius: float | None = None
+    exact: bool = False
+    ef: int | None = None
+
+
+class Neighbors(NamedTuple):
+    """Query i owns entries offsets[i]:offsets[i + 1], ordered by distance and then by row."""
+
+    offsets: Ints
+    rows: Ints
+    distances: Floats  # float64
+    exact: bool
+
+
+class Structure(Protocol):
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    @property
+    def query_seconds(self) -> float:
+        """Roughly what one query for 10 neighbours costs."""
+
+    def restricted(self, mask: Mask) -> "Structure":
+        """The same structure with only those table rows as candidates. The index caches it per filter."""
+
+    def renumbered(self, new_rows: Ints) -> "Structure":
+        """The same structure after the table was compacted: row r is now new_rows[r], or gone if that is -1."""
+
+    def arrays(self) -> dict[str, Array]:
+        """Everything that `algorithms.build.restore` needs, as plain arrays."""
+
+
+class BuildCancelledError(Exception):
+    """A long build noticed that its result is no longer wanted."""

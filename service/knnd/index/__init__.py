@@ -1,0 +1,1 @@
+"""One named index, and the catalog of them."""

@@ -1,0 +1,1 @@
+"""Classification, regression and evaluation over neighbour lists."""

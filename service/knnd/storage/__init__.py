@@ -1,0 +1,1 @@
+"""The data directory, the write log and the snapshot format."""
