@@ -1,0 +1,63 @@
+"""Packed arrays: `{"dtype", "shape", "data"}`, with the values as little-endian, row-major base64."""
+
+import math
+from typing import Any, TypedDict
+
+import numpy as np
+import pybase64
+
+from knnd.arrays import Array
+from knnd.errors import InvalidInputError
+
+FLOAT_DTYPES = ("float32", "float64")
+DTYPES = (*FLOAT_DTYPES, "int64")
+_LONGEST_AXIS = 1 << 29  # Bounds the axes of an empty array, which no data does.
+
+
+class Packed(TypedDict):
+    dtype: str
+    shape: list[int]
+    data: str
+
+
+def pack(array: Array) -> Packed:
+    """`array` has one of `DTYPES`, in any layout and byte order."""
+    stored = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    data = pybase64.b64encode_as_string(stored.reshape(-1).view(np.uint8).data)
+    return {"dtype": array.dtype.name, "shape": list(array.shape), "data": data}
+
+
+def unpack(packed: Any, place: str = "vectors", dtypes: tuple[str, ...] = FLOAT_DTYPES, axes: int = 2) -> Array:
+    """A writable, C-contiguous array. `packed` is any parsed JSON; `place` names it in errors."""
+    if problem := _form_problem(packed, dtypes, axes):
+        raise InvalidInputError(f"{place}{problem}", "invalid_packed_array")
+    try:
+        data = pybase64.b64decode_as_bytearray(packed["data"], validate=True)
+    except ValueError:
+        raise InvalidInputError(
+            f"{place}.data is not base64 (standard alphabet, padded, no line breaks)", "invalid_packed_array"
+        ) from None
+    dtype, shape = np.dtype(packed["dtype"]), packed["shape"]
+    needed = math.prod(shape) * dtype.itemsize
+    if len(data) != needed:
+        raise InvalidInputError(
+            f"{place}.data holds {len(data)} bytes; shape {shape} of {dtype} needs {needed}", "invalid_packed_array"
+        )
+    return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(shape)
+
+
+def _form_problem(packed: Any, dtypes: tuple[str, ...], axes: int) -> str | None:
+    if not isinstance(packed, dict) or packed.keys() != Packed.__required_keys__:
+        return " as a packed array needs exactly the fields dtype, shape and data"
+    if packed["dtype"] not in dtypes:
+        return f".dtype must be {' or '.join(dtypes)}"
+    shape = packed["shape"]
+    if not (isinstance(shape, list) and len(shape) == axes and all(map(_is_axis, shape))):
+        return f".shape must be a list of {axes} whole numbers from 0 to {_LONGEST_AXIS - 1}"
+    if not isinstance(packed["data"], str):
+        return ".data must be a base64 string"
+    return None
+
+
+def _is_axis(length: Any) -> bool:
+    return type(length) is int and 0 <= length < _LONGEST_AXIS
