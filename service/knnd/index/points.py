@@ -37,6 +37,10 @@ class Field:
     values: Texts  # As JSON.
     numbers: Floats  # float64; NaN for a value that is no number.
 
+    @staticmethod
+    def missing(count: int) -> "Field":
+        return Field(np.zeros(count, np.int32), _ONLY_NULL, _ONLY_NAN)
+
     def take(self, positions: Ints) -> "Field":
         return Field(self.codes.take(positions), self.values, self.numbers)
 
@@ -68,6 +72,8 @@ class Field:
 _NO_INTS = np.empty(0, np.int64)
 _NO_VECTORS = np.empty((0, 0))
 _NO_TEXTS = Texts.blank(0)
+_ONLY_NULL = Texts.of([b"null"])
+_ONLY_NAN = np.array([np.nan])
 
 
 @dataclass(frozen=True, slots=True)

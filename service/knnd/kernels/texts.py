@@ -5,6 +5,7 @@ from knnd.kernels.jit import inline, kernel
 
 QUOTE, BACKSLASH, COMMA, COLON, SPACE = b'"\\,: '
 OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
+NOT_A_STRING, ESCAPED = 2, 3
 _ESCAPE_PREFIX = tuple(b"\\u00")
 _HEX_DIGITS = tuple(b"0123456789abcdef")
 
@@ -89,9 +90,20 @@ def join_strings(data: Bytes, offsets: Ints, out: Bytes) -> int:
 
 
 @kernel
-def compare_all(data: Bytes, offsets: Ints, other: Bytes, signs: Ints) -> None:
+def compare_strings(data: Bytes, offsets: Ints, other: Bytes, signs: Ints) -> None:
+    """Compare JSON values with a plain text: -1, 0 or 1, or why that cannot be told from their bytes."""
     for i in range(len(signs)):
-        signs[i] = max(-1, min(1, compare(data[offsets[i] : offsets[i + 1]], other)))
+        if data[offsets[i]] != QUOTE:
+            signs[i] = NOT_A_STRING
+            continue
+        content = data[offsets[i] + 1 : offsets[i + 1] - 1]
+        same, shorter = 0, min(len(content), len(other))
+        while same < shorter and content[same] == other[same] and content[same] != BACKSLASH:
+            same += 1
+        if same < len(content) and content[same] == BACKSLASH:
+            signs[i] = ESCAPED
+        else:
+            signs[i] = max(-1, min(1, compare(content[same:], other[same:])))
 
 
 @kernel

@@ -1,0 +1,42 @@
+"""Walking a table in id order, without sorting it again for each page."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+
+import numpy as np
+
+from knnd.arrays import Ints, Mask
+from knnd.index.points import Id, id_order
+from knnd.index.table import Table
+
+_MOST_UNSORTED = 1 / 16
+
+
+class IdOrder:
+    """Keeps the older rows sorted; only the few that came since are sorted for each page."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._sorted: Ints = np.empty(0, np.int32)
+
+    def page(self, after: Id | None, limit: int, known_rows: int, wanted: Callable[[Ints], Mask]) -> Ints:
+        older = self._sorted
+        if known_rows - len(older) > _MOST_UNSORTED * len(older):
+            older = self._sorted = self._in_order(np.arange(known_rows)).astype(np.int32)
+        newer = self._in_order(np.arange(len(older), known_rows))
+        firsts = [self._first(run, after, limit, known_rows, wanted) for run in (older, newer)]
+        return self._in_order(np.concatenate(firsts))[:limit]
+
+    def _in_order(self, rows: Ints) -> Ints:
+        return rows[id_order(self._table.ids.take(rows))]
+
+    def _first(self, run: Ints, after: Id | None, limit: int, known_rows: int, wanted: Callable[[Ints], Mask]) -> Ints:
+        ids = self._table.ids
+        start = 0 if after is None else bisect_right(run, after, key=lambda row: ids.take(np.array([row])).tolist()[0])
+        found, window = np.empty(0, np.int64), 2 * limit
+        while len(found) < limit and start < len(run):
+            rows = run[start : start + window]
+            rows = rows[rows < known_rows]
+            found = np.concatenate([found, rows[wanted(rows)]])
+            start, window = start + window, 4 * window
+        return found[:limit]

@@ -1,0 +1,65 @@
+"""A column of integers or texts that can be searched by value."""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from knnd.arrays import Ints
+from knnd.index.growing import Growing, GrowingTexts
+from knnd.index.points import Ids
+from knnd.index.texts import Texts
+from knnd.kernels import keys as kernels
+
+_SEED = secrets.randbits(63)  # Callers choose the keys, so they must not be able to choose collisions.
+
+
+class Keys:
+    """A key may be appended again; a reader finds its newest row among those that the reader knows."""
+
+    def __init__(self, texts: bool) -> None:
+        self._column: Any = GrowingTexts() if texts else Growing(np.int64)
+        self._table = (np.zeros(1, np.int32), np.empty(0, np.int32))
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    @property
+    def filled(self) -> Ids:
+        keys: Ids = self._column.filled
+        return keys
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._column.nbytes) + self._table[0].nbytes + self._table[1][: len(self)].nbytes
+
+    def reserve(self, extra: int) -> None:
+        needed = len(self) + extra
+        if needed > len(self._table[1]):
+            table = (np.zeros(3 * needed, np.int32), np.empty(2 * needed, np.int32))
+            if len(self):
+                kernels.insert(*table, _SEED, _arrays(self.filled), 0, len(self))
+            self._table = table
+
+    def extend(self, keys: Ids) -> Ints:
+        """Returns, for each key, the row that held it before, or -1."""
+        start = len(self)
+        self.reserve(len(keys))
+        self._column.extend(keys)
+        kernels.insert(*self._table, _SEED, _arrays(self.filled), start, len(self))
+        return self._table[1][start : len(self)]
+
+    def find(self, keys: Ids, count: int) -> Ints:
+        """For each key, its newest row below `count`, or -1."""
+        rows = np.empty(len(keys), np.int64)
+        kernels.find(*self._table, _SEED, _arrays(self.filled), count, _arrays(keys), rows)
+        return rows
+
+
+def earlier_twins(keys: Ids) -> Ints:
+    """For each key, the last position before its own that holds the same key, or -1."""
+    return Keys(isinstance(keys, Texts)).extend(keys)
+
+
+def _arrays(keys: Ids) -> Any:
+    return (keys.data, keys.offsets) if isinstance(keys, Texts) else np.ascontiguousarray(keys, np.int64)

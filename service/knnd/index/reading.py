@@ -1,0 +1,119 @@
+"""Reads that work on any view, local or sharded."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from knnd import limits
+from knnd.algorithms.protocol import Request
+from knnd.arrays import Floats, Ints
+from knnd.errors import InvalidInputError, NotFoundError
+from knnd.index.conditions import Filter
+from knnd.index.points import STORED, Columns, Id, Ids, Points
+from knnd.index.store import Found, IdKind, View
+from knnd.index.texts import Texts
+
+
+def neighbors(
+    view: View,
+    *,
+    vectors: Floats | None = None,
+    ids: Ids | None = None,
+    request: Request,
+    where: Filter | None = None,
+    columns: Columns,
+    place: str = "vectors[{}]",
+) -> Found:
+    """The neighbours of `vectors`, or of the stored points `ids`. An error names a bad vector by `place`."""
+    if vectors is not None and ids is None:
+        return view.search(view.space.checked(vectors, place), request, where, columns)
+    if ids is not None and vectors is None:
+        return neighbors_of_stored(view, stored(view, ids, Columns(vectors=True)), request, where, columns)
+    raise InvalidInputError("give either vectors or ids, and not both")
+
+
+def neighbors_of_stored(view: View, points: Points, request: Request, where: Filter | None, columns: Columns) -> Found:
+    """Each of `points`, which came from this view with their vectors, is left out of its own answer."""
+    wider = request if request.k is None else request._replace(k=request.k + 1)
+    found = view.search(points.vectors, wider, where, columns)
+    counts = np.diff(found.offsets)
+    dropped = found.points.ages == np.repeat(points.ages, counts)
+    offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
+    if request.k is not None:  # A point that the filter or older twins kept out leaves one neighbour too many.
+        dropped[found.offsets[1:][np.diff(offsets) > request.k] - 1] = True
+        offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
+    kept = np.flatnonzero(~dropped)
+    return Found(offsets, found.distances[kept], found.points.take(kept), found.exact)
+
+
+def _offsets_without(offsets: Ints, dropped: Ints) -> Ints:
+    return offsets - dropped.searchsorted(offsets)
+
+
+def stored(view: View, ids: Ids, columns: Columns = STORED) -> Points:
+    present, points = view.get(ids, columns)
+    if not present.all():
+        unknown = ids.take(present.argmin(keepdims=True)).tolist()[0]
+        raise NotFoundError(f"index {view.state.settings.name!r} has no point with id {unknown!r}", "unknown_id")
+    return points
+
+
+def parse_ids(values: Sequence[Id], kind: IdKind | None) -> Ids:
+    """`kind` is that of the index, or None if it has had no write."""
+    if not values:
+        return Texts.blank(0) if kind == "string" else np.empty(0, np.int64)
+    expected = {"integer": int, "string": str, None: str if isinstance(values[0], str) else int}[kind]
+    if set(map(type, values)) != {expected}:
+        position = next(i for i, value in enumerate(values) if type(value) is not expected)
+        name = "string" if expected is str else "integer"
+        rule = f"this index holds {name} ids" if kind else "ids are either all integers or all strings"
+        raise InvalidInputError(f"ids[{position}] is no {name}; {rule}", "wrong_id_kind")
+    return _string_ids(values) if expected is str else _integer_ids(values)
+
+
+def _integer_ids(values: Sequence[Any]) -> Ints:
+    try:
+        return np.array(values, np.int64)
+    except OverflowError:
+        position = next(i for i, value in enumerate(values) if not -(2**63) <= value < 2**63)
+        raise InvalidInputError(f"ids[{position}] does not fit a signed 64-bit integer", "invalid_id") from None
+
+
+def _string_ids(values: Sequence[Any]) -> Texts:
+    try:
+        ids = Texts.of([value.encode() for value in values])
+    except UnicodeEncodeError as error:
+        raise InvalidInputError(f"ids[{values.index(error.object)}] is not valid Unicode", "invalid_id") from None
+    sizes = np.diff(ids.offsets)
+    if (bad := (sizes < 1) | (sizes > limits.ID_BYTES)).any():
+        found = f"ids[{bad.argmax()}] has {sizes[bad.argmax()]} bytes"
+        raise InvalidInputError(f"{found}; a string id has 1 to {limits.ID_BYTES}", "invalid_id")
+    return ids
+
+
+def fit_divisors(view: View, scale: Literal["standard", "minmax"]) -> list[float]:
+    return divisors_of((points.vectors for points in view.chunks(Columns(vectors=True))), scale)
+
+
+def divisors_of(chunks: Iterable[Floats], scale: Literal["standard", "minmax"]) -> list[float]:
+    """Each dimension's standard deviation or range, or 1 where it is constant."""
+    low: Any = np.inf
+    high: Any = -np.inf
+    mean: Any = 0.0
+    squares: Any = 0.0
+    count = 0
+    for chunk in filter(len, chunks):
+        columns = np.ascontiguousarray(chunk.T, np.float64)
+        low, high = np.minimum(low, columns.min(axis=1)), np.maximum(high, columns.max(axis=1))
+        if scale == "standard":  # Chan's pairwise update, which does not cancel under a large offset.
+            shift, share = columns.mean(axis=1) - mean, len(chunk) / (count + len(chunk))
+            squares = squares + columns.var(axis=1) * len(chunk) + shift**2 * count * share
+            mean = mean + shift * share
+        count += len(chunk)
+    if not count:
+        raise InvalidInputError(
+            f"scale {scale!r} is fitted to the stored points, and the index is empty", "empty_index"
+        )
+    spread = np.sqrt(squares / count) if scale == "standard" else high - low
+    return [float(value) for value in np.where((low < high) & (spread > 0), spread, 1)]

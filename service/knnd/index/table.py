@@ -1,0 +1,137 @@
+"""The points of an index, in the order in which they were written."""
+
+import threading
+from collections import Counter
+
+import numpy as np
+from cachetools import LRUCache
+
+from knnd.algorithms.space import Space
+from knnd.arrays import Ints
+from knnd.index.fields import FieldColumn
+from knnd.index.growing import Growing, GrowingTexts
+from knnd.index.keys import Keys
+from knnd.index.points import Columns, Field, Ids, Points
+from knnd.index.texts import Texts
+
+_NOTHING = Points()
+_CHUNK_BYTES = 8 << 20
+_KEPT_FIELDS = 32
+_PREPARED_FIELDS = 8
+_LONGEST_PREPARED_STRING = 64  # Longer strings are prose, which nobody filters on.
+
+
+class Table:
+    """Append-only: any change to a point marks its row as dead and adds another.
+
+    There is one writer. A reader passes the number of rows that it knows, and needs no lock.
+    A row's number is its age unless the table keeps the ages that it is given, as a shard's does.
+    """
+
+    def __init__(self, space: Space, keeps_ages: bool = False) -> None:
+        self.vectors = Growing(space.dtype, space.dimension)
+        self.died = Growing(np.int64)
+        self.keeps_ages = keeps_ages
+        self.prepared_rows = 0
+        self._ids: Keys | None = None
+        self._metadata = GrowingTexts()
+        self._ages = Growing(np.int64)
+        self._fields: LRUCache[str, FieldColumn] = LRUCache(_KEPT_FIELDS)
+        self._fields_lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self.died)
+
+    @property
+    def ids(self) -> Ids:
+        return _NOTHING.ids if self._ids is None else self._ids.filled
+
+    @property
+    def has_metadata(self) -> bool:
+        return self._metadata.nbytes > 0
+
+    @property
+    def nbytes(self) -> int:
+        with self._fields_lock:
+            fields = sum(column.nbytes for column in list(self._fields.values()))
+        columns = (self.vectors, self.died, self._metadata, self._ages, self._ids)
+        return fields + sum(column.nbytes for column in columns if column is not None)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows make a few megabytes."""
+        size = self.vectors.nbytes + self._metadata.nbytes + self.ids.nbytes
+        return max(1, _CHUNK_BYTES * len(self) // max(1, size))
+
+    def append(self, points: Points, expected: int = 0) -> Ints:
+        """Returns the rows that held the same ids before. `expected` is the size that the table will reach."""
+        if self._ids is None:
+            self._ids = Keys(isinstance(points.ids, Texts))
+        for column in (self.vectors, self.died, self._ids):
+            column.reserve(max(len(points), expected - len(self)))
+        self.vectors.extend(points.vectors)
+        self._metadata.extend(points.metadata if len(points.metadata) else Texts.blank(len(points)))
+        if self.keeps_ages:
+            self._ages.extend(points.ages)
+        earlier = self._ids.extend(points.ids)
+        self.died.extend(np.zeros(len(points), np.int8))
+        return earlier[earlier >= 0]
+
+    def kill(self, rows: Ints, sequence: int) -> int:
+        """Returns how many of these distinct rows were alive."""
+        died = self.died.filled
+        alive = rows[died[rows] == 0]
+        died[alive] = sequence
+        return len(alive)
+
+    def find(self, ids: Ids, rows: int) -> Ints:
+        """The newest row of each id, dead or alive, or -1."""
+        if self._ids is None or isinstance(ids, Texts) != isinstance(self.ids, Texts):
+            return np.full(len(ids), -1)
+        return self._ids.find(ids, rows)
+
+    def ages(self, rows: Ints) -> Ints:
+        return self._ages.filled.take(rows) if self.keeps_ages else rows
+
+    def take(self, rows: Ints, columns: Columns, known_rows: int) -> Points:
+        return Points(
+            self.ids.take(rows) if columns.ids else _NOTHING.ids,
+            self.vectors.filled.take(rows, axis=0) if columns.vectors else _NOTHING.vectors,
+            self._metadata.take(rows) if columns.metadata else _NOTHING.metadata,
+            self.ages(rows),
+            {path: self._take_field(path, rows, known_rows) for path in columns.fields},
+        )
+
+    def _take_field(self, path: str, rows: Ints, known_rows: int) -> Field:
+        if not self.has_metadata:
+            return Field.missing(len(rows))
+        return self.field(path).through(known_rows).take(rows)
+
+    def field(self, path: str) -> FieldColumn:
+        with self._fields_lock:
+            column = self._fields.get(path)
+        if column is None:
+            column = FieldColumn(self._metadata, path)
+            with self._fields_lock:
+                return self._fields.setdefault(path, column)
+        return column
+
+    def extracted_rows(self, path: str) -> int:
+        with self._fields_lock:
+            return len(self._fields.get(path, ()))
+
+    def prepare_fields(self, rows: int, like: "Table") -> None:
+        """Extract the fields in use on `like`, and those likely to be, so that no query has to wait for that."""
+        with like._fields_lock:
+            paths = dict.fromkeys(like._fields)
+        for path in paths | dict.fromkeys(self._likely_paths(rows)):
+            self.field(path).through(rows)
+        self.prepared_rows = rows
+
+    def _likely_paths(self, rows: int) -> list[str]:
+        sample = self._metadata.take(np.arange(0, rows, max(1, rows // 32))).parsed()
+        seen = Counter(key for item in sample for key in item)
+        for key, value in (entry for item in sample for entry in item.items()):
+            if isinstance(value, dict) or (isinstance(value, str | list) and len(value) > _LONGEST_PREPARED_STRING):
+                del seen[key]
+        return ["label", *(key for key, _ in seen.most_common(_PREPARED_FIELDS))] if self.has_metadata else []

@@ -1,0 +1,173 @@
+"""Background work on an in-memory index: sealing the tail, rebuilding the first segment, dropping dead rows.
+
+Two lanes, so that a long rebuild never holds up sealing. Each job works from one view without a lock,
+and then puts its result into whichever view is current, if the result still fits there.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from knnd.algorithms import build
+from knnd.algorithms.protocol import BuildCancelledError
+from knnd.arrays import Ints
+from knnd.index.lane import Job, Lane
+from knnd.index.memory_view import Contents, MemoryView, new_row_numbers
+from knnd.index.points import STORED
+from knnd.index.schedule import Schedule
+from knnd.index.segments import Segment
+from knnd.index.table import Table
+
+_LONGEST_WAIT_SECONDS = 10
+
+
+class Current:
+    """The latest view. Reading it needs no lock; changing it, or its table, needs `changing`."""
+
+    def __init__(self, view: MemoryView) -> None:
+        self.view = view
+        self.changing = threading.Condition()
+
+
+class Upkeep:
+    def __init__(self, current: Current, schedule: Schedule) -> None:
+        self._current, self._schedule = current, schedule
+        name = current.view.state.settings.name
+        self._lanes = (Lane(f"sealing {name}", self._next_seal), Lane(f"rebuilding {name}", self._next_rebuild))
+        self._written_at = 0.0
+        self._rebuilt_at, self._rebuild_took = time.monotonic(), 0.0
+        self._claimed_rows = 0  # The rebuild under way will replace the segments up to here.
+        self._closed = False
+
+    @property
+    def busy(self) -> bool:
+        """Each lane pokes the other before it rests, so the lanes are read twice to miss no handover."""
+        return any(lane.busy for lane in self._lanes * 2)
+
+    def wait_for_room(self) -> None:
+        """Slow a writer that outruns sealing. Call with `changing` held."""
+        self._current.changing.wait_for(
+            lambda: self._closed or not self._schedule.is_backlogged(self._current.view), _LONGEST_WAIT_SECONDS
+        )
+
+    def note_write(self) -> None:
+        self._written_at = time.monotonic()
+        self.poke()
+
+    def poke(self) -> None:
+        for lane in self._lanes:
+            lane.poke()
+
+    def close(self) -> None:
+        self._closed = True
+        for lane in self._lanes:
+            lane.close()
+
+    def _until_pause(self) -> float:
+        return max(0, self._written_at + self._schedule.pause_seconds - time.monotonic())
+
+    def _next_seal(self) -> Job | None:
+        delay = self._schedule.seal_delay(self._current.view, self._until_pause())
+        return None if delay is None else (delay, self._seal)
+
+    def _next_rebuild(self) -> Job | None:
+        view, until_pause = self._current.view, self._until_pause()
+        if self._schedule.needs_compacting(view):
+            return 0, self._compact
+        delay = self._schedule.rebuild_delay(view, until_pause, time.monotonic() - self._rebuilt_at, self._rebuild_took)
+        if delay is not None:
+            return delay, self._rebuild
+        return (until_pause, self._prepare_fields) if self._schedule.needs_fields(view) else None
+
+    def _seal(self) -> None:
+        view = self._current.view
+        if view.sealed_rows < view.rows:
+            start = self._schedule.merge_start(view, self._claimed_rows)
+            segment = view.sealed_tail() if start == view.sealed_rows else view.seal(start)
+            self._install(view, segment)
+
+    def _rebuild(self) -> None:
+        began = time.monotonic()
+        with self._current.changing:
+            view = self._current.view
+            self._claimed_rows = view.rows
+        try:
+            with suppress(BuildCancelledError):
+                self._rebuild_from(view)
+        finally:
+            self._claimed_rows = 0
+            self._rebuilt_at = time.monotonic()
+            self._rebuild_took = self._rebuilt_at - began
+
+    def _rebuild_from(self, view: MemoryView) -> None:
+        def cancelled() -> bool:
+            return self._closed or not self._still_fits(view)
+
+        if not view.segments or not len(rows := view.live_rows(0, view.rows)):
+            return
+        if view.sealed_rows < view.rows:  # Queries should not scan it for as long as the rebuild takes.
+            self._install(view, view.sealed_tail())
+        base = view.segments[0]
+        previous = base.structure if base.tuning == view.tuning else None
+        structure = build.best(view.space, view.tuning, view.table.vectors.filled, rows, previous, cancelled)
+        self._install(view, Segment(structure, 0, view.rows, view.tuning, True, view.edits))
+        self._prepare_fields()
+
+    def _prepare_fields(self) -> None:
+        view = self._current.view
+        if self._schedule.needs_fields(view):
+            view.table.prepare_fields(view.rows, like=view.table)
+
+    def _still_fits(self, source: MemoryView) -> bool:
+        view = self._current.view
+        return view.contents is source.contents and view.space == source.space and view.tuning == source.tuning
+
+    def _install(self, source: MemoryView, segment: Segment) -> None:
+        """Put `segment` in the place of those that it covers, unless it would cut through one or through a claim."""
+        with self._current.changing:
+            view = self._current.view
+            before = tuple(other for other in view.segments if other.stop <= segment.start)
+            after = tuple(other for other in view.segments if other.start >= segment.stop)
+            joins = (before[-1].stop if before else 0) == segment.start
+            reaches = after[0].start == segment.stop if after else view.sealed_rows <= segment.stop
+            if self._still_fits(source) and joins and reaches and not segment.start < self._claimed_rows < segment.stop:
+                self._current.view = replace(view, segments=(*before, segment, *after))
+                self._current.changing.notify_all()
+        self.poke()
+
+    def _compact(self) -> None:
+        """Copy the live rows to a new table. Writers wait only while it catches up with what they did meanwhile."""
+        source = self._current.view
+        kept = source.live_rows(0, source.rows)
+        table = Table(source.space, source.table.keeps_ages)
+        _copy_rows(source, kept, table)
+        table.prepare_fields(len(table), like=source.table)
+        with self._current.changing:
+            view = self._current.view
+            if view.contents is source.contents:
+                _copy_rows(view, newer := np.arange(source.rows, view.rows), table)
+                self._current.view = _moved(view, np.concatenate([kept, newer]), table)
+                self._current.changing.notify_all()
+        self.poke()
+
+
+def _copy_rows(view: MemoryView, rows: Ints, table: Table) -> None:
+    step, expected = view.table.chunk_rows, len(table) + len(rows)
+    for start in range(0, len(rows), step):
+        table.append(view.table.take(rows[start : start + step], STORED, view.rows), expected)
+
+
+def _moved(view: MemoryView, kept: Ints, table: Table) -> MemoryView:
+    """`view` on a table that holds its rows `kept`."""
+    view.table.died.filled.take(kept, out=table.died.filled, mode="clip")
+    numbers = new_row_numbers(kept, view.rows)
+    segments = []
+    for segment in view.segments:
+        start, stop = kept.searchsorted((segment.start, segment.stop)).tolist()
+        if start < stop:
+            segments.append(replace(segment, structure=segment.structure.renumbered(numbers), start=start, stop=stop))
+    dead = int(np.count_nonzero(table.died.filled))
+    return replace(view, contents=Contents.of(table), rows=len(kept), dead=dead, segments=tuple(segments))
