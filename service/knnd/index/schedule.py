@@ -45,8 +45,10 @@ class Schedule:
         rest = max(self.pause_seconds, last_took * max(1, 0.2 / changed))
         return min(until_pause, max(0, rest - rested))
 
-    def needs_compacting(self, view: MemoryView) -> bool:
-        return view.dead > self.dead_share * view.rows
+    def compact_delay(self, view: MemoryView, until_pause: float) -> float | None:
+        if view.dead <= self.dead_share * view.rows:
+            return None
+        return 0 if view.dead >= self.tail_rows else until_pause
 
     def needs_fields(self, view: MemoryView) -> bool:
         return view.table.has_metadata and view.rows - view.table.prepared_rows >= self.unprepared_rows

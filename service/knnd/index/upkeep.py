@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -75,12 +76,13 @@ class Upkeep:
 
     def _next_rebuild(self) -> Job | None:
         view, until_pause = self._current.view, self._until_pause()
-        if self._schedule.needs_compacting(view):
-            return 0, self._compact
-        delay = self._schedule.rebuild_delay(view, until_pause, time.monotonic() - self._rebuilt_at, self._rebuild_took)
-        if delay is not None:
-            return delay, self._rebuild
-        return (until_pause, self._prepare_fields) if self._schedule.needs_fields(view) else None
+        schedule, rested = self._schedule, time.monotonic() - self._rebuilt_at
+        jobs = (
+            (schedule.compact_delay(view, until_pause), self._compact),
+            (schedule.rebuild_delay(view, until_pause, rested, self._rebuild_took), self._rebuild),
+            (until_pause if schedule.needs_fields(view) else None, self._prepare_fields),
+        )
+        return min(((delay, work) for delay, work in jobs if delay is not None), key=itemgetter(0), default=None)
 
     def _seal(self) -> None:
         view = self._current.view
@@ -90,30 +92,31 @@ class Upkeep:
             self._install(view, segment)
 
     def _rebuild(self) -> None:
-        began = time.monotonic()
+        began, view = time.monotonic(), self._current.view
+        if view.sealed_rows < view.rows:
+            self._install(view, view.sealed_tail())
         with self._current.changing:
             view = self._current.view
-            self._claimed_rows = view.rows
+            self._claimed_rows = view.sealed_rows
         try:
             with suppress(BuildCancelledError):
-                self._rebuild_from(view)
+                self._rebuild_sealed(view)
         finally:
             self._claimed_rows = 0
             self._rebuilt_at = time.monotonic()
             self._rebuild_took = self._rebuilt_at - began
 
-    def _rebuild_from(self, view: MemoryView) -> None:
+    def _rebuild_sealed(self, view: MemoryView) -> None:
         def cancelled() -> bool:
             return self._closed or not self._still_fits(view)
 
-        if not view.segments or not len(rows := view.live_rows(0, view.rows)):
+        if not len(rows := view.live_rows(0, view.sealed_rows)):
             return
-        if view.sealed_rows < view.rows:  # Queries should not scan it for as long as the rebuild takes.
-            self._install(view, view.sealed_tail())
         base = view.segments[0]
         previous = base.structure if base.tuning == view.tuning else None
         structure = build.best(view.space, view.tuning, view.table.vectors.filled, rows, previous, cancelled)
-        self._install(view, Segment(structure, 0, view.rows, view.tuning, True, view.edits))
+        edits = view.edits - (view.rows - view.sealed_rows)
+        self._install(view, Segment(structure, 0, view.sealed_rows, view.tuning, True, edits))
         self._prepare_fields()
 
     def _prepare_fields(self) -> None:
