@@ -1,0 +1,76 @@
+"""The threads that searches and builds share. Kernels are serial and release the GIL."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_chosen_count: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """None means every core that this process may use."""
+    global _chosen_count
+    _chosen_count = count
+
+
+def thread_count() -> int:
+    return _chosen_count or _usable_cores()
+
+
+@cache
+def _usable_cores() -> int:
+    import joblib  # Slow to import. Unlike os.cpu_count, it honours container quotas.
+
+    return int(joblib.cpu_count())
+
+
+@cache
+def _helpers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "knnd-pool")
+
+
+def spans(count: int, pieces: int) -> list[tuple[int, int]]:
+    """Cut range(count) into at most `pieces` even (start, stop) pairs, none of them empty."""
+    pieces = max(1, min(pieces, count))
+    return list(pairwise(count * piece // pieces for piece in range(pieces + 1))) if count else []
+
+
+def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `work` to each item, on the calling thread and on whichever helpers are free.
+
+    The caller never waits for a helper to become free, so calls may nest and a long build holds up no search.
+    After a failure no further item is begun.
+    """
+    threads = thread_count()
+    if threads == 1 or len(items) <= 1:
+        return [work(item) for item in items]
+    results: dict[int, Result] = {}
+    waiting = list(enumerate(items))[::-1]
+    lock = threading.Lock()
+
+    def take() -> tuple[int, Item] | None:
+        with lock:
+            return waiting.pop() if waiting else None
+
+    def drain() -> None:
+        try:
+            while entry := take():
+                results[entry[0]] = work(entry[1])
+        finally:
+            with lock:
+                waiting.clear()
+
+    helpers = [_helpers(threads - 1).submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        drain()
+    finally:
+        failures = [helper.exception() for helper in helpers if not helper.cancel()]
+    for failure in filter(None, failures):
+        raise failure
+    return [results[place] for place in range(len(items))]
