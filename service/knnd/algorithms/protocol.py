@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 from knnd.arrays import Array, Floats, Ints, Mask
+from knnd.kernels.collectors import Collector
+from knnd.kernels.collectors import Rows as Rows
+from knnd.kernels.metrics import Metric
 from knnd.settings import Algorithm, Settings, Split
 
 
@@ -33,15 +36,6 @@ class Plan:
     measured_recall: float | None = None
 
 
-class Rows(NamedTuple):
-    """The table as one reader sees it. Both arrays may run on past the rows that structures cover."""
-
-    vectors: Floats  # As written: C-contiguous, in the space's dtype.
-    died: Ints  # int64: the sequence number that deleted each row, or 0. Set in place while readers run.
-    sequence: int  # A row is hidden if 0 < died[row] <= sequence.
-    any_hidden: bool  # False promises that none is, so `died` need not be read.
-
-
 class Request(NamedTuple):
     """At least one of `k` and `radius` is set."""
 
@@ -60,6 +54,16 @@ class Neighbors(NamedTuple):
     exact: bool
 
 
+class Batch(NamedTuple):
+    """Some queries on their way through the structures, all on one thread."""
+
+    metric: Metric
+    rows: Rows
+    queries: Floats
+    request: Request
+    collector: Collector
+
+
 class Structure(Protocol):
     @property
     def plan(self) -> Plan: ...
@@ -70,6 +74,9 @@ class Structure(Protocol):
     @property
     def query_seconds(self) -> float:
         """Roughly what one query for 10 neighbours costs."""
+
+    def search(self, batch: Batch) -> bool:
+        """Offer the collector each visible row that can improve an answer. False if some may have been missed."""
 
     def restricted(self, mask: Mask) -> "Structure":
         """The same structure with only those table rows as candidates. The index caches it per filter."""

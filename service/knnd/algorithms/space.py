@@ -1,13 +1,16 @@
 """What distance means in one index, and which vectors it accepts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from knnd import limits
-from knnd.arrays import Floats, Mask
+from knnd.arrays import Floats
 from knnd.errors import InvalidInputError
+from knnd.kernels import metrics
+from knnd.kernels.validation import first_invalid
 from knnd.settings import Dtype, Metric, Settings
 
 
@@ -24,6 +27,11 @@ class Space:
         divisors = None if settings.divisors is None else tuple(settings.divisors)
         return cls(settings.dimension, settings.metric, settings.dtype, settings.p, divisors)
 
+    @cached_property
+    def kernel_metric(self) -> metrics.Metric:
+        name = {1: "manhattan", 2: "euclidean"}.get(self.p or 0, self.metric)
+        return metrics.Metric(metrics.KINDS[name], float(self.p or 0), np.array(self.divisors or (), np.float64))
+
     def checked(self, vectors: Floats, place: str = "vectors[{}]") -> Floats:
         """Return rows of the stored dtype and layout, or refuse the first bad one, named by `place`."""
         if not len(vectors):
@@ -31,20 +39,26 @@ class Space:
         if vectors.shape[1] != self.dimension:
             found = f"{place.format(0)} has {vectors.shape[1]} values"
             raise InvalidInputError(f"{found}; this index has {self.dimension} dimensions", "wrong_dimension")
-        limit = limits.COORDINATE[self.dtype]
-        size = np.abs(vectors, dtype=np.float64)
-        _refuse(~(size <= limit).all(axis=1), place, f"has a value that is not finite or is beyond {limit:g}")
-        if self.divisors:
-            _refuse((size > limit * np.array(self.divisors)).any(axis=1), place, f"is beyond {limit:g} once scaled")
-        stored = np.require(vectors, self.dtype, "CAW")
-        if self.metric == "cosine":
-            _refuse(~stored.any(axis=1), place, "is a zero vector, which has no direction under cosine")
+        if vectors.dtype != self.dtype or not vectors.flags.carray:
+            with np.errstate(over="ignore"):
+                vectors = np.array(vectors, self.dtype, order="C")
+        if (row := first_invalid(vectors, self._largest, self.metric == "cosine")) >= 0:
+            raise InvalidInputError(f"{place.format(row)} {self._problem(vectors[row])}", "invalid_vector")
+        return vectors
+
+    @cached_property
+    def _largest(self) -> Floats:
+        """The largest magnitude that each coordinate may have."""
         if self.metric == "haversine":
-            _refuse(size[:, 0] > 90, place, "has a latitude beyond 90; the order is [lat, lon]")
-            _refuse(size[:, 1] > 360, place, "has a longitude beyond 360")
-        return stored
+            return np.array([90.0, 360.0])
+        return limits.COORDINATE[self.dtype] * np.minimum(self.divisors or np.ones(self.dimension), 1.0)
 
-
-def _refuse(bad_rows: Mask, place: str, problem: str) -> None:
-    if bad_rows.any():
-        raise InvalidInputError(f"{place.format(bad_rows.argmax())} {problem}", "invalid_vector")
+    def _problem(self, vector: Floats) -> str:
+        size, limit = np.abs(vector, dtype=np.float64), limits.COORDINATE[self.dtype]
+        if not (size <= limit).all():
+            return f"has a value that is not finite or is beyond {limit:g}"
+        if self.metric == "cosine":
+            return "is a zero vector, which has no direction under cosine"
+        if self.metric != "haversine":
+            return f"is beyond {limit:g} once scaled"
+        return "has a latitude beyond 90; the order is [lat, lon]" if size[0] > 90 else "has a longitude beyond 360"

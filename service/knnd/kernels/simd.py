@@ -73,6 +73,37 @@ def load_lanes(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def load_four(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Four lanes, of which only the first `count` (at least 1) are read. The others are zero."""
+    vector = VectorType(array.dtype, 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result, counts = context.get_value_type(vector), VectorType(types.int32, 4)
+        wanted = as_vector(context, builder, values[2], types.intp, counts)
+        mask = builder.icmp_signed("<", ir.Constant(wanted.type, list(range(4))), wanted)
+        pointer = builder.bitcast(address(context, builder, array, values[0], values[1], 1), result.as_pointer())
+        name = f"llvm.masked.load.{llvm_suffix(result)}.p0"
+        return call_llvm(builder, name, result, pointer, INT32(1), mask, ir.Constant(result, None))
+
+    return vector(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def load_spaced(typing: Any, array: Any, offset: Any, step: Any) -> Any:
+    """Lane i comes from offset + i * step."""
+    vector = VectorType(array.dtype, LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result, at = ir.Constant(context.get_value_type(vector), None), values[1]
+        for index in range(LANES):
+            value = builder.load(address(context, builder, array, values[0], at, 1))
+            result, at = builder.insert_element(result, value, INT32(index)), builder.add(at, values[2])
+        return result
+
+    return vector(array, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         _store(builder, address(context, builder, array, values[0], values[1], vector.lanes), values[2])

@@ -1,0 +1,146 @@
+"""The one search path: a batch of queries goes through each structure in turn, on as many threads as pay."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knnd import limits
+from knnd.algorithms import pool
+from knnd.algorithms.protocol import Batch, Neighbors, Request, Rows, Structure
+from knnd.algorithms.scratch import PAIR_CAPACITY, empty_pairs, per_thread
+from knnd.algorithms.space import Space
+from knnd.arrays import Floats, Ints
+from knnd.errors import InvalidInputError
+from knnd.kernels.collectors import Collector, close_gaps
+from knnd.kernels.pairs import Pairs
+from knnd.kernels.simd import LANES
+
+_WORTH_A_THREAD = 150e-6  # Seconds of work.
+_FIRST_ROUND = 32  # Queries that show how much room the others will need.
+_FIRST_ROOM = 1 << 16
+_ROOM_PER_ROUND = 1 << 20
+
+
+class _Job(NamedTuple):
+    space: Space
+    rows: Rows
+    parts: Sequence[Structure]
+    request: Request
+
+
+def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats, request: Request) -> Neighbors:
+    """`parts` cover disjoint rows, oldest first. `queries` have passed `space.checked`."""
+    job, count = _Job(space, rows, parts, request), len(queries)
+    if request.k is None:
+        return _in_rounds(job, queries, None)
+    room = max(1, min(request.k, len(rows.vectors)))
+    if count * room > limits.NEIGHBORS_PER_RESPONSE:
+        return _in_rounds(job, queries, room)
+    return _nearest(job, queries, room)
+
+
+def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:
+    count = len(queries)
+    collector, exact = _collect(job, queries, np.arange(0, (count + 1) * k, k))
+    if count == 1:
+        found = collector.offsets[1] = collector.counts[0]
+        return Neighbors(collector.offsets, collector.rows[:found], collector.distances[:found], exact)
+    if collector.counts.min(initial=k) == k:
+        return Neighbors(collector.offsets, collector.rows, collector.distances, exact)
+    offsets = _offsets_of(collector.counts)
+    pairs = empty_pairs(offsets[-1])
+    _copy_lists(collector, offsets, pairs)
+    return Neighbors(offsets, pairs.rows, pairs.distances, exact)
+
+
+def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
+    """For answers of unknown size. Rounds grow, so that a request past the limit is refused early."""
+    answers: list[Neighbors] = []
+    start = total = 0
+    size, room = _FIRST_ROUND, k or _FIRST_ROOM // max(1, min(len(queries), _FIRST_ROUND))
+    while start < len(queries) or not answers:
+        some = queries[start : start + size]
+        answers.append(_nearest(job, some, k) if k else _within(job, some, room, total))
+        start, total = start + len(some), total + len(answers[-1].rows)
+        _check_total(total)
+        if start < len(queries):
+            room = k or 4 * total // start + LANES
+            size = max(_FIRST_ROUND, min(16 * size, _ROOM_PER_ROUND // room))
+    return answers[0] if len(answers) == 1 else _joined(answers)
+
+
+def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbors:
+    collector, exact = _collect(job, queries, np.arange(0, (len(queries) + 1) * room, room))
+    offsets = _offsets_of(collector.counts)
+    _check_total(total_so_far + offsets[-1])
+    pairs = empty_pairs(offsets[-1])
+    _copy_lists(collector, offsets, pairs)
+    if offsets[-1] > room and len(crowded := np.flatnonzero(collector.counts > room)):
+        again, _ = _collect(job, queries[crowded], _offsets_of(collector.counts[crowded]))
+        _copy_lists(again, offsets[crowded], pairs)
+    return Neighbors(offsets, pairs.rows, pairs.distances, exact)
+
+
+def _collect(job: _Job, queries: Floats, offsets: Ints) -> tuple[Collector, bool]:
+    space, rows, parts, request = job
+    count, size = len(queries), offsets[-1]
+    radius = math.inf if request.radius is None else float(request.radius)
+    lists = np.empty(size), np.empty(size, np.int64)
+    collector = Collector(offsets, np.zeros(count, np.int64), *lists, radius, request.k is None)
+
+    def visit(queries: Floats, collector: Collector) -> bool:
+        batch, exact = Batch(space.kernel_metric, rows, queries, request, collector), True
+        for part in parts:
+            exact &= part.search(batch)
+        return exact
+
+    if count <= 1:
+        return collector, not count or visit(queries, collector)
+    seconds = sum(part.query_seconds for part in parts) * count * (1 + (request.k or 10) / 20)
+    spans = _spans(count, seconds)
+    return collector, all(pool.run(lambda span: visit(queries[span], _share(collector, span)), spans))
+
+
+def _spans(count: int, seconds: float) -> list[slice]:
+    """One span a thread, since a structure gains from seeing many queries at once."""
+    pieces = min(pool.thread_count(), int(seconds / _WORTH_A_THREAD))
+    return [slice(*span) for span in pool.spans(count, pieces)]
+
+
+def _share(collector: Collector, span: slice) -> Collector:
+    return collector._replace(offsets=collector.offsets[span.start : span.stop + 1], counts=collector.counts[span])
+
+
+def _copy_lists(collector: Collector, offsets: Ints, target: Pairs) -> None:
+    def copy(span: slice) -> None:
+        longest = int(collector.counts[span].max()) + LANES if len(target.rows) + LANES > PAIR_CAPACITY else 0
+        buffers = per_thread.pairs if longest <= PAIR_CAPACITY else (empty_pairs(longest), empty_pairs(longest))
+        close_gaps(_share(collector, span), offsets[span], target, *buffers)
+
+    pool.run(copy, _spans(len(collector.counts), len(target.rows) * 10e-9))
+
+
+def _offsets_of(counts: Ints) -> Ints:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.add.accumulate(counts, out=offsets[1:])
+    return offsets
+
+
+def _joined(answers: list[Neighbors]) -> Neighbors:
+    return Neighbors(
+        _offsets_of(np.concatenate([np.diff(answer.offsets) for answer in answers])),
+        np.concatenate([answer.rows for answer in answers]),
+        np.concatenate([answer.distances for answer in answers]),
+        all(answer.exact for answer in answers),
+    )
+
+
+def _check_total(total: int) -> None:
+    if total > limits.NEIGHBORS_PER_RESPONSE:
+        raise InvalidInputError(
+            f"the answer would hold more than {limits.NEIGHBORS_PER_RESPONSE:,} neighbours; "
+            "send fewer queries, or lower k or radius",
+            "too_many_neighbors",
+        )

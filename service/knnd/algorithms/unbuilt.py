@@ -1,0 +1,71 @@
+"""Rows that have no structure: the newest writes, or the few that a filter lets through."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from knnd.algorithms.protocol import Batch, Plan, Structure
+from knnd.algorithms.scratch import per_thread
+from knnd.algorithms.space import Space
+from knnd.arrays import Array, Floats, Ints, Mask
+from knnd.kernels.scan import scan
+
+Builder = Callable[[Floats, Ints], Structure]
+
+_BUILD_OVERHEAD = 100e-6  # Seconds.
+_SCANS_PER_BUILD = 10
+_WORTH_BUILDING = 32  # Rows.
+
+
+class Unbuilt:
+    """Scans its rows as written, until the scans have cost as much as `builder` would. Then it builds, once."""
+
+    plan = Plan("brute", "These points are scanned as they were written.")
+
+    def __init__(self, space: Space, rows: Ints | range, builder: Builder | None = None) -> None:
+        self._space, self._given, self._builder = space, rows, builder
+        self._built: Structure | None = None
+        self._seconds_spent = 0.0
+        self._lock = threading.Lock()
+        per_value = 10e-9 if space.metric == "minkowski" else 0.3e-9
+        self._scan_seconds = len(rows) * (3e-9 + space.dimension * per_value)
+
+    @cached_property
+    def _rows(self) -> Ints:
+        rows = self._given
+        return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows.astype(np.int64, copy=False)
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * len(self._given) + (self._built.nbytes if self._built else 0)
+
+    @property
+    def query_seconds(self) -> float:
+        return self._built.query_seconds if self._built else self._scan_seconds
+
+    def search(self, batch: Batch) -> bool:
+        if self._built is None:
+            self._seconds_spent += self._scan_seconds * len(batch.queries)
+            if self._seconds_spent > _BUILD_OVERHEAD + _SCANS_PER_BUILD * self._scan_seconds:
+                self._build(batch.rows.vectors)
+        if self._built is not None:
+            return self._built.search(batch)
+        scan(batch.metric, batch.rows, self._rows, batch.queries, batch.collector, *per_thread.pairs)
+        return True
+
+    def _build(self, vectors: Floats) -> None:
+        with self._lock:
+            if self._builder and self._built is None and len(self._rows) >= _WORTH_BUILDING:
+                self._built = self._builder(vectors, self._rows)
+
+    def restricted(self, mask: Mask) -> Structure:
+        return Unbuilt(self._space, self._rows[mask[self._rows]], self._builder)
+
+    def renumbered(self, new_rows: Ints) -> Structure:
+        rows = new_rows[self._rows]
+        return Unbuilt(self._space, rows[rows >= 0], self._builder)
+
+    def arrays(self) -> dict[str, Array]:
+        return {"unbuilt_rows": self._rows}
