@@ -71,16 +71,16 @@ class Compared(_OnValues):
 
     def accepts(self, values: Values) -> Mask:
         holds, texts = COMPARISONS[self.comparison], values.texts
-        accepted: Mask
+        accepted = np.empty(len(texts), np.bool_)
         if isinstance(self.operand, str):
             signs = np.empty(len(texts), np.int8)
             text_kernels.compare_strings(
                 texts.data, texts.offsets, np.frombuffer(self.operand.encode(), np.uint8), signs
             )
-            accepted = holds(signs, 0) & (np.abs(signs) <= 1)
+            accepted[:] = holds(signs, 0) & (np.abs(signs) <= 1)
             doubtful = np.flatnonzero(signs == text_kernels.ESCAPED)
         else:
-            accepted = holds(values.numbers, float(self.operand))
+            accepted[:] = holds(values.numbers, float(self.operand))
             if abs(self.operand) < _EXACT_INTEGERS:
                 return accepted
             doubtful = np.flatnonzero(values.numbers == float(self.operand))

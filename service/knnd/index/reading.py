@@ -54,7 +54,7 @@ def _offsets_without(offsets: Ints, dropped: Ints) -> Ints:
 def stored(view: View, ids: Ids, columns: Columns = STORED) -> Points:
     present, points = view.get(ids, columns)
     if not present.all():
-        unknown = ids.take(present.argmin(keepdims=True)).tolist()[0]
+        unknown = ids.take(np.flatnonzero(~present)[:1]).tolist()[0]
         raise NotFoundError(f"index {view.state.settings.name!r} has no point with id {unknown!r}", "unknown_id")
     return points
 
