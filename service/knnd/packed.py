@@ -54,7 +54,7 @@ def _form_problem(packed: Any, dtypes: tuple[str, ...], axes: int) -> str | None
     shape = packed["shape"]
     if not (isinstance(shape, list) and len(shape) == axes and all(map(_is_axis, shape))):
         return f".shape must be a list of {axes} whole numbers from 0 to {_LONGEST_AXIS - 1}"
-    if not isinstance(packed["data"], str):
+    if not isinstance(packed["data"], str | memoryview):
         return ".data must be a base64 string"
     return None
 

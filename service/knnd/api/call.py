@@ -1,0 +1,80 @@
+"""What a handler knows about the request that it answers."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from knnd.algorithms.protocol import Request
+from knnd.api.lanes import Lane, LaneName
+from knnd.api.metrics import Metrics
+from knnd.errors import ForbiddenError
+from knnd.index.catalog import Catalog
+from knnd.index.filters import Filter
+from knnd.index.index import Index
+from knnd.index.points import Columns
+from knnd.index.store import View
+
+INLINE_SECONDS = 0.0005
+_QUICK_SECONDS = 0.02
+_UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
+_NUMBER_SECONDS = 50e-9  # To write one as JSON.
+
+
+@dataclass
+class Service:
+    catalog: Catalog
+    lanes: dict[LaneName, Lane]
+    metrics: Metrics = field(default_factory=Metrics)
+    warm: bool = False  # Until this layer's kernels are loaded, no search runs on the event loop.
+
+
+class TooSlowError(Exception):
+    """Stops a handler on the event loop, to run it again from the start in `lane`."""
+
+    def __init__(self, lane: LaneName) -> None:
+        self.lane = lane
+
+
+@dataclass(slots=True)
+class Call:
+    service: Service
+    name: str  # Of the index in the path.
+    point: bytes  # The id in the path, still percent-encoded.
+    may_write: bool
+    upload: Path = Path()  # The request body, on routes that take a file.
+    inline: bool = False
+    _view: View | None = None
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.service.catalog
+
+    @property
+    def index(self) -> Index:
+        return self.service.catalog.get(self.name)
+
+    @property
+    def view(self) -> View:
+        """The same view throughout the request."""
+        if self._view is None:
+            self._view = self.index.view
+        return self._view
+
+    def require_write(self) -> None:
+        if not self.may_write:
+            raise ForbiddenError("this key may only read", "read_only")
+
+    def expect(self, queries: int, request: Request, where: Filter | None, columns: Columns) -> None:
+        """Announce a search. If it is too slow for the event loop, the handler starts again on a thread."""
+        if not self.inline:
+            return
+        view = self.view
+        settings = view.state.settings
+        seconds = view.query_seconds(where, columns)
+        unknown = request.k is None or (request.exact and settings.recall < 1) or not self.service.warm
+        if unknown or seconds == math.inf:
+            seconds = _UNKNOWN_SECONDS
+        seconds *= max(request.k or 0, request.ef or 0, 10) / 10
+        seconds += (request.k or 0) * (10 + columns.vectors * settings.dimension) * _NUMBER_SECONDS
+        if queries * seconds > INLINE_SECONDS:
+            raise TooSlowError("quick" if queries * seconds <= _QUICK_SECONDS else "long")

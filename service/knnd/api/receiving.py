@@ -1,0 +1,88 @@
+"""Request bodies: JSON into memory and files onto the disk, within their limits."""
+
+import asyncio
+import errno
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
+
+from starlette.types import Receive
+
+from knnd import limits
+from knnd.api.lanes import Quota
+from knnd.errors import TooLargeError
+from knnd.index.catalog import Catalog
+from knnd.storage.disk import explained_failures
+
+_STEP_BYTES = 1 << 20
+_FREE_BYTES = 64 << 10  # Bodies up to this size are admitted however many large ones are under way.
+
+
+class ClientGoneError(Exception):
+    """The connection closed before the whole body had arrived."""
+
+
+def declared_size(headers: Mapping[bytes, bytes], limit: int) -> int:
+    size = int(headers.get(b"content-length", 0))
+    _check_size(size, limit)
+    return size
+
+
+async def read_json(receive: Receive, memory: Quota, held: AsyncExitStack) -> bytearray:
+    body, allowed, more = bytearray(), _FREE_BYTES, True
+    while more:
+        chunk, more = await _next_chunk(receive)
+        body += chunk
+        _check_size(len(body), limits.JSON_BODY_BYTES)
+        if len(body) > allowed:
+            step = min(2 * len(body), limits.JSON_BODY_BYTES) - allowed
+            held.enter_context(memory.holding(step))
+            allowed += step
+    return body
+
+
+async def read_file(receive: Receive, catalog: Catalog, declared: int, held: AsyncExitStack) -> Path:
+    """The file is removed when `held` closes. Every step that touches the disk runs on a thread."""
+    scratch = catalog.scratch_file()
+    path = await asyncio.to_thread(scratch.__enter__)
+    held.push_async_callback(asyncio.to_thread, scratch.__exit__, None, None, None)
+    pending, size, more = bytearray(), 0, True
+    while more:
+        chunk, more = await _next_chunk(receive)
+        pending += chunk
+        _check_size(size + len(pending), limits.UPLOAD_BYTES)
+        if len(pending) >= _STEP_BYTES or not more:
+            await asyncio.to_thread(_append, path, pending, declared - size)
+            pending, size = bytearray(), size + len(pending)
+    return path
+
+
+@contextmanager
+def watching(receive: Receive) -> Iterator[Callable[[], bool]]:
+    """Tells whether the client has gone, once the body has been read."""
+    task = asyncio.ensure_future(receive())
+    try:
+        yield lambda: task.done() and task.result()["type"] == "http.disconnect"
+    finally:
+        task.cancel()
+
+
+def _append(path: Path, data: bytearray, to_come: int) -> None:
+    with explained_failures(), path.open("ab") as file:
+        if to_come > shutil.disk_usage(path).free:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        file.write(data)
+
+
+async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
+    message = await receive()
+    if message["type"] != "http.request":
+        raise ClientGoneError
+    return message["body"], message["more_body"]
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        advice = "; send it in several requests, or import it as a file" if limit == limits.JSON_BODY_BYTES else ""
+        raise TooLargeError(f"the body is larger than the limit of {limit >> 20:,} MiB{advice}")

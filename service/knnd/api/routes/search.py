@@ -1,0 +1,77 @@
+"""Nearest neighbours of one query or of many."""
+
+from typing import Any
+
+import numpy as np
+
+from knnd.api import writing
+from knnd.api.call import Call
+from knnd.api.routing import INDEX, Router
+from knnd.api.schemas.search import BatchQuery, BatchResult, Query, QueryResult
+from knnd.arrays import Floats
+from knnd.index import reading
+from knnd.index.points import Columns, Ids, Points
+from knnd.index.store import Found, View
+
+router = Router("Search")
+
+_DEFAULT_K = 10
+
+
+@router.add("POST", INDEX + "/query", QueryResult, "inline")
+def query(call: Call, body: Query) -> dict[str, Any]:
+    """The nearest `k` points (10 by default), or those within `radius`."""
+    found = _search(call, body, writing.neighbor_columns(body.include or ()), "vector")
+    return {"neighbors": writing.neighbors(found), "exact": found.exact}
+
+
+@router.add("POST", INDEX + "/query/batch", BatchResult, "inline")
+def query_batch(call: Call, body: BatchQuery) -> dict[str, Any]:
+    """Many queries, on all cores. `packed` answers are several times faster to write and to read."""
+    include = body.include or ()
+    found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
+    ids, settings = found.points.ids, call.view.state.settings
+    stored = _Stored(call.view, ids)
+    sources: dict[str, writing.Source] = {"ids": ids, "distances": found.distances}
+    if "vector" in include:
+        sources["vectors"] = writing.fetched(len(ids), settings.dimension, stored.vectors)
+    if "metadata" in include:
+        sources["metadata"] = writing.fetched(len(ids), 0, stored.metadata)
+    if "label" in include:
+        sources["labels"] = found.points.fields["label"]
+    if not body.packed:
+        return {name: writing.grouped(source, found.offsets) for name, source in sources.items()} | {
+            "exact": found.exact
+        }
+    sources["counts"] = found.offsets[1:] - found.offsets[:-1]
+    fields: dict[str, Any] = {
+        name: writing.packed_if_numbers(source) for name, source in sources.items() if name != "vectors"
+    }
+    if "vector" in include:
+        fields["vectors"] = writing.packed_rows(settings.dtype, (len(ids), settings.dimension), stored.vectors)
+    return fields | {"exact": found.exact}
+
+
+def _search(call: Call, body: Query | BatchQuery, columns: Columns, place: str) -> Found:
+    vectors, ids, count = body.queries()
+    request = body.request(_DEFAULT_K, body.ef)
+    call.expect(count, request, body.filter, columns._replace(vectors=True) if body.include else columns)
+    return reading.neighbors(
+        call.view, vectors=vectors, ids=ids, request=request, where=body.filter, columns=columns, place=place
+    )
+
+
+class _Stored:
+    """A batch may name the same points millions of times, so their bulky columns are fetched as they are written."""
+
+    def __init__(self, view: View, ids: Ids) -> None:
+        self._view, self._ids = view, ids
+
+    def vectors(self, start: int, stop: int) -> Floats:
+        return self._points(start, stop, Columns(vectors=True)).vectors
+
+    def metadata(self, start: int, stop: int) -> writing.Column:
+        return writing.objects(self._points(start, stop, Columns(metadata=True)).metadata)
+
+    def _points(self, start: int, stop: int, columns: Columns) -> Points:
+        return self._view.get(self._ids.take(np.arange(start, stop)), columns)[1]

@@ -1,0 +1,1 @@
+"""Request bodies, which are validated, and responses, which are only documented."""

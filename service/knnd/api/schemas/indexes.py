@@ -1,0 +1,83 @@
+"""Indexes, their snapshots and their trees."""
+
+from typing import Any
+
+from pydantic import Field
+
+from knnd import settings
+from knnd.api.schemas.common import Body, Result, examples
+
+
+class NewIndex(settings.NewIndex):
+    model_config = examples(
+        {"name": "demo", "dimension": 2},
+        {"name": "embeddings", "dimension": 384, "metric": "cosine", "recall": 0.95},
+    )
+
+
+class Changes(settings.Changes):
+    model_config = examples({"k": 3, "weights": "distance"}, {"algorithm": "ball_tree", "scale": "standard"})
+
+
+class Plan(Result):
+    """How the largest segment is searched, and why. The wording may change between releases."""
+
+    algorithm: settings.Algorithm
+    reason: str
+    measured_recall: float | None
+
+
+class Description(Result):
+    name: str = Field(examples=["demo"])
+    dimension: int = Field(examples=[2])
+    metric: settings.Metric
+    p: float | None
+    algorithm: settings.Algorithm
+    recall: float
+    dtype: settings.Dtype
+    scale: settings.ScaleName | list[float]
+    divisors: list[float] | None
+    features: list[str] | None
+    k: int = Field(examples=[5])
+    weights: settings.Weights
+    leaf_size: int | None
+    split: settings.Split
+    m: int | None
+    ef_construction: int | None
+    shards: int = Field(examples=[1])
+    count: int
+    memory_bytes: int
+    building: bool = Field(description="Whether background work is due or running.")
+    plan: Plan
+
+
+class Unavailable(Result):
+    """An index that is damaged or still loading."""
+
+    name: str
+    error: str
+
+
+class Indexes(Result):
+    indexes: list[Description | Unavailable]
+
+
+class TreeParams(Body):
+    depth: int = Field(6, ge=0, le=12, description="Levels below the root.")
+
+
+class Tree(Result, extra="allow"):
+    """The top of the largest segment's tree. Its content may change between releases."""
+
+    nodes: list[dict[str, Any]] | None = None
+
+
+class RestoreParams(Body):
+    replace: bool = Field(False, description="Swap out an index of this name, atomically.")
+    shards: int | None = Field(None, ge=1, le=256, description="How many parts to spread the index over, on a cluster.")
+
+
+class Status(Result):
+    model_config = examples({"status": "ok"})
+
+    status: str

@@ -1,0 +1,100 @@
+"""Searches. Predictions build on `One` and `Many`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import FailFast, Field
+
+from knnd import limits
+from knnd.algorithms.protocol import Request
+from knnd.api.schemas.columns import Id, Ids, OneId, PackedArray, Vector, Vectors, Where
+from knnd.api.schemas.common import Body, Result, examples
+from knnd.arrays import Floats
+from knnd.errors import InvalidInputError
+from knnd.index import points
+
+
+class Search(Body):
+    k: int | None = Field(None, ge=1, le=limits.K, description="How many neighbours.")
+    radius: float | None = Field(None, description="Inclusive. Without k: every point within it, exactly.")
+    filter: Where = None
+    exact: bool | None = Field(None, description="Force an exact answer from an approximate index.")
+
+    def request(self, default_k: int, ef: int | None = None) -> Request:
+        k = default_k if self.k is None and self.radius is None else self.k
+        return Request(k, self.radius, bool(self.exact), ef)
+
+
+class One(Search):
+    vector: Vector | None = None
+    id: OneId | None = Field(None, description="Instead of vector: a stored point, left out of its own answer.")
+
+    def queries(self) -> tuple[Floats | None, points.Ids | None, int]:
+        """Vectors or ids, and how many."""
+        if (self.vector is None) == (self.id is None):
+            raise InvalidInputError("give either vector or id")
+        return self.vector, self.id, 1
+
+
+class Many(Search):
+    vectors: Vectors | None = None
+    ids: Ids | None = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
+
+    def queries(self) -> tuple[Floats | None, points.Ids | None, int]:
+        """Vectors or ids, and how many."""
+        given = [column for column in (self.vectors, self.ids) if column is not None]
+        if len(given) != 1:
+            raise InvalidInputError("give either vectors or ids")
+        return self.vectors, self.ids, len(given[0])
+
+
+Beam = Annotated[int | None, Field(ge=1, le=limits.K, description="Overrides the HNSW beam that `recall` chose.")]
+
+
+class Query(One):
+    model_config = examples(
+        {"vector": [3, 4.5], "k": 3},
+        {"id": "a", "radius": 5, "filter": {"year": {"$gte": 2020}}, "include": ["metadata"]},
+    )
+
+    ef: Beam = None
+    include: Annotated[list[Literal["vector", "metadata", "label"]], FailFast()] | None = None
+
+
+class BatchQuery(Many):
+    model_config = examples(
+        {"vectors": [[3, 4.5], [9, 6]], "k": 3},
+        {"vectors": {"dtype": "float32", "shape": [1, 2], "data": "AABAQAAAkEA="}, "packed": True},
+    )
+
+    ef: Beam = None
+    include: Annotated[list[Literal["vector", "metadata", "label"]], FailFast()] | None = None
+    packed: bool | None = Field(None, description="Answer with flat columns and `counts`, numbers as packed arrays.")
+
+
+class Neighbor(Result):
+    id: Id
+    distance: float
+    label: Any = Field(description="The metadata field `label`, or null.")
+    vector: list[float] | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class QueryResult(Result):
+    model_config = examples({"neighbors": [{"id": "a", "distance": 1.8027756377319946, "label": "red"}], "exact": True})
+
+    neighbors: list[Neighbor] = Field(description="By distance; equal distances by time of last change, oldest first.")
+    exact: bool = Field(description="Whether the answer is guaranteed exact.")
+
+
+class BatchResult(Result):
+    """A list for each query or, if packed, flat columns in which query i owns the next counts[i] entries."""
+
+    model_config = examples({"ids": [["a", "b"], ["b", "a"]], "distances": [[1.8, 2.06], [4.47, 7.62]], "exact": True})
+
+    ids: list[list[Id]] | list[str] | PackedArray
+    distances: list[list[float]] | PackedArray
+    counts: PackedArray | None = None
+    vectors: list[list[list[float]]] | PackedArray | None = None
+    metadata: list[list[dict[str, Any]]] | list[dict[str, Any]] | None = None
+    labels: list[Any] | None = None
+    exact: bool

@@ -1,0 +1,116 @@
+"""Starting and stopping the service."""
+
+import gc
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+import threading
+from types import FrameType
+
+import uvicorn
+
+from knnd.algorithms import pool
+from knnd.api import logs, memory, slicing, writing
+from knnd.api.app import create_app
+from knnd.api.call import Service
+from knnd.api.config import ServerConfig
+from knnd.api.connection import Connection
+from knnd.api.lanes import open_lanes
+from knnd.errors import UnavailableError
+from knnd.index.catalog import Catalog
+
+log = logging.getLogger(__name__)
+
+# A search gives up the GIL several times, and each time may wait this long for a busy thread to return it.
+_SWITCH_SECONDS = 0.0005
+_TICKS_PER_CHECK = 5
+
+
+def serve(config: ServerConfig) -> None:
+    """Run until SIGTERM or SIGINT."""
+    logs.configure(config)
+    _prepare_process()
+    pool.set_threads(config.threads)
+    with _listen(config) as listener:
+        catalog = Catalog(config.data_dir, config.memory_limit or memory.default_limit())
+        try:
+            service = Service(catalog, open_lanes(pool.thread_count(), config.queue_limit))
+            server = _Server(service, config)
+            threading.Thread(target=_load, args=[service], name="knnd-load", daemon=True).start()
+            host, port = listener.getsockname()[:2]
+            log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+            server.run([listener])
+        finally:
+            catalog.close()
+    log.info("stopped")
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service, config: ServerConfig) -> None:
+        self._options = config
+        super().__init__(
+            uvicorn.Config(
+                create_app(service, config),
+                http=Connection,
+                ws="none",
+                lifespan="off",
+                interface="asgi3",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                timeout_keep_alive=int(config.stall_timeout) + 1,
+                timeout_graceful_shutdown=int(config.shutdown_timeout / 2) or 1,
+            )
+        )
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_CHECK == 0:
+            for connection in list(self.server_state.connections):
+                assert isinstance(connection, Connection)
+                connection.close_if_stalled(self._options.stall_timeout)
+        return await super().on_tick(counter)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, this does not raise the signal again, which would end the process before its snapshots."""
+        if not self.should_exit:
+            deadline = threading.Timer(self._options.shutdown_timeout, _exit_now)
+            deadline.daemon = True
+            deadline.start()
+        elif sig == signal.SIGINT:
+            _exit_now()
+        self.should_exit = True
+
+
+def _exit_now() -> None:
+    log.warning("stopping with work under way; every acknowledged write is on disk")
+    os._exit(0)
+
+
+def _prepare_process() -> None:
+    os.umask(0o077)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(50_000)  # More objects than a slice of JSON has, so that parsing does not set off collections.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard != resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+
+
+def _listen(config: ServerConfig) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        return socket.create_server((config.host, config.port), family=family, backlog=2_048)
+    except OSError as error:
+        raise UnavailableError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from None
+
+
+def _load(service: Service) -> None:
+    service.catalog.load()
+    log.info("ready; indexes loaded: %d", len(service.catalog.indexes()))
+    writing.warm()
+    slicing.warm()
+    gc.freeze()  # Or each full collection would walk the compiler's objects, and stop every query meanwhile.
+    service.warm = True
