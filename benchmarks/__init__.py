@@ -1,0 +1,1 @@
+"""knnd beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,45 @@
+"""High-dimensional data, as shuffled float32 rows: take the points from the front and the queries from the back."""
+
+import gzip
+import importlib.metadata
+
+import numpy as np
+
+from benchmarks.sources import cached, debian_package
+
+
+@cached
+def glosses() -> np.ndarray:
+    """117,659 x 256, of unit length: the mean WordLlama token vector of each gloss in Princeton's WordNet 3.0."""
+    from safetensors.numpy import load_file
+    from tokenizers import Tokenizer
+
+    with debian_package("wordnet-base") as root:
+        files = [root / f"usr/share/wordnet/data.{part}" for part in ("noun", "verb", "adj", "adv")]
+        lines = [line for file in files for line in file.read_text().splitlines()]
+    texts = [line.split("|", 1)[1].strip() for line in lines if not line.startswith(" ")]
+    package = importlib.metadata.distribution("wordllama").locate_file("wordllama")
+    table = load_file(package / "weights/l2_supercat_256.safetensors")["embedding.weight"].astype(np.float32)
+    tokenizer = Tokenizer.from_file(str(package / "tokenizers/l2_supercat_tokenizer_config.json"))
+    means = np.array([table[text.ids].mean(0) for text in tokenizer.encode_batch_fast(texts, add_special_tokens=False)])
+    return np.random.default_rng(0).permutation(means / np.linalg.norm(means, axis=1, keepdims=True))
+
+
+@cached
+def fashion_mnist() -> np.ndarray:
+    """70,000 x 784: the pixels of Zalando's article images."""
+    with debian_package("dataset-fashion-mnist") as root:
+        files = [root / f"usr/share/datasets/fashion-mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
+        pixels = np.concatenate([np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8)[16:] for file in files])
+    return np.random.default_rng(0).permutation(pixels.reshape(-1, 784)).astype(np.float32)
+
+
+def clustered(count: int, dimension: int, clusters: int = 1000, rank: int = 24) -> np.ndarray:
+    """Clusters that touch, and that vary along `rank` directions with a little noise on top, as embeddings do."""
+    shape, draw = np.random.default_rng(0), np.random.default_rng(1)
+    centres = shape.standard_normal((clusters, dimension), np.float32)
+    directions = shape.standard_normal((rank, dimension), np.float32) / np.float32(rank**0.5)
+    points = draw.standard_normal((count, rank), np.float32) @ directions
+    points += centres[draw.integers(clusters, size=count)]
+    points += np.float32(0.2) * draw.standard_normal(points.shape, np.float32)
+    return points
