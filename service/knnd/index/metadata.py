@@ -18,9 +18,10 @@ _SLICE = 4096  # orjson holds the GIL, so give it a little at a time.
 _UNSTORABLE = "holds a number that is not finite, an integer beyond 64 bits, text that is not Unicode, or is too deep"
 
 
-def encode(objects: Sequence[Metadata | None]) -> Texts:
+def encode(objects: Sequence[Metadata | None], first: int = 0) -> Texts:
+    """An error numbers the objects from `first`."""
     starts = range(0, len(objects), _SLICE)
-    return _joined([_encode_slice([item or {} for item in objects[at : at + _SLICE]], at) for at in starts])
+    return _joined([_encode_slice([item or {} for item in objects[at : at + _SLICE]], first + at) for at in starts])
 
 
 def with_labels(texts: Texts, labels: Sequence[Any]) -> Texts:

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from knnd import limits
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError, NotFoundError
+from knnd.index import id_rules
 from knnd.index.conditions import Filter
 from knnd.index.points import STORED, Columns, Id, Ids, Points
 from knnd.index.store import Found, IdKind, View
@@ -85,10 +85,7 @@ def _string_ids(values: Sequence[Any]) -> Texts:
         ids = Texts.of([value.encode() for value in values])
     except UnicodeEncodeError as error:
         raise InvalidInputError(f"ids[{values.index(error.object)}] is not valid Unicode", "invalid_id") from None
-    sizes = np.diff(ids.offsets)
-    if (bad := (sizes < 1) | (sizes > limits.ID_BYTES)).any():
-        found = f"ids[{bad.argmax()}] has {sizes[bad.argmax()]} bytes"
-        raise InvalidInputError(f"{found}; a string id has 1 to {limits.ID_BYTES}", "invalid_id")
+    id_rules.check_sizes(ids)
     return ids
 
 

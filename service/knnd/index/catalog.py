@@ -1,0 +1,214 @@
+"""Every index in a data directory, by name."""
+
+import copy
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from knnd.errors import ConflictError, InvalidInputError, KnndError, NotFoundError, UnavailableError
+from knnd.index import uploads, writes
+from knnd.index.files import IndexFiles
+from knnd.index.index import Index
+from knnd.index.memory_budget import MemoryBudget
+from knnd.index.memory_store import MemoryStore
+from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.index.store import State, Store
+from knnd.index.writes import Write
+from knnd.settings import NewIndex, Settings
+from knnd.storage.directory import DataDirectory, UncertainMoveError
+from knnd.storage.disk import Disk, explained_failures
+
+logger = logging.getLogger(__name__)
+
+_LOADING = UnavailableError("it is still loading", "loading")
+
+
+class Catalog:
+    """Every method is thread-safe, and all but `get`, `indexes` and `ready` may block."""
+
+    def __init__(
+        self,
+        data_dir: Path | str,
+        memory_limit: int | None = None,
+        new_store: Callable[[State], Store] = MemoryStore,
+        *,
+        disk: Disk | None = None,
+        policy: SnapshotPolicy | None = None,
+    ) -> None:
+        self._directory = DataDirectory(Path(data_dir).absolute(), disk or Disk())
+        self._directory.sweep()
+        self._make_store = new_store
+        self._budget = MemoryBudget(memory_limit, self._memory_in_use)
+        self._entries: dict[str, Index | KnndError] = dict.fromkeys(self._directory.names(), _LOADING)
+        self._busy_names: set[str] = set()
+        self._name_freed = threading.Condition()
+        self._closed = threading.Event()
+        self._saver = threading.Thread(target=self._take_snapshots, args=[policy or SnapshotPolicy()], daemon=True)
+        self._saver.start()
+        self.ready = False
+
+    def load(self) -> None:
+        """Load the stored indexes, each serving as soon as it can. A damaged one is left out of service."""
+        for name in list(self._entries):
+            with suppress(UnavailableError), self._claimed(name):
+                if self._entries.get(name) is _LOADING:
+                    self._entries[name] = self._loaded(name)
+        self.ready = True
+
+    def close(self) -> None:
+        with self._name_freed:
+            self._closed.set()
+            self._name_freed.wait_for(lambda: not self._busy_names)
+        self._saver.join()
+        for index in self.indexes():
+            index.close()
+        self._directory.close()
+
+    def get(self, name: str) -> Index:
+        entry = self._entries.get(name)
+        if isinstance(entry, Index):
+            return entry
+        if entry is None:
+            raise _not_found(name)
+        raise UnavailableError(f"index {name} is out of service: {entry.detail}", entry.code)
+
+    def indexes(self) -> list[Index]:
+        """Those in service."""
+        return [entry for entry in self._entries.copy().values() if isinstance(entry, Index)]
+
+    def descriptions(self) -> list[dict[str, Any]]:
+        """An index that is out of service has only `name` and `error`."""
+        return [
+            entry.describe() if isinstance(entry, Index) else {"name": name, "error": entry.detail}
+            for name, entry in sorted(self._entries.copy().items())
+        ]
+
+    def create(self, new: NewIndex, first: Write | None = None) -> Index:
+        settings, first = Settings.create(new), first or Write()
+        with self._claimed(new.name):
+            self._check_is_free(new.name, "")
+            with self._budget.reserved(settings, *first.size), self._becoming_index(State(settings)) as store:
+                if change := writes.resolve_write(first, store.view, store.view.state):
+                    store.apply(change)
+            return self.get(new.name)
+
+    def restore(self, name: str, file: Path, replace: bool, shards: int | None = None) -> Index:
+        """Without `shards` the snapshot's own number holds, or 1 if there is no cluster."""
+        with self._claimed(name):
+            if not replace:
+                self._check_is_free(name, "; ask for replace to swap it for the snapshot")
+            shards = 1 if shards is None and not self._has_cluster else shards
+            with explained_failures(), self._directory.disk.read(file) as upload:
+                snapshot, text_bytes = uploads.checked(upload, name, shards)
+                room = self._budget.reserved(snapshot.state.settings, snapshot.size, text_bytes)
+                with room, self._becoming_index(snapshot.state) as store:
+                    store.load(snapshot.chunks, snapshot.size, [])
+                    snapshot.finish()
+            return self.get(name)
+
+    def drop(self, name: str) -> None:
+        with self._claimed(name), self._directory.scratch_path() as trash:
+            if name not in self._entries:
+                raise _not_found(name)
+            with self._retiring(name, _not_found(name)):
+                self._directory.withdraw(name, trash)
+                del self._entries[name]
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """An empty private file in the data directory, removed at the end."""
+        with self._directory.scratch_path() as path:
+            with explained_failures():
+                self._directory.disk.write(path, ())
+            yield path
+
+    @property
+    def _has_cluster(self) -> bool:
+        return self._make_store is not MemoryStore
+
+    def _new_store(self, state: State) -> Store:
+        if state.settings.shards > 1 and not self._has_cluster:
+            problem = f"{state.settings.shards} shards need a cluster: start the server with --cluster RAY_ADDRESS"
+            raise InvalidInputError(problem, "no_cluster")
+        return self._make_store(state)
+
+    def _loaded(self, name: str) -> Index | KnndError:
+        try:
+            files = IndexFiles(self._directory.disk, self._directory.folder(name))
+            index = Index.load(files, self._new_store, self._budget)
+        except Exception as error:
+            logger.error("index %s is out of service: %s", name, error, exc_info=not isinstance(error, KnndError))
+            if isinstance(error, KnndError):
+                return copy.copy(error)  # Without its traceback, which holds on to the points.
+            return UnavailableError(f"it could not be loaded ({type(error).__name__}); see the server's log")
+        self._directory.remove_superseded(name)
+        return index
+
+    @contextmanager
+    def _becoming_index(self, state: State) -> Iterator[Store]:
+        """Hand out a store to fill. If that succeeds, it takes its name on disk and here, in one step."""
+        name, store = state.settings.name, self._new_store(state)
+        try:
+            yield store
+            with self._directory.scratch_path() as staged, explained_failures():
+                files = IndexFiles(self._directory.disk, staged)
+                files.create(store.view)
+                index = Index(store, files, self._budget)
+                store.start()
+                with self._retiring(name, UnavailableError(f"index {name} was just replaced; try again", "replaced")):
+                    files.move(self._directory.publish(name, staged))
+                    self._entries[name] = index
+        except BaseException:
+            store.close()
+            raise
+        self._directory.remove_superseded(name)
+
+    @contextmanager
+    def _retiring(self, name: str, refusal: KnndError) -> Iterator[None]:
+        """Keep any index of that name still while its folder is moved aside, and end it unless that fails."""
+        old = self._entries.get(name)
+        with old.paused() if isinstance(old, Index) else nullcontext(), explained_failures():
+            try:
+                yield
+            except UncertainMoveError as error:
+                # A write that was acknowledged now might go to the folder that a restart discards.
+                refusal = self._entries[name] = copy.copy(error)
+                raise
+            finally:
+                if isinstance(old, Index) and self._entries.get(name) is not old:
+                    old.retire(refusal)
+
+    @contextmanager
+    def _claimed(self, name: str) -> Iterator[None]:
+        """One load, create, restore or drop at a time for each name."""
+        with self._name_freed:
+            self._name_freed.wait_for(lambda: name not in self._busy_names)
+            if self._closed.is_set():
+                raise UnavailableError("the server is stopping", "stopping")
+            self._busy_names.add(name)
+        try:
+            yield
+        finally:
+            with self._name_freed:
+                self._busy_names.remove(name)
+                self._name_freed.notify_all()
+
+    def _check_is_free(self, name: str, advice: str) -> None:
+        if name in self._entries:
+            raise ConflictError(f"an index named {name} exists already{advice}", "index_exists")
+
+    def _memory_in_use(self) -> int:
+        return sum(index.status().memory_bytes for index in self.indexes() if index.view.state.settings.shards == 1)
+
+    def _take_snapshots(self, policy: SnapshotPolicy) -> None:
+        while not self._closed.wait(policy.poll_seconds):
+            for index in self.indexes():
+                index.snapshot_if_due(policy)
+                del index  # Or the last one would stay in memory after it is dropped.
+
+
+def _not_found(name: str) -> NotFoundError:
+    return NotFoundError(f"there is no index named {name[:80]}", "index_not_found")

@@ -1,0 +1,168 @@
+"""One named index: its points in memory, kept durable by its files."""
+
+import copy
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from knnd.algorithms.protocol import Plan
+from knnd.errors import KnndError, UnavailableError
+from knnd.index import snapshots, writes
+from knnd.index.commits import CommitQueue
+from knnd.index.conditions import Filter
+from knnd.index.files import IndexFiles
+from knnd.index.memory_budget import MemoryBudget
+from knnd.index.points import Ids, Points, concatenate_ids
+from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.index.store import State, Status, Store, View
+from knnd.index.writes import Write, Written
+from knnd.settings import Changes
+
+logger = logging.getLogger(__name__)
+
+_NO_IDS = concatenate_ids([])
+
+
+class Index:
+    """Every method blocks and is thread-safe. A change has reached the disk when its call returns."""
+
+    def __init__(self, store: Store, files: IndexFiles, budget: MemoryBudget) -> None:
+        self.files = files
+        self._store = store
+        self._budget = budget
+        self._commits = CommitQueue(store, files)
+        self._saving = threading.Lock()
+        self._saved_plan: Plan | None = store.status().plan
+        self._saved_changes = 0
+        self._polled_sequence = -1
+        self._is_at_rest = False
+        self._retry_at = 0.0
+
+    @classmethod
+    def load(cls, files: IndexFiles, new_store: Callable[[State], Store], budget: MemoryBudget) -> "Index":
+        with ExitStack() as undo:
+            undo.callback(files.log.close)
+            files.log.open()
+            with files.replay() as (snapshot, changes):
+                store = undo.enter_context(closing(new_store(snapshot.state)))
+                store.load(snapshot.chunks, snapshot.size, files.structures(snapshot.state.sequence))
+                snapshot.finish()
+                index = cls(store, files, budget)
+                for change in changes:
+                    index._commits.apply(change)
+            store.start()
+            undo.pop_all()
+        return index
+
+    @property
+    def view(self) -> View:
+        return self._store.view
+
+    @property
+    def log_bytes(self) -> int:
+        return self.files.log.nbytes
+
+    def status(self) -> Status:
+        return self._store.status()
+
+    def describe(self) -> dict[str, Any]:
+        view, (memory_bytes, building, plan) = self.view, self.status()
+        settings = view.state.settings.model_dump(exclude={"recall_given"})
+        now = {"count": view.count(), "memory_bytes": memory_bytes, "building": building, "plan": asdict(plan)}
+        return settings | now
+
+    def wait_until_built(self) -> None:
+        while self.status().building and not self._commits.refusal:
+            time.sleep(0.005)
+
+    def write(self, write: Write) -> Written:
+        reads = None if write.changes else _NO_IDS if write.ids is None else write.ids
+        with self._budget.reserved(self.view.state.settings, *write.size):
+            change, view = self._commits.submit(partial(writes.resolve_write, write), reads)
+        return Written(change.written.ids if change and change.written else _NO_IDS, view.count())
+
+    def configure(self, changes: Changes) -> None:
+        self.write(Write(changes=changes))
+
+    def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> Points:
+        with self._budget.reserved(self.view.state.settings, 1, 0):
+            change, _ = self._commits.submit(partial(writes.resolve_patch, id, patch), id)
+        assert change and change.written
+        return change.written
+
+    def delete(self, ids: Ids | None, where: Filter | None) -> int:
+        change, _ = self._commits.submit(partial(writes.resolve_delete, ids, where), ids)
+        return 0 if change is None or change.deleted is None else len(change.deleted)
+
+    def export(self) -> Iterator[bytes]:
+        """A self-contained snapshot of the index as it is at this call."""
+        return snapshots.in_blocks(snapshots.encode(self.view))
+
+    def snapshot(self) -> None:
+        """Writers go on meanwhile."""
+        with self._saving:
+            if refusal := self._commits.refusal:
+                raise copy.copy(refusal)
+            self._save(rewrite=True)
+
+    def snapshot_if_due(self, policy: SnapshotPolicy) -> None:
+        """To be called at intervals."""
+        with self._saving:
+            if self._commits.refusal or time.monotonic() < self._retry_at:
+                return
+            try:
+                if self._snapshot_is_due(policy):
+                    self._save()
+            except Exception:
+                self._log_failed_snapshot()
+                self._retry_at, self._is_at_rest = time.monotonic() + policy.retry_seconds, False
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Nothing touches the index's files meanwhile."""
+        with self._saving, self._commits.paused():
+            yield
+
+    def retire(self, refusal: KnndError) -> None:
+        """Call while paused. Readers that hold a view can finish."""
+        self._commits.refusal = refusal
+        self.files.log.close()
+        self._store.close()
+
+    def close(self) -> None:
+        """Stop cleanly, leaving nothing to replay."""
+        with self.paused():
+            try:
+                if not self._commits.refusal and (self.files.log.rows or self.status().plan != self._saved_plan):
+                    self._save()
+            except Exception:
+                self._log_failed_snapshot()
+            self.retire(UnavailableError("the server is stopping", "stopping"))
+
+    def _snapshot_is_due(self, policy: SnapshotPolicy) -> bool:
+        log = self.files.log
+        if policy.log_is_long(log.rows, log.nbytes, self.files.snapshot_bytes):
+            return True
+        if log.last != self._polled_sequence:
+            self._polled_sequence, self._is_at_rest = log.last, False
+            return False
+        if self._is_at_rest or (status := self.status()).building:
+            return False
+        self._is_at_rest = True
+        changed_points = self._commits.changed_points - self._saved_changes
+        return policy.is_worth_keeping(self.view.count(), changed_points, status.plan != self._saved_plan)
+
+    def _log_failed_snapshot(self) -> None:
+        logger.exception("index %s could not take a snapshot; its log keeps every write", self.view.state.settings.name)
+
+    def _save(self, rewrite: bool = False) -> None:
+        # Read before the view, so that a race can only cause one snapshot too many.
+        status, changed_points = self.status(), self._commits.changed_points
+        view = self.view
+        self.files.save(view, points_are_saved=not rewrite and not self.files.log.rows)
+        self._saved_plan, self._saved_changes = (None if status.building else status.plan), changed_points

@@ -1,0 +1,48 @@
+"""Refusing a write that memory could not hold, before it costs anything."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from knnd.errors import OutOfSpaceError
+from knnd.settings import Settings
+
+_BYTES_PER_POINT = 64  # Ids, their table and the bookkeeping of a search structure.
+_FRESH_SECONDS = 1.0
+
+
+class MemoryBudget:
+    def __init__(self, limit: int | None, measure: Callable[[], int]) -> None:
+        self._limit = limit
+        self._measure = measure
+        self._lock = threading.Lock()
+        self._under_way = 0
+        self._free = 0  # Counted down between measurements, which cost more than a small write does.
+        self._measured_at = 0.0
+
+    @contextmanager
+    def reserved(self, settings: Settings, count: int, text_bytes: int) -> Iterator[None]:
+        """Room for `count` points: as written, and once more for their search structure."""
+        if self._limit is None or settings.shards > 1:  # Shards live in other processes.
+            yield
+            return
+        vector_bytes = settings.dimension * (4 if settings.dtype == "float32" else 8)
+        size = count * (2 * vector_bytes + _BYTES_PER_POINT) + 2 * text_bytes
+        self._claim(size, self._limit)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._under_way -= size
+
+    def _claim(self, size: int, limit: int) -> None:
+        with self._lock:
+            if size > self._free or time.monotonic() > self._measured_at + _FRESH_SECONDS:
+                self._free = max(0, limit - self._measure() - self._under_way)
+                self._measured_at = time.monotonic()
+            if size > self._free:
+                problem = f"this needs about {size:,} bytes of memory, and {self._free:,} of the limit of {limit:,}"
+                raise OutOfSpaceError(f"{problem} are free; nothing was stored", "out_of_memory")
+            self._free -= size
+            self._under_way += size

@@ -1,0 +1,19 @@
+"""When an index takes a snapshot by itself."""
+
+from typing import NamedTuple
+
+
+class SnapshotPolicy(NamedTuple):
+    poll_seconds: float = 0.5
+    retry_seconds: float = 30.0
+    least_log_bytes: int = 64 << 20
+    row_bytes: int = 16 << 10  # Replaying a row takes about as long as loading this much of a snapshot.
+    least_points: int = 1_000  # Fewer are replayed and built in no time.
+
+    def log_is_long(self, rows: int, log_bytes: int, snapshot_bytes: int) -> bool:
+        """Waiting until the log outweighs the snapshot keeps the cost of snapshots in proportion to the writes."""
+        return log_bytes + rows * self.row_bytes > max(self.least_log_bytes, snapshot_bytes)
+
+    def is_worth_keeping(self, count: int, changed_points: int, is_rebuilt: bool) -> bool:
+        """For an index at rest: whether a restart would have much to replay or to build."""
+        return changed_points >= max(self.least_points, count / 10) or (is_rebuilt and count >= self.least_points)

@@ -1,0 +1,164 @@
+"""Reading a snapshot that someone sent.
+
+Anyone can compute checksums, and kernels have no bounds checks. So nothing here reaches a kernel before
+its layout is checked, and nothing reaches a store that a write would have refused.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Annotated, BinaryIO
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from knnd import limits
+from knnd.algorithms.space import Space
+from knnd.arrays import Array
+from knnd.errors import InvalidInputError, TooLargeError
+from knnd.index import id_rules, metadata, records
+from knnd.index.keys import Keys
+from knnd.index.points import Points
+from knnd.index.snapshots import Snapshot
+from knnd.index.store import IdKind, State
+from knnd.index.texts import Texts
+from knnd.settings import Settings, parse_new_index
+from knnd.storage import frames
+from knnd.storage.frames import FormatError, Frame
+
+_SLICE_BYTES = 64 << 10  # Parsing holds the GIL, so it gets a little at a time.
+
+
+class _Head(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    settings: Settings
+    sequence: int
+    id_kind: IdKind | None
+    next_id: Annotated[int, Field(gt=-id_rules.ID_END, le=id_rules.ID_END)]
+    column_types: dict[str, str]
+    count: Annotated[int, Field(ge=0)]
+
+
+def checked(file: BinaryIO, name: str, shards: int | None) -> tuple[Snapshot, int]:
+    """The snapshot under its new name, and how many of its bytes are no vectors. Chunks are checked as they come."""
+    size = file.seek(0, os.SEEK_END)
+    if size > limits.UPLOAD_BYTES:
+        raise TooLargeError(f"the snapshot has {size:,} bytes; the limit is {limits.UPLOAD_BYTES:,}")
+    stream = frames.decode(b"snap", file, header_limit=2 * limits.JSON_BODY_BYTES)
+    with _refusing():
+        head = _Head.model_validate(next(stream, Frame({}, {})).fields)
+        settings = _checked_settings(head.settings)
+        text_bytes = size - head.count * settings.dimension * np.dtype(settings.dtype).itemsize
+        if text_bytes < 0:
+            raise FormatError("is damaged or cut short")
+        if head.id_kind is None and (head.count or head.next_id):
+            raise FormatError("does not say which kind of id it holds")
+    new = parse_new_index({"name": name, "dimension": settings.dimension, "shards": shards})
+    settings = settings.model_copy(update={"name": new.name, "shards": new.shards or settings.shards})
+    state = State(settings, 0, head.id_kind, head.next_id, head.column_types)
+    return Snapshot(state, head.count, _checked_chunks(stream, state, head.count)), text_bytes
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        raise InvalidInputError(f"the snapshot {error}", "invalid_snapshot") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"the snapshot has a bad header: {'.'.join(map(str, first['loc']))[:80]}: {first['msg']}"
+        raise InvalidInputError(problem, "invalid_snapshot") from None
+
+
+def _checked_settings(settings: Settings) -> Settings:
+    try:
+        given = settings.model_dump(exclude={"divisors", "recall_given"}) | {"scale": settings.divisors}
+        Settings.create(parse_new_index(given))
+    except InvalidInputError as error:
+        raise FormatError(f"has bad settings: {error.detail}") from None
+    is_fitted = settings.scale in ("standard", "minmax") and settings.divisors is not None
+    if not is_fitted and settings.scale != (settings.divisors or "none"):
+        raise FormatError("has bad settings: scale and divisors disagree")
+    return settings
+
+
+def _checked_chunks(stream: Iterator[Frame], state: State, count: int) -> Iterator[Points]:
+    space, seen = Space.of(state.settings), Keys(state.id_kind == "string")
+    seen.reserve(count)
+    with _refusing():
+        for frame in stream:
+            points = _laid_out(frame.arrays, state)
+            if len(seen) + len(points) > count:
+                raise FormatError(f"holds more than the {count} points that it announces")
+            try:
+                points = _checked_points(points, state, space)
+            except InvalidInputError as error:
+                raise FormatError(f"has a bad point; counting from point {len(seen)}, {error.detail}") from None
+            if len(repeats := np.flatnonzero(seen.extend(points.ids) >= 0)[:1]):
+                raise FormatError(f"holds the id {points.ids.take(repeats).tolist()[0]!r} twice")
+            yield points
+        if len(seen) < count:
+            raise FormatError(f"holds {len(seen)} of the {count} points that it announces")
+
+
+def _laid_out(arrays: Mapping[str, Array], state: State) -> Points:
+    """Points whose arrays have the right types and fit each other."""
+    expected = {"vectors": (state.settings.dtype, 2), "ids": ("int64", 1)}
+    text_columns = (["ids"] if state.id_kind == "string" else []) + (["metadata"] if "metadata" in arrays else [])
+    for name in text_columns:
+        expected |= {name: ("uint8", 1), f"{name}.offsets": ("int64", 1)}
+    if {name: (array.dtype.name, array.ndim) for name, array in arrays.items()} != expected:
+        raise FormatError("has columns of the wrong kind")
+    for name in text_columns:
+        offsets, size = arrays[f"{name}.offsets"], len(arrays[name])
+        if len(offsets) < 2 or (offsets[0], offsets[-1]) != (0, size) or (offsets[1:] < offsets[:-1]).any():
+            raise FormatError(f"has {name} whose offsets do not fit their text")
+    if arrays["vectors"].shape[1] != state.settings.dimension:
+        raise FormatError(f"has vectors that do not have {state.settings.dimension} dimensions")
+    points = records.points_of(arrays)
+    if not 0 < len(points.vectors) == len(points.ids) == len(points.metadata):
+        raise FormatError("has columns that are empty or differ in length")
+    return points
+
+
+def _checked_points(points: Points, state: State, space: Space) -> Points:
+    if isinstance(points.ids, Texts):
+        id_rules.check_sizes(points.ids)
+        for _, ids in _slices(points.ids):
+            _check_is_text(ids)
+    elif points.ids.max().item() >= state.next_id:
+        raise FormatError("holds an id that it would give to a new point again")
+    texts = points.metadata
+    if len(texts.data):
+        texts = Texts.concatenate([_encoded_afresh(part, first) for first, part in _slices(texts)])
+    return Points(points.ids, space.checked(points.vectors), texts)
+
+
+def _slices(texts: Texts) -> Iterator[tuple[int, Texts]]:
+    weights = texts.offsets + 8 * np.arange(len(texts.offsets))  # A blank is work too.
+    starts = np.unique(weights.searchsorted(np.arange(0, weights[-1], _SLICE_BYTES), "right") - 1)
+    return ((start, texts.slice(start, stop)) for start, stop in pairwise([*starts.tolist(), len(texts)]))
+
+
+def _check_is_text(ids: Texts) -> None:
+    starts_inside_a_character = (ids.data[ids.offsets[:-1]] & 0b1100_0000) == 0b1000_0000
+    data = ids.data.tobytes()
+    if starts_inside_a_character.any() or data.decode(errors="replace").encode() != data:
+        raise FormatError("has an id that is not UTF-8")
+
+
+def _encoded_afresh(texts: Texts, first: int) -> Texts:
+    """Filters read stored metadata without a parser's checks, so it must be exactly what `metadata.encode` writes."""
+    if len(texts.data) > _SLICE_BYTES + limits.METADATA_BYTES:
+        raise FormatError(f"has metadata of more than {limits.METADATA_BYTES} bytes for one point")
+    try:
+        objects = texts.parsed()
+    except orjson.JSONDecodeError:
+        raise FormatError("has metadata that is not JSON") from None
+    if len(objects) != len(texts) or set(map(type, objects)) != {dict}:
+        raise FormatError("has metadata that is not one JSON object for each point")
+    return metadata.encode(objects, first)

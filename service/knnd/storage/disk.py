@@ -1,0 +1,100 @@
+"""The one seam through which stored data reaches the disk, so that tests can fail each step."""
+
+import errno
+import fcntl
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from knnd.errors import OutOfSpaceError, UnavailableError
+
+Piece = bytes | memoryview
+DISK_ERRORS = (OSError, sqlite3.Error)
+
+
+class Disk:
+    """Single steps. What they create is private to its owner, and not durable until synced."""
+
+    def make_folder(self, path: Path) -> None:
+        path.mkdir(mode=0o700)
+
+    def write(self, path: Path, pieces: Iterable[Piece]) -> None:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            for piece in pieces:
+                file.write(piece)
+
+    def sync(self, path: Path) -> None:
+        """Flush a file's bytes, or a folder's list of names."""
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+            if flush_drive_cache := getattr(fcntl, "F_FULLFSYNC", None):  # On macOS, fsync alone does not.
+                fcntl.fcntl(descriptor, flush_drive_cache)
+        finally:
+            os.close(descriptor)
+
+    def rename(self, source: Path, target: Path) -> None:
+        source.replace(target)
+
+    def remove(self, path: Path) -> None:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def list(self, folder: Path) -> list[Path]:
+        return sorted(folder.iterdir())
+
+    def read(self, path: Path) -> BinaryIO:
+        return path.open("rb")
+
+    def connect(self, path: Path) -> sqlite3.Connection:
+        """Open an SQLite file that exists already."""
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+def write_durably(disk: Disk, path: Path, pieces: Iterable[Piece]) -> None:
+    """Whenever the power fails, `path` holds its old content or the whole of the new."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        disk.write(partial, pieces)
+        disk.sync(partial)
+        disk.rename(partial, path)
+    except BaseException:
+        discard(disk, partial)
+        raise
+    disk.sync(path.parent)
+
+
+def discard(disk: Disk, path: Path) -> None:
+    """Remove what nothing refers to. If that fails, a later sweep tries again."""
+    with suppress(OSError):
+        disk.remove(path)
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    """Turn a failure to store something into the error that a caller is shown."""
+    try:
+        yield
+    except DISK_ERRORS as error:
+        if _is_full(error):
+            raise OutOfSpaceError("the disk is full; nothing was stored", "disk_full") from error
+        problem = f"the disk failed ({reason(error)}); the change may or may not have been stored"
+        raise UnavailableError(problem, "disk_error") from error
+
+
+def reason(error: Exception) -> str:
+    """Without the absolute path that an OSError would show."""
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _is_full(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
