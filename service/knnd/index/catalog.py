@@ -41,7 +41,7 @@ class Catalog:
         self._directory = DataDirectory(Path(data_dir).absolute(), disk or Disk())
         self._directory.sweep()
         self._make_store = new_store
-        self._budget = MemoryBudget(memory_limit, self._memory_in_use)
+        self._budget = MemoryBudget(memory_limit, self._local_sizes)
         self._entries: dict[str, Index | KnndError] = dict.fromkeys(self._directory.names(), _LOADING)
         self._busy_names: set[str] = set()
         self._name_freed = threading.Condition()
@@ -200,8 +200,8 @@ class Catalog:
         if name in self._entries:
             raise ConflictError(f"an index named {name} exists already{advice}", "index_exists")
 
-    def _memory_in_use(self) -> int:
-        return sum(index.status().memory_bytes for index in self.indexes() if index.view.state.settings.shards == 1)
+    def _local_sizes(self) -> list[int]:
+        return [index.status().memory_bytes for index in self.indexes() if index.view.state.settings.shards == 1]
 
     def _take_snapshots(self, policy: SnapshotPolicy) -> None:
         while not self._closed.wait(policy.poll_seconds):

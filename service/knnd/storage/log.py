@@ -1,7 +1,7 @@
 """An index's write log: one SQLite row for each change, numbered without gaps.
 
-A large change is a synced file beside the database, and its row holds no record. The table `head`
-holds the last number, so that rows which vanish from the end of a damaged database are missed.
+A large change is a synced file beside the database, and its row holds that file's name. The table
+`head` holds the last number, so that rows which vanish from the end of a damaged database are missed.
 """
 
 import io
@@ -59,11 +59,11 @@ class WriteLog:
 
     def open(self) -> None:
         with self._lock, blaming(self._path):
-            match self._query("SELECT sequence FROM head"):
-                case [(int(last),)]:
+            match self._query("SELECT sequence, (SELECT max(sequence) FROM log) FROM head"):
+                case [(int(last), newest_row)] if newest_row in (None, last):
                     self.last = last
                 case _:
-                    raise FormatError("is damaged: its last sequence number is lost")
+                    raise FormatError("is damaged: it does not end with the change that was written last")
             self._measure()
 
     def append(self, changes: Sequence[Frame]) -> None:
@@ -131,19 +131,19 @@ class WriteLog:
             self._connection = None
             connection.close()
 
-    def _row(self, sequence: int, change: Frame) -> tuple[int, int, bytes | None]:
+    def _row(self, sequence: int, change: Frame) -> tuple[int, int, bytes | str]:
         pieces = frames.encode(b"chng", [Frame({**change.fields, "sequence": sequence}, change.arrays)])
         size = sum(array.nbytes for array in change.arrays.values())
         if size > _LARGEST_ROW:
             write_durably(self._disk, self._file(sequence), pieces)
-            return sequence, size, None
+            return sequence, size, self._file(sequence).name
         record = b"".join(pieces)
         return sequence, len(record), record
 
     def _change(self, sequence: int, record: object) -> Frame:
         if isinstance(record, bytes):
             found = list(frames.decode(b"chng", io.BytesIO(record)))
-        elif record is None:
+        elif record == self._file(sequence).name:
             with blaming(self._file(sequence)), self._disk.read(self._file(sequence)) as file:
                 found = list(frames.decode(b"chng", file))
         else:

@@ -1,0 +1,85 @@
+"""Opening catalogs, and writing and reading them in plain Python values."""
+
+import shutil
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from knnd.errors import UnavailableError
+from knnd.index import metadata as metadata_texts
+from knnd.index.catalog import Catalog
+from knnd.index.reading import parse_ids
+from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.index.writes import Write
+from knnd.settings import NewIndex
+from tests.storage.disks import WatchedDisk
+
+NEVER = SnapshotPolicy(poll_seconds=3600)
+
+
+def opened(path, **options):
+    catalog = Catalog(path, **{"disk": WatchedDisk(), "policy": NEVER, **options})
+    catalog.load()
+    return closing(catalog)
+
+
+def new(name="points", dimension=2, **settings):
+    return NewIndex(name=name, dimension=dimension, **settings)
+
+
+def some_ids(*values):
+    return parse_ids(values, None)
+
+
+def writing(vectors=None, ids=None, metadata=None, **rest):
+    return Write(
+        None if ids is None else some_ids(*ids),
+        None if vectors is None else np.array(vectors, np.float64),
+        None if metadata is None else metadata_texts.encode(metadata),
+        **rest,
+    )
+
+
+def points_in(view):
+    """(id, vector, metadata), oldest first."""
+    columns = ((chunk.ids.tolist(), chunk.vectors.tolist(), chunk.metadata.parsed()) for chunk in view.chunks())
+    return [point for chunk in columns for point in zip(*chunk, strict=True)]
+
+
+def everything_in(catalog):
+    """For each index its settings, id counter and points, or why it is out of service."""
+    found = {}
+    for name in (description["name"] for description in catalog.descriptions()):
+        try:
+            view = catalog.get(name).view
+            found[name] = (view.state.settings, view.state.next_id, points_in(view))
+        except UnavailableError as error:
+            found[name] = error.detail
+    return found
+
+
+def copy_as_if_killed(catalog, source, target):
+    with ExitStack() as stack:
+        for index in catalog.indexes():
+            stack.enter_context(index.paused())
+        return shutil.copytree(source, target)
+
+
+def everything_after_a_kill(catalog, path):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        opened(copy_as_if_killed(catalog, path, Path(folder, "copy"))) as copy,
+    ):
+        return everything_in(copy)
+
+
+def exported(index, path):
+    path.write_bytes(b"".join(index.export()))
+    return path
+
+
+def file_of(path, name, pattern):
+    [file] = path.glob(f"indexes/{name.encode().hex()}.*/{pattern}")
+    return file

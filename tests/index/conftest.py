@@ -1,0 +1,19 @@
+import pytest
+
+from tests.index.catalogs import new, opened
+
+
+@pytest.fixture
+def data_path(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def catalog(data_path):
+    with opened(data_path) as catalog:
+        yield catalog
+
+
+@pytest.fixture
+def empty_index(catalog):
+    return catalog.create(new())

@@ -1,0 +1,149 @@
+"""When snapshots happen, and what they spare a restart."""
+
+import errno
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from knnd.algorithms import build
+from knnd.algorithms.protocol import Request
+from knnd.index import files
+from knnd.index.filters import parse_filter
+from knnd.index.points import Columns
+from knnd.index.snapshot_policy import SnapshotPolicy
+from tests.index.catalogs import (
+    copy_as_if_killed,
+    everything_after_a_kill,
+    everything_in,
+    file_of,
+    new,
+    opened,
+    some_ids,
+    writing,
+)
+from tests.storage.disks import FailingDisk, WatchedDisk, flip
+
+VECTORS = np.random.default_rng(0).random((3_000, 2))
+
+
+def come_to_rest(index):
+    index.wait_until_built()
+    for _ in range(2):
+        index.snapshot_if_due(SnapshotPolicy())
+
+
+def nearest(index):
+    return index.view.search(VECTORS[:50], Request(k=5), None, Columns(ids=True)).points.ids.tolist()
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    calls, best = [], build.best
+    monkeypatch.setattr(build, "best", lambda *arguments: calls.append(1) or best(*arguments))
+    return calls
+
+
+def test_a_long_log_is_trimmed_in_the_background(data_path):
+    with opened(data_path, policy=SnapshotPolicy(poll_seconds=0.001, least_log_bytes=0)) as catalog:
+        index = catalog.create(new())
+        index.write(writing([[1, 2]]))
+        deadline = time.monotonic() + 30
+        while index.log_bytes and time.monotonic() < deadline:
+            time.sleep(0.001)
+        assert index.log_bytes == 0
+        assert everything_after_a_kill(catalog, data_path) == everything_in(catalog)
+
+
+def test_a_few_writes_cause_no_snapshot_but_a_clean_stop_does(data_path):
+    with opened(data_path) as catalog:
+        come_to_rest(index := catalog.create(new(), writing(VECTORS)))
+        index.write(writing([[1, 2]]))
+        come_to_rest(index)
+        assert index.log_bytes > 0
+    with opened(data_path) as catalog:
+        assert (catalog.get("points").log_bytes, catalog.get("points").view.count()) == (0, 3_001)
+
+
+def test_deleting_most_points_frees_the_disk(catalog, data_path):
+    come_to_rest(index := catalog.create(new(), writing(VECTORS)))
+    index.delete(None, parse_filter({"label": {"$exists": False}}))
+    come_to_rest(index)
+    assert file_of(data_path, "points", "snapshot").stat().st_size < 1_000
+    assert not list(data_path.rglob("structures-*"))
+
+
+def test_a_failed_snapshot_is_tried_again_later(data_path):
+    disk, eager = FailingDisk(), SnapshotPolicy(least_log_bytes=0, retry_seconds=0)
+    with opened(data_path, disk=disk) as catalog:
+        (index := catalog.create(new())).write(writing([[1, 2]]))
+        disk.fail(0, errno.ENOSPC, lasting=True)
+        index.snapshot_if_due(eager)
+        assert index.log_bytes > 0
+        disk.heal()
+        index.snapshot_if_due(eager)
+        assert index.log_bytes == 0
+
+
+def test_writers_go_on_during_a_snapshot_and_their_writes_are_kept(data_path):
+    reached, resume = threading.Event(), threading.Event()
+
+    class SlowDisk(WatchedDisk):
+        def write(self, path, pieces):
+            if path.match("indexes/*/snapshot.partial"):
+                reached.set()
+                assert resume.wait(30)
+            super().write(path, pieces)
+
+    with opened(data_path, disk=SlowDisk()) as catalog, ThreadPoolExecutor() as pool:
+        index = catalog.create(new(), writing([[1, 1], [2, 2]]))
+        snapshot = pool.submit(index.snapshot)
+        assert reached.wait(30)
+        index.write(writing([[3, 3]], [0]))
+        index.delete(some_ids(1), None)
+        resume.set()
+        snapshot.result()
+        assert everything_after_a_kill(catalog, data_path) == everything_in(catalog)
+
+
+def test_what_is_stored_can_be_replayed_while_the_index_moves_on(catalog):
+    index = catalog.create(new(), writing([[1, 1]]))
+    index.write(writing([[2, 2]]))
+    with index.files.replay() as (snapshot, changes):
+        index.write(writing([[3, 3]]))
+        index.snapshot()
+        assert [chunk.ids.tolist() for chunk in snapshot.chunks] == [[0]]
+        assert [change.written.ids.tolist() for change in changes] == [[1], [2]]
+
+
+@pytest.fixture
+def rested(catalog, data_path, tmp_path):
+    """The files of an index that was built, saved by itself and then written to once more."""
+    (index := catalog.create(new(algorithm="kd_tree"))).write(writing(VECTORS))
+    index.delete(some_ids(0, 1, 2), None)
+    come_to_rest(index)
+    index.write(writing(VECTORS[:1]))
+    return copy_as_if_killed(catalog, data_path, tmp_path / "rested"), nearest(index)
+
+
+def builds_after_opening(path, expected, builds):
+    with opened(path) as catalog:
+        catalog.get("points").wait_until_built()
+        assert nearest(catalog.get("points")) == expected
+        return len(builds)
+
+
+def test_a_restart_uses_the_saved_structures(rested, builds):
+    assert builds_after_opening(*rested, builds) == 0
+
+
+def test_damaged_structures_are_built_again(rested, builds):
+    flip(file_of(rested[0], "points", "structures-*"), -100)
+    assert builds_after_opening(*rested, builds) == 1
+
+
+def test_structures_from_other_code_are_built_again(rested, builds, monkeypatch):
+    monkeypatch.setattr(files, "_code_hash", lambda: "another release")
+    assert builds_after_opening(*rested, builds) == 1
