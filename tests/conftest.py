@@ -6,6 +6,8 @@ import pytest
 
 from tests.servers import Server
 
+pytest.register_assert_rewrite("tests.api.answers")
+
 _numbers = itertools.count()
 
 

@@ -22,7 +22,7 @@ class ServerConfig(BaseSettings):
     read_only_key: SecretStr | None = Field(None, description="A key for callers that may only read.")
     no_auth: bool = Field(False, description="Listen beyond loopback without a key.")
     memory_limit: ByteSize | None = Field(
-        None, description="Writes past it are refused, e.g. 4GiB; 80 percent of the container or machine if unset."
+        None, description="What indexes may hold, e.g. 4GiB; half of the container or machine if unset."
     )
     queue_limit: int = Field(1_024, ge=1, description="Small requests that may wait; a sixteenth as many long ones.")
     stall_timeout: float = Field(30, gt=0, description="Seconds that a client may stall while sending or receiving.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-_SHARE = 0.8  # The rest is for requests, builds and the page cache.
+_SHARE = 0.5  # The limit is on what indexes hold, and a rebuild briefly needs a second copy.
 
 
 def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:

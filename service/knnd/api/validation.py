@@ -50,10 +50,11 @@ def refusal(error: ValidationError, noun: str = "field", known: Iterable[str] = 
     if unknown := next((str(each["loc"][-1])[:80] for each in errors if each["type"] == "extra_forbidden"), None):
         hint = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(unknown, list(known), 1))
         return InvalidInputError(f"unknown {noun} {unknown!r}{hint}", "unknown_field")
-    path = errors[0]["loc"]
-    # Past the field's name, a word in the path is the name of a union's member.
+    # A union fails once for each member, named in the path. The member that got furthest is the one that was meant.
+    first = max((each for each in errors if each["loc"][:1] == errors[0]["loc"][:1]), key=lambda each: len(each["loc"]))
+    path = first["loc"]
     place = at + "".join(f"[{step}]" if isinstance(step, int) else step * (i == 0) for i, step in enumerate(path))
-    message = errors[0]["msg"].removeprefix("Value error, ")
+    message = first["msg"].removeprefix("Value error, ")
     return InvalidInputError(f"{place}: {message}" if place else message)
 
 

@@ -6,7 +6,6 @@ from knnd.api.call import Call
 from knnd.api.replies import Reply
 from knnd.api.routing import INDEX, Router
 from knnd.api.schemas.indexes import Description, RestoreParams
-from knnd.settings import parse_new_index
 
 router = Router("Snapshots")
 
@@ -34,5 +33,4 @@ def download_snapshot(call: Call) -> Reply:
 @router.add("PUT", _SNAPSHOT, Description, "write", status=201, upload=True)
 def restore_snapshot(call: Call, params: RestoreParams) -> dict[str, Any]:
     """Make an index of this name from a downloaded snapshot."""
-    parse_new_index({"name": call.name, "dimension": 1})
     return call.catalog.restore(call.name, call.upload, params.replace, params.shards).describe()

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, FailFast, Field, PlainValidator, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 from pydantic import ValidationInfo as Info
 
 from knnd import packed
@@ -30,8 +30,10 @@ Id = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Field(min
 Label = str | int | float | bool | None
 
 _STRICT = ConfigDict(strict=True, allow_inf_nan=False)
-_NUMBERS = TypeAdapter[Any](Annotated[list[float], FailFast()], config=_STRICT)
-_ROWS = TypeAdapter[Any](Annotated[list[Annotated[list[float], FailFast()]], FailFast()], config=_STRICT)
+_NUMBERS = TypeAdapter[Any](Annotated[list[float], Field(fail_fast=True)], config=_STRICT)
+_ROWS = TypeAdapter[Any](
+    Annotated[list[Annotated[list[float], Field(fail_fast=True)]], Field(fail_fast=True)], config=_STRICT
+)
 _POSITION = re.compile(r"(?<=\w\[)\d+(?=\])")
 
 

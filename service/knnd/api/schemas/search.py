@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import FailFast, Field
+from pydantic import Field
 
 from knnd import limits
 from knnd.algorithms.protocol import Request
@@ -47,6 +47,7 @@ class Many(Search):
         return self.vectors, self.ids, len(given[0])
 
 
+Include = Annotated[list[Literal["vector", "metadata", "label"]], Field(fail_fast=True)]
 Beam = Annotated[int | None, Field(ge=1, le=limits.K, description="Overrides the HNSW beam that `recall` chose.")]
 
 
@@ -57,7 +58,7 @@ class Query(One):
     )
 
     ef: Beam = None
-    include: Annotated[list[Literal["vector", "metadata", "label"]], FailFast()] | None = None
+    include: Include | None = None
 
 
 class BatchQuery(Many):
@@ -67,7 +68,7 @@ class BatchQuery(Many):
     )
 
     ef: Beam = None
-    include: Annotated[list[Literal["vector", "metadata", "label"]], FailFast()] | None = None
+    include: Include | None = None
     packed: bool | None = Field(None, description="Answer with flat columns and `counts`, numbers as packed arrays.")
 
 
