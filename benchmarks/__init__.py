@@ -1,1 +1,1 @@
-"""knnd beside its peers. Run `python -m benchmarks --help`."""
+"""knnd beside its peers. Run `python -m benchmarks --help` from the repository root."""

@@ -10,9 +10,11 @@ from knnd import limits
 from knnd.arrays import Array
 from knnd.kernels.pairs import Pairs
 from knnd.kernels.simd import LANES
+from knnd.kernels.tree_walk import STACK_SIZE, Walker
 
 # Pages that no search touches cost nothing.
 PAIR_CAPACITY = 2 * limits.K + 4 * LANES
+_WALKER_CAPACITY, _WALKER_QUERIES = 1 << 17, 4_096
 _CACHE_LINE = 64
 
 
@@ -24,6 +26,19 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def aligned(array: Array, dtype: DTypeLike) -> Array:
+    """A writable copy that starts on a cache line."""
+    copy = aligned_empty(array.shape, dtype)
+    copy[...] = array
+    return copy
+
+
+def new_walker(capacity: int, dtype: DTypeLike) -> Walker:
+    rows, spans = np.empty(capacity, np.int32), np.empty((_WALKER_QUERIES, 2), np.int64)
+    stack = aligned_empty((STACK_SIZE + limits.DIMENSION,), dtype)
+    return Walker(rows, spans, np.empty(capacity, dtype), np.empty(capacity, dtype), stack)
+
+
 def empty_pairs(count: int) -> Pairs:
     return Pairs(np.empty(count), np.empty(count, np.int64))
 
@@ -31,6 +46,7 @@ def empty_pairs(count: int) -> Pairs:
 class _Buffers(threading.local):
     def __init__(self) -> None:
         self.pairs = empty_pairs(PAIR_CAPACITY), empty_pairs(PAIR_CAPACITY)
+        self.walkers = {4: new_walker(_WALKER_CAPACITY, np.float32), 8: new_walker(_WALKER_CAPACITY, np.float64)}
 
 
 per_thread = _Buffers()

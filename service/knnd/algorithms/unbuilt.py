@@ -10,10 +10,11 @@ from knnd.algorithms.protocol import Batch, Plan, Structure
 from knnd.algorithms.scratch import per_thread
 from knnd.algorithms.space import Space
 from knnd.arrays import Array, Floats, Ints, Mask
-from knnd.kernels.scan import scan
+from knnd.kernels.judge import judge
 
 Builder = Callable[[Floats, Ints], Structure]
 
+_NO_SPANS = np.empty((0, 2), np.int64)
 _BUILD_OVERHEAD = 100e-6  # Seconds.
 _SCANS_PER_BUILD = 10
 _WORTH_BUILDING = 32  # Rows.
@@ -35,7 +36,7 @@ class Unbuilt:
     @cached_property
     def _rows(self) -> Ints:
         rows = self._given
-        return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows.astype(np.int64, copy=False)
+        return np.arange(rows.start, rows.stop, 1, np.int32) if isinstance(rows, range) else rows.astype(np.int32)
 
     @property
     def nbytes(self) -> int:
@@ -52,7 +53,7 @@ class Unbuilt:
                 self._build(batch.rows.vectors)
         if self._built is not None:
             return self._built.search(batch)
-        scan(batch.metric, batch.rows, self._rows, batch.queries, batch.collector, *per_thread.pairs)
+        judge(batch.metric, batch.rows, batch.queries, self._rows, _NO_SPANS, batch.collector, *per_thread.pairs)
         return True
 
     def _build(self, vectors: Floats) -> None:

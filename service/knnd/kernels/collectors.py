@@ -5,6 +5,8 @@ Each query has a list that is carried from one structure to the next, so that la
 
 from typing import NamedTuple
 
+import numpy as np
+
 from knnd.arrays import Floats, Ints
 from knnd.kernels.jit import inline, inner, kernel
 from knnd.kernels.pairs import Pairs, copy_pairs, precedes, sort_few, sort_pairs
@@ -36,11 +38,13 @@ class Collector(NamedTuple):
 
 
 @inline
+def has_died(died: Ints, sequence: int, row: int) -> bool:
+    return bool(np.uint64(died[np.uint64(row)] - 1) < np.uint64(sequence))  # 0 wraps around to the largest number.
+
+
+@inline
 def is_hidden(rows: Rows, row: int) -> bool:
-    if not rows.any_hidden:
-        return False
-    died = rows.died[row]
-    return bool((died > 0) & (died <= rows.sequence))
+    return rows.any_hidden and has_died(rows.died, rows.sequence, row)
 
 
 @inline

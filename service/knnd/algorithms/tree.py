@@ -1,0 +1,102 @@
+"""The structure behind the kd-tree, the ball tree and the plain scan."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from knnd.algorithms import scratch
+from knnd.algorithms.protocol import Batch, Plan, Structure
+from knnd.algorithms.space import Space
+from knnd.algorithms.unbuilt import Builder, Unbuilt
+from knnd.arrays import Array, Floats, Ints, Mask
+from knnd.kernels.frame import Frame
+from knnd.kernels.judge import judge
+from knnd.kernels.metrics import Metric
+from knnd.kernels.simd import LANES
+from knnd.kernels.tree_nodes import Nodes, allow
+from knnd.kernels.tree_splits import Cuts
+from knnd.kernels.tree_walk import Deaths, nominate, order_by_place
+
+_ONLY_QUERY = np.zeros(1, np.int64)
+_WORTH_ORDERING = 64  # Queries.
+_CACHED_BYTES = 256 << 10
+# A filter that passes fewer points than both of these gets a structure of its own.
+_FEW_POINTS, _FEW_SHARE = 32_768, 0.02
+
+
+@dataclass
+class Tree:
+    space: Space
+    frame: Frame
+    nodes: Nodes
+    cuts: Cuts
+    count: int  # Of candidates.
+    plan: Plan
+    query_seconds: float
+    builder: Builder  # Makes a tree like this one over other rows.
+
+    @property
+    def nbytes(self) -> int:
+        return sum(field.nbytes for field in (*self.nodes, *self.cuts) if isinstance(field, np.ndarray))
+
+    def search(self, batch: Batch) -> bool:
+        metric, table, queries, _, collector = batch
+        nodes, wide_queries = self.nodes, queries.astype(np.float64, copy=False)
+        deaths = Deaths(table.died, table.sequence if table.any_hidden else 0)
+        order = _ONLY_QUERY if len(queries) == 1 else self._order(metric, wide_queries)
+        walker = scratch.per_thread.walkers[nodes.points.itemsize]
+        while True:
+            done, spans = nominate(nodes, self.frame, metric, deaths, wide_queries, order, collector, walker)
+            if spans:
+                judge(metric, table, queries, walker.rows, walker.spans[:spans], collector, *scratch.per_thread.pairs)
+            if done == len(order):
+                return True
+            order = order[done:]
+            if not done:
+                walker = scratch.new_walker(len(nodes.rows) + LANES, nodes.points.dtype)
+
+    def _order(self, metric: Metric, queries: Floats) -> Ints:
+        nodes, order = self.nodes, np.arange(len(queries))
+        if len(queries) >= _WORTH_ORDERING and nodes.points.nbytes > _CACHED_BYTES and self.count:
+            point, starts = np.empty(len(self.frame.centre), nodes.points.dtype), np.zeros(nodes.level_starts[1], np.int64)
+            order_by_place(nodes, self.frame, metric, queries, point, np.empty_like(order), starts, order)
+        return order
+
+    def restricted(self, mask: Mask) -> Structure:
+        tree = self.masked(mask)
+        if tree.count > min(_FEW_POINTS, _FEW_SHARE * self.count):
+            return tree
+        blocks = np.flatnonzero(tree.nodes.allowed[: len(self.nodes.rows) // LANES])
+        rows = self.nodes.rows.reshape(-1, LANES)[blocks].ravel()[_unpacked(tree.nodes.allowed[blocks])]
+        return Unbuilt(self.space, np.sort(rows), self.builder)
+
+    def renumbered(self, new_rows: Ints) -> Structure:
+        tree = self.masked(new_rows >= 0)
+        rows = new_rows.take(self.nodes.rows, mode="clip") if tree.count else self.nodes.rows
+        return replace(tree, nodes=tree.nodes._replace(rows=scratch.aligned(rows.clip(0), np.int32)))
+
+    def masked(self, mask: Mask) -> Self:
+        allowed = np.empty_like(self.nodes.allowed)
+        count = allow(self.nodes, np.require(mask, bool, "CW"), allowed)
+        return replace(self, nodes=self.nodes._replace(allowed=allowed), count=count)
+
+    def candidates(self) -> Mask:
+        """For each place in leaf order, whether its point can be returned."""
+        return _unpacked(self.nodes.allowed[: len(self.nodes.rows) // LANES])
+
+    def arrays(self) -> dict[str, Array]:
+        fields: dict[str, Any] = {
+            **self.frame._asdict(),
+            **self.nodes._asdict(),
+            **self.cuts._asdict(),
+            "tree": self.plan.algorithm,
+            "reason": self.plan.reason,
+            "count": self.count,
+            "query_seconds": self.query_seconds,
+        }
+        return {name: np.asarray(field) for name, field in fields.items()}
+
+
+def _unpacked(words: Array) -> Mask:
+    return np.unpackbits(words.astype("<u2", copy=False).view(np.uint8), bitorder="little").view(bool)

@@ -1,0 +1,58 @@
+"""Giving nominated rows their reported distances, and offering them to the collector."""
+
+import numpy as np
+
+from knnd.arrays import Floats, Ints
+from knnd.kernels import simd
+from knnd.kernels.collectors import Collector, Rows, is_hidden, offer_many, reach_of, room_of
+from knnd.kernels.jit import inline, kernel
+from knnd.kernels.metrics import Metric, distance, is_plainly_beyond, probe_of
+from knnd.kernels.pairs import Pairs
+from knnd.kernels.simd import LANES
+
+_LOOK_AHEAD = 24
+
+
+@kernel
+def judge(
+    metric: Metric,
+    table: Rows,
+    queries: Floats,
+    rows: Ints,
+    spans: Ints,
+    collector: Collector,
+    pending: Pairs,
+    spare: Pairs,
+) -> None:
+    """Each of `spans` is a query's number and where its int32 `rows` end. With no spans, every query gets all."""
+    start, stop, last = 0, len(rows), (spans[-1, 1] if len(spans) else len(rows)) - 1
+    for turn in range(len(spans) or len(queries)):
+        query = turn
+        if len(spans):
+            query, start, stop = spans[turn, 0], stop if turn else 0, spans[turn, 1]
+            _prefetch_lists(collector, spans, turn)
+        probe, reach, count = probe_of(metric, queries[query]), reach_of(collector, query), 0
+        enough = min(room_of(collector, query) + LANES, len(pending.rows) - LANES)
+        for at in range(start, stop):
+            simd.prefetch(table.vectors, rows[np.uint64(min(at + _LOOK_AHEAD, last))] * queries.shape[1])
+            row = rows[np.uint64(at)]
+            vector = table.vectors[np.uint64(row)]
+            if is_plainly_beyond(metric, probe, vector, reach):
+                continue
+            found = distance(metric, probe, vector)
+            if found <= reach and not is_hidden(table, row):
+                pending.distances[np.uint64(count)], pending.rows[np.uint64(count)] = found, row
+                count += 1
+                if count == enough:
+                    offer_many(collector, query, pending, count, spare)
+                    reach, count = reach_of(collector, query), 0
+        offer_many(collector, query, pending, count, spare)
+
+
+@inline
+def _prefetch_lists(collector: Collector, spans: Ints, turn: int) -> None:
+    simd.prefetch(collector.offsets, spans[min(turn + 4, len(spans) - 1), 0])
+    start = collector.offsets[spans[min(turn + 2, len(spans) - 1), 0]]
+    for at in (start, start + 8):
+        simd.prefetch(collector.distances, at)
+        simd.prefetch(collector.rows, at)
