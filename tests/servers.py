@@ -53,9 +53,9 @@ class Server:
     def start(self, until="/ready"):
         self.spawn()
         try:
-            self.port = int(self._wait(lambda: re.search(r"listening on http://\S+:(\d+)", self.log))[1])
+            self.port = int(self.wait_until(lambda: re.search(r"listening on http://\S+:(\d+)", self.log))[1])
             self.http = self.http or self.client(self.env.get("KNND_API_KEY"))
-            self._wait(lambda: self._answers(until))
+            self.wait_until(lambda: self.answers(until))
         except BaseException:
             self.kill()
             raise
@@ -81,7 +81,7 @@ class Server:
         return self.start()
 
     def wait_until_built(self, name):
-        self._wait(lambda: not self.http.get(f"/indexes/{name}").raise_for_status().json()["building"])
+        self.wait_until(lambda: not self.http.get(f"/indexes/{name}").raise_for_status().json()["building"])
 
     def close(self):
         self.kill()
@@ -94,11 +94,11 @@ class Server:
     def __exit__(self, *error):
         self.close()
 
-    def _answers(self, path):
+    def answers(self, path):
         with contextlib.suppress(httpx.TransportError):
             return self.http.get(path).is_success
 
-    def _wait(self, condition):
+    def wait_until(self, condition):
         deadline = time.monotonic() + PATIENCE
         while not (outcome := condition()):
             if self.process.poll() is not None or time.monotonic() > deadline:

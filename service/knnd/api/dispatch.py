@@ -4,6 +4,7 @@ This is bare ASGI, because FastAPI's request path costs several times what a sea
 API goes on to the FastAPI application.
 """
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -20,7 +21,7 @@ from knnd.api.lanes import LaneName, Quota
 from knnd.api.replies import Reply
 from knnd.api.routing import Match, Route, RouteTable
 from knnd.api.schemas.common import Nothing
-from knnd.errors import NotFoundError
+from knnd.errors import NotFoundError, UnavailableError
 
 access_log = logging.getLogger("knnd.access")
 
@@ -62,6 +63,8 @@ class Dispatcher:
                     reply = refusal
             except receiving.ClientGoneError:
                 return None
+            except asyncio.CancelledError:  # By uvicorn, when draining takes too long.
+                reply = replies.failure(UnavailableError("the server is stopping", "stopping"))
             except Exception as error:
                 reply = replies.failure(error)
             await self._send(reply, scope, receive, send)
