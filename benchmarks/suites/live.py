@@ -1,0 +1,141 @@
+"""Queries under a stream of replacements and under filters, in process, beside the same queries on a quiet index."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+
+import numpy as np
+
+from benchmarks.embeddings import glosses
+from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
+from knnd.algorithms.protocol import Request
+from knnd.arrays import Floats, Mask
+from knnd.index import metadata, reading
+from knnd.index.catalog import Catalog
+from knnd.index.filters import Filter, parse_filter
+from knnd.index.index import Index
+from knnd.index.points import Columns
+from knnd.index.store import Found
+from knnd.index.writes import Write
+from knnd.settings import NewIndex
+
+SHARES = (0.001, 0.01, 0.1, 0.5, 0.99)
+LEVELS = 1000
+STREAM_SECONDS = 12
+SINGLES = 200
+
+
+class Case:
+    """String ids and three fields: `bucket` is random, `band` follows the first coordinate, `label` is text."""
+
+    def __init__(self, name: str, vectors: Floats, count: int, batch: int) -> None:
+        self.name, self.vectors = name, vectors[:count].copy()
+        self.queries, self.spare = vectors[count : count + batch], vectors[count + batch :]
+        self.ids = reading.parse_ids([f"point-{i}" for i in range(count)], None)
+        self.fields = {
+            "bucket": np.random.default_rng(0).integers(0, LEVELS, count),
+            "band": self.vectors[:, 0].argsort().argsort() * LEVELS // count,
+        }
+
+    @contextmanager
+    def index(self) -> Iterator[Index]:
+        pairs = zip(self.fields["bucket"].tolist(), self.fields["band"].tolist(), strict=True)
+        texts = metadata.encode([{"label": f"c{bucket % 7}", "bucket": bucket, "band": band} for bucket, band in pairs])
+        new = NewIndex(name="live", dimension=self.vectors.shape[1], dtype=self.vectors.dtype.name)
+        with tempfile.TemporaryDirectory() as folder, closing(Catalog(folder)) as catalog:
+            index = catalog.create(new, Write(self.ids, self.vectors, texts))
+            index.wait_until_built()
+            index.snapshot()
+            yield index
+
+    def check(self, index: Index, where: Filter | None = None, matching: Mask | None = None) -> None:
+        candidates = self.vectors if matching is None else self.vectors[matching]
+        expected = np.sort(np.linalg.norm(candidates - self.queries[0].astype(float), axis=1))[:10]
+        check_distances(self.name, search(index, self.queries, where).distances[:10], expected)
+
+
+def search(index: Index, queries: Floats, where: Filter | None = None) -> Found:
+    return reading.neighbors(index.view, vectors=queries, request=Request(k=10), where=where, columns=Columns(ids=True))
+
+
+def one_by_one(index: Index, queries: Floats, where: Filter | None = None) -> None:
+    for i in range(SINGLES):
+        search(index, queries[i : i + 1], where)
+
+
+def mean_microseconds(index: Index, case: Case, seconds: float) -> tuple[float, float]:
+    """For a query in a batch, and for a single one. Means, so that the slow moments count."""
+    batches, singles, end = [], [], time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        batches.append(timed(partial(search, index, case.queries)).seconds / len(case.queries))
+        singles.append(timed(partial(one_by_one, index, case.queries)).seconds / SINGLES)
+    return 1e6 * float(np.mean(batches)), 1e6 * float(np.mean(singles))
+
+
+@contextmanager
+def replacing(index: Index, case: Case, per_write: int) -> Iterator[Callable[[], float]]:
+    """Replace 1,000 points a second, durably. Yields a function that tells the rate reached."""
+    stop, random, began, done = threading.Event(), np.random.default_rng(per_write), time.perf_counter(), 0
+
+    def stream() -> None:
+        nonlocal done
+        while not stop.wait(began + done / 1000 - time.perf_counter()):
+            rows = random.choice(len(case.vectors), per_write, replace=False)
+            case.vectors[rows] = case.spare[np.arange(done, done + per_write) % len(case.spare)]
+            index.write(Write(case.ids.take(rows), case.vectors[rows]))
+            done += per_write
+
+    writer = threading.Thread(target=stream)
+    writer.start()
+    try:
+        yield lambda: done / (time.perf_counter() - began)
+    finally:
+        stop.set()
+        writer.join()
+
+
+def time_replacements(index: Index, case: Case, table: Table) -> None:
+    quiet = mean_microseconds(index, case, 1.5)
+    for per_write in (10, 1):
+        with replacing(index, case, per_write) as rate:
+            busy = mean_microseconds(index, case, STREAM_SECONDS)
+            reached = rate()
+        case.check(index)
+        cells = [cell for calm, slow in zip(quiet, busy, strict=True) for cell in (calm, slow, ratio(slow / calm))]
+        table.add(case.name, per_write, reached, *cells)
+
+
+def time_filters(index: Index, case: Case, table: Table, repeats: int) -> None:
+    for path, values in case.fields.items():
+        for share in SHARES:
+            where = parse_filter({path: {"$lt": share * LEVELS}})
+            first, again = (timed(partial(search, index, case.queries[:1], where)).seconds for _ in range(2))
+            case.check(index, where, values < share * LEVELS)
+            costs = []
+            for work in (partial(search, index, case.queries), partial(one_by_one, index, case.queries)):
+                times = race({"all": work, "some": partial(work, where)}, repeats)
+                costs.append(ratio(times["some"].seconds / times["all"].seconds))
+            table.add(case.name, path, f"{share:.1%}", *costs, (first - again) * 1e3 / (len(values) / 1e6))
+
+
+def run(options: Options) -> None:
+    filters = Table("Filters", "Data", "Field", "Matching", "Batch", "Single", "New filter, ms per million points")
+    columns = ("Batch quiet, us", "Batch busy", "Cost", "Single quiet, us", "Single busy", "Cost")
+    streams = Table("Replacements", "Data", "Points a write", "Points a second", *columns)
+    cases = (
+        Case("uniform 1M x 3", np.random.default_rng(1).random((1_040_000, 3)), 1_000_000, 10_000),
+        Case("glosses 100k x 256", glosses(), 100_000, 256),
+    )
+    with using_threads(1):
+        for table, name in ((filters, "filters"), (streams, "replacements")):
+            for case in cases:
+                if options.wants(f"{name} {case.name}"):
+                    with case.index() as index:
+                        case.check(index, parse_filter({"label": "c0"}), case.fields["bucket"] % 7 == 0)
+                        if table is filters:
+                            time_filters(index, case, table, options.repeats)
+                        else:
+                            time_replacements(index, case, table)
