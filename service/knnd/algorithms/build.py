@@ -1,23 +1,25 @@
 """Making search structures, as the index asks for them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from knnd.algorithms.protocol import Request, Rows, Structure, Tuning
 from knnd.algorithms.search import search
 from knnd.algorithms.space import Space
+from knnd.algorithms.tree_building import Shape, build_tree, restore_tree
+from knnd.algorithms.tree_view import describe_tree as describe_tree
 from knnd.algorithms.unbuilt import Unbuilt
 from knnd.arrays import Array, Floats, Ints
 
 
 def unbuilt(space: Space, start: int, stop: int) -> Structure:
-    return Unbuilt(space, range(start, stop))
+    shape = _usual_shape(space, Tuning())
+    return Unbuilt(space, range(start, stop), lambda vectors, rows: build_tree(space, shape, vectors, rows))
 
 
 def quick(space: Space, tuning: Tuning, vectors: Floats, rows: Ints) -> Structure:
-    return Unbuilt(space, rows)
+    return build_tree(space, _usual_shape(space, tuning), vectors, rows, may_widen=True)
 
 
 def best(
@@ -26,15 +28,20 @@ def best(
     return quick(space, tuning, vectors, rows)
 
 
+def _usual_shape(space: Space, tuning: Tuning) -> Shape:
+    algorithm = tuning.algorithm
+    if algorithm in ("auto", "hnsw"):
+        algorithm = "kd_tree" if space.dimension <= 12 and space.metric != "dot" else "brute"
+    return Shape(algorithm, tuning.split, tuning.leaf_size)
+
+
 def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:
-    return Unbuilt(space, arrays["unbuilt_rows"]) if "unbuilt_rows" in arrays else None
+    return restore_tree(space, arrays) if "tree" in arrays else None
 
 
 def warm(space: Space, tuning: Tuning) -> None:
-    vectors = space.checked(np.ones((1, space.dimension)))
-    rows = Rows(vectors, np.zeros(1, np.int64), 0, False)
-    search(space, rows, [unbuilt(space, 0, 1)], vectors, Request(radius=1.0))
-
-
-def describe_tree(structure: Structure, depth: int) -> dict[str, Any]:
-    return {"algorithm": structure.plan.algorithm, "root": None}
+    """Compile, or load, what the first writes and searches need."""
+    vectors = space.checked(np.ones((64, space.dimension)))
+    rows = Rows(vectors, np.zeros(len(vectors), np.int64), 0, False)
+    tree = build_tree(space, Shape("kd_tree", leaf_size=1), vectors, np.arange(len(vectors)))
+    search(space, rows, [tree], vectors[:1], Request(radius=1.0))

@@ -69,6 +69,10 @@ class Structure(Protocol):
     def plan(self) -> Plan: ...
 
     @property
+    def count(self) -> int:
+        """The rows that it covers and has not masked out. Hidden ones count."""
+
+    @property
     def nbytes(self) -> int: ...
 
     @property

@@ -59,7 +59,10 @@ class Tree:
     def _order(self, metric: Metric, queries: Floats) -> Ints:
         nodes, order = self.nodes, np.arange(len(queries))
         if len(queries) >= _WORTH_ORDERING and nodes.points.nbytes > _CACHED_BYTES and self.count:
-            point, starts = np.empty(len(self.frame.centre), nodes.points.dtype), np.zeros(nodes.level_starts[1], np.int64)
+            point, starts = (
+                np.empty(len(self.frame.centre), nodes.points.dtype),
+                np.zeros(nodes.level_starts[1], np.int64),
+            )
             order_by_place(nodes, self.frame, metric, queries, point, np.empty_like(order), starts, order)
         return order
 

@@ -27,6 +27,7 @@ class Unbuilt:
 
     def __init__(self, space: Space, rows: Ints | range, builder: Builder | None = None) -> None:
         self._space, self._given, self._builder = space, rows, builder
+        self.count = len(rows)
         self._built: Structure | None = None
         self._seconds_spent = 0.0
         self._lock = threading.Lock()
@@ -40,7 +41,7 @@ class Unbuilt:
 
     @property
     def nbytes(self) -> int:
-        return 8 * len(self._given) + (self._built.nbytes if self._built else 0)
+        return 4 * self.count + (self._built.nbytes if self._built else 0)
 
     @property
     def query_seconds(self) -> float:
@@ -69,4 +70,4 @@ class Unbuilt:
         return Unbuilt(self._space, rows[rows >= 0], self._builder)
 
     def arrays(self) -> dict[str, Array]:
-        return {"unbuilt_rows": self._rows}
+        return {}

@@ -125,7 +125,9 @@ def _walk(
                 lowest = lowest_of(lowest, in_order(keys))
                 limit = min(limit, limit_from_key(frame, slack, ranked(lowest, k - 1)))
             elif count >= next_review:
-                limit = min(limit, limit_from_key(frame, slack, key_of_rank(walker.keys, count, k - 1, walker.spare)[0]))
+                limit = min(
+                    limit, limit_from_key(frame, slack, key_of_rank(walker.keys, count, k - 1, walker.spare)[0])
+                )
                 count = _keep_within(walker.keys, rows, count, limit)
                 next_review = max(k, count + count // 2)
             if run_end:
