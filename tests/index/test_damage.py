@@ -35,7 +35,7 @@ DAMAGE = {
 
 
 def files_of(folder):
-    return {path: path.read_bytes() for path in folder.iterdir()}
+    return {path: path.read_bytes() for path in folder.iterdir() if not path.name.endswith("-journal")}
 
 
 @pytest.mark.parametrize("name", ["snapshot", "log.sqlite", "change-3"])
@@ -51,8 +51,7 @@ def test_damage_takes_one_index_out_of_service_and_deletes_nothing(stored, name,
         assert catalog.get("healthy").write(writing([[2, 2]])).count == 2
         with pytest.raises(ConflictError):
             catalog.create(new())
-    after = files_of(file.parent)
-    assert {path: content for path, content in before.items() if content}.items() <= after.items()
+    assert files_of(file.parent) == before
 
 
 def test_a_damaged_index_can_be_replaced_or_dropped(stored):

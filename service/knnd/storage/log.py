@@ -20,10 +20,11 @@ _LARGEST_ROW = 1 << 20
 _ROWS_PER_READ = 64
 _FILE_PREFIX = "change-"
 
-# Not WAL: there one flipped bit silently drops every later commit.
-_PRAGMAS = (
+PRAGMAS = (
     "locking_mode = EXCLUSIVE",
-    "journal_mode = TRUNCATE",
+    # Not WAL: there one flipped bit silently drops every later commit. Not TRUNCATE: resizing makes syncs slow.
+    "journal_mode = PERSIST",
+    "journal_size_limit = 65536",
     "synchronous = FULL",
     "fullfsync = ON",
     "secure_delete = OFF",
@@ -195,7 +196,7 @@ class WriteLog:
         if self._connection is None:
             self._connection = self._disk.connect(self._path)
             try:
-                for pragma in _PRAGMAS:
+                for pragma in PRAGMAS:
                     self._connection.execute(f"PRAGMA {pragma}")
             except BaseException:
                 self.close()
