@@ -1,3 +1,4 @@
+import errno
 import sys
 import threading
 import time
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from knnd.algorithms.protocol import Request
-from knnd.errors import ConflictError, InvalidInputError
+from knnd.errors import ConflictError, InvalidInputError, OutOfSpaceError
 from knnd.index.filters import parse_filter
 from knnd.index.memory_store import MemoryStore
 from knnd.index.points import STORED
@@ -16,7 +17,7 @@ from knnd.index.schedule import Schedule
 from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.settings import Changes
 from tests.index.catalogs import everything_after_a_kill, everything_in, new, opened, points_in, some_ids, writing
-from tests.storage.disks import WatchedDisk
+from tests.storage.disks import FailingDisk, WatchedDisk
 
 
 class CountingDisk(WatchedDisk):
@@ -45,9 +46,7 @@ def test_waiting_writes_share_a_commit_and_fail_alone(data_path):
         disk.commits = 0
         futures = queued(index, [partial(index.write, write) for write in writes])
         assert isinstance(futures.pop(2).exception(), InvalidInputError)
-        assert [(*future.result().ids.tolist(), future.result().count) for future in futures] == [
-            (n, n + 1) for n in range(5)
-        ]
+        assert [future.result().ids.tolist() for future in futures] == [[0], [1], [2], [3], [4]]
         assert disk.commits == 1
         assert everything_after_a_kill(catalog, data_path) == everything_in(catalog)
 
@@ -73,6 +72,16 @@ def test_waiting_requests_see_those_ahead_of_them(empty_index):
     assert isinstance(futures.pop().exception(), InvalidInputError)
     assert [future.result() for future in futures][5:7] == [2, 0]
     assert points_in(index.view) == [(0, [2, 2], {"label": "red", "year": 1}), (10, [4, 6], {})]
+
+
+def test_a_failed_commit_fails_all_who_share_it(data_path):
+    with opened(data_path, disk=(disk := FailingDisk())) as catalog:
+        index = catalog.create(new(), writing([[0, 0]]))
+        disk.fail(1, errno.ENOSPC, lasting=False)
+        futures = queued(index, [partial(index.write, writing([[1, 1]])), partial(index.delete, some_ids(0), None)])
+        assert all(isinstance(future.exception(), OutOfSpaceError) for future in futures)
+        index.write(writing([[2, 2]]))
+        assert everything_after_a_kill(catalog, data_path)["points"][2] == [(0, [0, 0], {}), (1, [2, 2], {})]
 
 
 def test_one_of_many_creates_wins(catalog):

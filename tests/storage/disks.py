@@ -56,9 +56,6 @@ class _WatchedConnection:
             return self._connection.execute(statement.replace("synchronous = FULL", "synchronous = OFF"))
         return self._disk.step(f"sqlite {verb}", lambda: self._run(statement, values))
 
-    def executemany(self, statement, rows):
-        return self._disk.step("sqlite INSERT", lambda: self._connection.executemany(statement, rows))
-
     def _run(self, statement, values):
         cursor = self._connection.execute(statement, values)
         if statement == "COMMIT":

@@ -1,8 +1,8 @@
 """The write path: resolve, log, apply. Requests that arrive together share one commit.
 
-Whichever caller finds the queue idle commits for all who are waiting. Nothing is applied before it is
-on disk, so a request cannot see those ahead of it in its group: the group ends before any request that
-would need to.
+Whichever caller finds the queue idle commits for all who are waiting, as one change. Nothing is applied
+before it is on disk, so a request cannot see those ahead of it in its group: the group ends before any
+request that would need to.
 """
 
 import copy
@@ -11,9 +11,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from knnd.errors import KnndError, OutOfSpaceError, UnavailableError
+from knnd.index import merging
 from knnd.index.files import IndexFiles
 from knnd.index.points import Id, Ids
 from knnd.index.store import Change, State, Store, View
@@ -22,13 +23,12 @@ logger = logging.getLogger(__name__)
 
 Resolver = Callable[[View, State], Change | None]  # The state may be ahead of the view. None changes nothing.
 
-_GROUP_IDS = 4_096  # A request that names more gains nothing from company.
-
 
 @dataclass
 class _Request:
     resolve: Resolver
     reads: Ids | None
+    size: int
     change: Change | None = None
     outcome: View | BaseException | None = None
 
@@ -44,9 +44,12 @@ class CommitQueue:
         self.refusal: KnndError | None = None  # Once set, the answer to every request.
         self.changed_points = 0
 
-    def submit(self, resolve: Resolver, reads: Ids | None) -> tuple[Change | None, View]:
-        """Return the durable change and the view just after it. `reads` is None if any point may matter."""
-        request = _Request(resolve, reads)
+    def submit(self, resolve: Resolver, reads: Ids | None, size: int) -> tuple[Change | None, View]:
+        """Return the request's change, now durable, and the first view that has it.
+
+        It changes at most `size` points, and depends on the points `reads`. None stands for the index as a whole.
+        """
+        request = _Request(resolve, reads, size)
         self._waiting.append(request)
         while self._become_leader(request):
             try:
@@ -57,6 +60,8 @@ class CommitQueue:
                     self._has_leader = False
                     self._turn.notify_all()
         assert request.outcome is not None
+        if isinstance(request.outcome, MemoryError):
+            raise OutOfSpaceError("the server is out of memory; nothing was stored", "out_of_memory")
         if isinstance(request.outcome, BaseException):
             raise request.outcome
         return request.change, request.outcome
@@ -72,7 +77,7 @@ class CommitQueue:
             problem = f"index {name} stored a write that it could not apply, and takes no more until a restart"
             self.refusal = UnavailableError(problem, "needs_restart")
             raise self.refusal from error
-        self.changed_points += sum(map(len, _ids_of(change)))
+        self.changed_points += merging.size_of(change)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -90,31 +95,36 @@ class CommitQueue:
 
     def _commit_group(self) -> None:
         view = self._store.view
-        group = self._resolve_group(view)
+        if not (group := self._resolve_group(view)):
+            return
+        outcome: View | BaseException
         try:
-            if group:
-                self._files.append([change for _, change in group], view.state)
-            for request, change in group:
-                self.apply(change)
-                request.change, request.outcome = change, self._store.view
+            change = merging.merged([request.change for request in group if request.change])
+            if len(group) > 1:
+                change = replace(change, state=replace(change.state, sequence=view.state.sequence + 1))
+            self._files.append(change, view.state)
+            self.apply(change)
+            outcome = self._store.view
         except BaseException as error:
-            for request, _ in group:
-                if request.outcome is None:
-                    request.outcome = error
+            outcome = error
+        for request in group:
+            request.outcome = outcome
 
-    def _resolve_group(self, view: View) -> list[tuple[_Request, Change]]:
-        group: list[tuple[_Request, Change]] = []
+    def _resolve_group(self, view: View) -> list[_Request]:
+        group: list[_Request] = []
         touched: set[Id] = set()
         state = view.state
         for _ in range(len(self._waiting)):
-            if group and not _is_independent(self._waiting[0], group[-1][1], touched):
+            if group and not _can_join(self._waiting[0], touched, state):
                 break
             request = self._waiting.popleft()
-            if change := self._resolved(request, view, state):
-                group.append((request, change))
-                state = change.state
-                if change.clear or state.settings is not view.state.settings:
+            request.change = self._resolved(request, view, state)
+            if request.change:
+                group.append(request)
+                if not self._waiting or merging.stands_alone(request.change, state):
                     break
+                touched.update(*(ids.tolist() for ids in merging.ids_of(request.change)))
+                state = request.change.state
         return group
 
     def _resolved(self, request: _Request, view: View, state: State) -> Change | None:
@@ -125,22 +135,13 @@ class CommitQueue:
             if change := request.resolve(view, state):
                 return change
             request.outcome = view
-        except MemoryError:
-            request.outcome = OutOfSpaceError("the server is out of memory; nothing was stored", "out_of_memory")
         except BaseException as error:
             request.outcome = error
         return None
 
 
-def _is_independent(request: _Request, previous: Change, touched: set[Id]) -> bool:
-    """Whether the request reads none of the points that its group changes. Adds `previous` to `touched`."""
-    changed = _ids_of(previous)
-    if request.reads is None or len(touched) + len(request.reads) + sum(map(len, changed)) > _GROUP_IDS:
+def _can_join(request: _Request, touched: set[Id], state: State) -> bool:
+    """Whether the request reads none of the points that the group changes, and the group has room for it."""
+    if request.reads is None or merging.is_full(len(touched) + request.size, state):
         return False
-    for ids in changed:
-        touched.update(ids.tolist())
     return touched.isdisjoint(request.reads.tolist())
-
-
-def _ids_of(change: Change) -> list[Ids]:
-    return [ids for ids in (change.deleted, change.written.ids if change.written else None) if ids is not None]

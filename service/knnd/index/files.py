@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -44,10 +44,9 @@ class IndexFiles:
     def _snapshot(self) -> Path:
         return self._folder / "snapshot"
 
-    def append(self, changes: Sequence[Change], before: State) -> None:
-        states = [before, *(change.state for change in changes)]
+    def append(self, change: Change, before: State) -> None:
         with explained_failures():
-            self.log.append([records.change_frame(*pair) for pair in zip(changes, states, strict=False)])
+            self.log.append(records.change_frame(change, before))
 
     @contextmanager
     def replay(self) -> Iterator[tuple[Snapshot, Iterator[Change]]]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from knnd.algorithms.protocol import Plan
 from knnd.errors import KnndError, UnavailableError
-from knnd.index import snapshots, writes
+from knnd.index import merging, snapshots, writes
 from knnd.index.commits import CommitQueue
 from knnd.index.conditions import Filter
 from knnd.index.files import IndexFiles
@@ -53,7 +53,7 @@ class Index:
                 store.load(snapshot.chunks, snapshot.size, files.structures(snapshot.state.sequence))
                 snapshot.finish()
                 index = cls(store, files, budget)
-                for change in changes:
+                for change in merging.in_runs(changes, snapshot.state):
                     index._commits.apply(change)
             store.start()
             undo.pop_all()
@@ -81,9 +81,10 @@ class Index:
             time.sleep(0.005)
 
     def write(self, write: Write) -> Written:
-        reads = None if write.changes else _NO_IDS if write.ids is None else write.ids
-        with self._budget.reserved(self.view.state.settings, *write.size):
-            change, view = self._commits.submit(partial(writes.resolve_write, write), reads)
+        reads = None if write.changes or write.replace_all else _NO_IDS if write.ids is None else write.ids
+        count, text_bytes = write.size
+        with self._budget.reserved(self.view.state.settings, count, text_bytes):
+            change, view = self._commits.submit(partial(writes.resolve_write, write), reads, count)
         return Written(change.written.ids if change and change.written else _NO_IDS, view.count())
 
     def configure(self, changes: Changes) -> None:
@@ -91,12 +92,13 @@ class Index:
 
     def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> Points:
         with self._budget.reserved(self.view.state.settings, 1, 0):
-            change, _ = self._commits.submit(partial(writes.resolve_patch, id, patch), id)
+            change, _ = self._commits.submit(partial(writes.resolve_patch, id, patch), id, 1)
         assert change and change.written
         return change.written
 
     def delete(self, ids: Ids | None, where: Filter | None) -> int:
-        change, _ = self._commits.submit(partial(writes.resolve_delete, ids, where), ids)
+        size = self.view.count() if ids is None else len(ids)
+        change, _ = self._commits.submit(partial(writes.resolve_delete, ids, where), ids, size)
         return 0 if change is None or change.deleted is None else len(change.deleted)
 
     def export(self) -> Iterator[bytes]:

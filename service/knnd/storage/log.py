@@ -7,7 +7,7 @@ A large change is a synced file beside the database, and its row holds that file
 import io
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -67,23 +67,22 @@ class WriteLog:
                     raise FormatError("is damaged: it does not end with the change that was written last")
             self._measure()
 
-    def append(self, changes: Sequence[Frame]) -> None:
-        """Number the changes from `last` + 1 and make them durable, all or none."""
+    def append(self, change: Frame) -> None:
+        """Make the change durable under the number `last` + 1."""
         with self._lock:
             self._settle()
+            sequence = self.last + 1
             try:
-                rows = [self._row(sequence, change) for sequence, change in enumerate(changes, self.last + 1)]
+                size, record = self._record(sequence, change)
                 with self._transaction() as database:
-                    database.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
-                    database.execute("UPDATE head SET sequence = ?", (self.last + len(rows),))
+                    database.execute("INSERT INTO log VALUES (?, ?, ?)", (sequence, size, record))
+                    database.execute("UPDATE head SET sequence = ?", (sequence,))
             except BaseException:
                 self._unsettled = True
                 with suppress(*DISK_ERRORS):
                     self._settle()
                 raise
-            self.last += len(rows)
-            self.rows += len(rows)
-            self.nbytes += sum(size for _, size, _ in rows)
+            self.last, self.rows, self.nbytes = sequence, self.rows + 1, self.nbytes + size
 
     def read(self, after: int) -> Iterator[Frame]:
         """Every change after that number, including those that are appended meanwhile."""
@@ -132,14 +131,14 @@ class WriteLog:
             self._connection = None
             connection.close()
 
-    def _row(self, sequence: int, change: Frame) -> tuple[int, int, bytes | str]:
+    def _record(self, sequence: int, change: Frame) -> tuple[int, bytes | str]:
         pieces = frames.encode(b"chng", [Frame({**change.fields, "sequence": sequence}, change.arrays)])
         size = sum(array.nbytes for array in change.arrays.values())
         if size > _LARGEST_ROW:
             write_durably(self._disk, self._file(sequence), pieces)
-            return sequence, size, self._file(sequence).name
+            return size, self._file(sequence).name
         record = b"".join(pieces)
-        return sequence, len(record), record
+        return len(record), record
 
     def _change(self, sequence: int, record: object) -> Frame:
         if isinstance(record, bytes):
@@ -154,7 +153,7 @@ class WriteLog:
         return found[0]
 
     def _settle(self) -> None:
-        """Undo whatever a failed append left behind, before its numbers are used again."""
+        """Undo whatever a failed append left behind, before its number is used again."""
         if self._unsettled:
             with self._transaction() as database:
                 database.execute("DELETE FROM log WHERE sequence > ?", (self.last,))
