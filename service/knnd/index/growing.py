@@ -6,6 +6,8 @@ from numpy.typing import DTypeLike
 from knnd.arrays import Array, Ints
 from knnd.index.texts import Texts
 
+_LONGEST_EXPECTED_TEXT = 256  # A few long texts say little about the rest.
+
 
 class Growing:
     def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
@@ -39,7 +41,7 @@ class GrowingTexts:
 
     def __init__(self) -> None:
         self._data, self._offsets = Growing(np.uint8), Growing(np.int64)
-        self._length = 0
+        self._length = self._expected_length = 0
         self._texts: Texts | None = None
 
     def __len__(self) -> int:
@@ -55,10 +57,17 @@ class GrowingTexts:
     def slice(self, start: int, stop: int) -> Texts:
         return Texts.blank(stop - start) if self._texts is None else self._texts.slice(start, stop)
 
+    def reserve(self, extra: int) -> None:
+        """Takes effect with the next texts, which show how long a text is."""
+        self._expected_length = self._length + extra
+
     def extend(self, texts: Texts) -> None:
         if self._texts is None and len(texts.data):
             self._offsets.extend(np.zeros(self._length + 1, np.int64))
         if len(self._offsets):
+            if (coming := self._expected_length - self._length) > len(texts) > 0:
+                self._offsets.reserve(coming)
+                self._data.reserve(coming * min(len(texts.data) // len(texts), _LONGEST_EXPECTED_TEXT))
             self._offsets.extend(texts.offsets[1:] + len(self._data))
             self._data.extend(texts.data)
             self._texts = Texts(self._data.filled, self._offsets.filled)

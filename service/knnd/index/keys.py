@@ -36,6 +36,7 @@ class Keys:
     def reserve(self, extra: int) -> None:
         needed = len(self) + extra
         if needed > len(self._table[1]):
+            self._column.reserve(extra)
             table = (np.zeros(3 * needed, np.int32), np.empty(2 * needed, np.int32))
             if len(self):
                 kernels.insert(*table, _SEED, _arrays(self.filled), 0, len(self))

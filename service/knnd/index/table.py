@@ -67,7 +67,7 @@ class Table:
         """Returns the rows that held the same ids before. `expected` is the size that the table will reach."""
         if self._ids is None:
             self._ids = Keys(isinstance(points.ids, Texts))
-        for column in (self.vectors, self.died, self._ids):
+        for column in (self.vectors, self.died, self._ids, self._metadata):
             column.reserve(max(len(points), expected - len(self)))
         self.vectors.extend(points.vectors)
         self._metadata.extend(points.metadata if len(points.metadata) else Texts.blank(len(points)))
