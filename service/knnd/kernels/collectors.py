@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnd.arrays import Floats, Ints
-from knnd.kernels.jit import inline, inner, kernel
+from knnd.kernels.jit import inline, inner, keep_loops_rolled, keep_out_of_line, kernel
 from knnd.kernels.pairs import Pairs, copy_pairs, precedes, sort_few, sort_pairs
 from knnd.kernels.simd import LANES
 
@@ -101,6 +101,8 @@ def offer_many(collector: Collector, query: int, pairs: Pairs, count: int, spare
 @inner
 def _merge_into(lists: Pairs, start: int, held: int, room: int, new: Pairs, count: int) -> None:
     """Merge from the far end, in place, dropping what falls past `room`."""
+    keep_loops_rolled()
+    keep_out_of_line()
     while count and held:
         last = start + held - 1
         stays = precedes(lists.distances[last], lists.rows[last], new.distances[count - 1], new.rows[count - 1])
@@ -115,6 +117,7 @@ def _merge_into(lists: Pairs, start: int, held: int, room: int, new: Pairs, coun
 @kernel
 def close_gaps(collector: Collector, new_offsets: Ints, target: Pairs, buffer: Pairs, spare: Pairs) -> None:
     """Copy query i's list, in order, to new_offsets[i] of `target`, unless it overflowed."""
+    keep_loops_rolled()
     lists = Pairs(collector.distances, collector.rows)
     for query, count in enumerate(collector.counts):
         source, start = lists, collector.offsets[query]

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from knnd.arrays import Floats, Ints
-from knnd.kernels.jit import inline, kernel
+from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import COSINE, DOT, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, RADIANS, Metric, inverse_length
 from knnd.kernels.simd import LANES
 
@@ -51,6 +51,7 @@ def place(metric: Metric, frame: Frame, vector: Floats, out: Floats, at: int, st
 @kernel
 def place_rows(metric: Metric, frame: Frame, vectors: Floats, rows: Ints, points: Floats) -> float:
     """Fill flat `points` with blocks of LANES points, one axis after another. Returns the largest coordinate."""
+    keep_loops_rolled()
     largest, block_size = 0.0, len(frame.centre) * LANES
     for i in range(len(rows)):
         at = i // LANES * block_size + i % LANES

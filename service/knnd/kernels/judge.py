@@ -5,7 +5,7 @@ import numpy as np
 from knnd.arrays import Floats, Ints
 from knnd.kernels import simd
 from knnd.kernels.collectors import Collector, Rows, is_hidden, offer_many, reach_of, room_of
-from knnd.kernels.jit import inline, kernel
+from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import Metric, distance, is_plainly_beyond, probe_of
 from knnd.kernels.pairs import Pairs
 from knnd.kernels.simd import LANES
@@ -25,6 +25,7 @@ def judge(
     spare: Pairs,
 ) -> None:
     """Each of `spans` is a query's number and where its int32 `rows` end. With no spans, every query gets all."""
+    keep_loops_rolled()
     start, stop, last = 0, len(rows), (spans[-1, 1] if len(spans) else len(rows)) - 1
     for turn in range(len(spans) or len(queries)):
         query = turn

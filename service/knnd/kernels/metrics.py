@@ -11,7 +11,7 @@ import numpy as np
 
 from knnd.arrays import Floats
 from knnd.kernels import simd
-from knnd.kernels.jit import inline, inner
+from knnd.kernels.jit import inline, inner, keep_loops_rolled, keep_out_of_line
 
 _NAMES = ("euclidean", "manhattan", "chebyshev", "minkowski", "dot", "cosine", "haversine")
 KINDS = {name: kind for kind, name in enumerate(_NAMES)}
@@ -62,6 +62,8 @@ def is_plainly_beyond(metric: Metric, probe: Probe, vector: Floats, reach: float
 
 @inner
 def inverse_length(metric: Metric, vector: Floats) -> float:
+    keep_loops_rolled()
+    keep_out_of_line()
     square = _fold(DOT, metric.divisors, vector, vector, 1.0, 1.0)
     if square > _SAFE_SUM:
         return 1 / math.sqrt(square)
@@ -73,6 +75,8 @@ def inverse_length(metric: Metric, vector: Floats) -> float:
 
 @inner
 def _other_distance(metric: Metric, probe: Probe, vector: Floats) -> float:
+    keep_loops_rolled()
+    keep_out_of_line()
     kind, divisors, query = metric.kind, metric.divisors, probe.vector
     if kind == HAVERSINE:
         return _great_circle(probe, vector)

@@ -9,7 +9,7 @@ import numpy as np
 
 from knnd.arrays import Floats
 from knnd.kernels import simd
-from knnd.kernels.jit import inline, inner
+from knnd.kernels.jit import inline, inner, keep_loops_rolled, keep_out_of_line
 from knnd.kernels.metrics import CHEBYSHEV, DOT, EUCLIDEAN, MANHATTAN
 from knnd.kernels.simd import LANES, Vector
 
@@ -41,6 +41,8 @@ def _gaps(point: Floats, axis: int, blocks: Floats, at: int, upper: int) -> Vect
 
 @inner
 def _other_keys(norm: int, p: float, point: Floats, blocks: Floats, at: int, upper: int) -> Vector:
+    keep_loops_rolled()
+    keep_out_of_line()
     keys = simd.convert(simd.splat(0.0), blocks.dtype)
     if norm == DOT:
         if upper:

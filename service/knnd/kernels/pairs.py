@@ -6,7 +6,7 @@ import numpy as np
 
 from knnd.arrays import Floats, Ints
 from knnd.kernels import simd
-from knnd.kernels.jit import inline, inner
+from knnd.kernels.jit import inline, inner, keep_loops_rolled, keep_out_of_line
 from knnd.kernels.simd import LANES
 
 
@@ -43,6 +43,8 @@ def sort_few(source: Pairs, start: int, count: int, target: Pairs, at: int, room
 @inner
 def sort_pairs(pairs: Pairs, count: int, spare: Pairs) -> Pairs:
     """Merge sort. Both arguments need LANES of room past `count`; the one that holds the result is returned."""
+    keep_loops_rolled()
+    keep_out_of_line()
     for start in range(0, count, LANES):
         sort_few(pairs, start, min(LANES, count - start), spare, start, LANES)
     source, target, width = spare, pairs, LANES

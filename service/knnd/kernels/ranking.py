@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from knnd.arrays import Floats
 from knnd.kernels import simd
-from knnd.kernels.jit import inline, inner, intrinsic
+from knnd.kernels.jit import inline, inner, intrinsic, keep_loops_rolled, keep_out_of_line
 from knnd.kernels.simd import LANES, Vector
 from knnd.kernels.vector_type import shuffled
 
@@ -64,6 +64,8 @@ def key_of_rank(keys: Floats, count: int, rank: int, spare: Floats) -> tuple[Any
 
     Both arrays need LANES of room past `count`.
     """
+    keep_loops_rolled()
+    keep_out_of_line()
     dropped_below = 0
     while count > LANES:
         step = count // LANES

@@ -13,7 +13,7 @@ import numpy as np
 from knnd.arrays import Array, Floats, Ints, Mask
 from knnd.kernels import simd
 from knnd.kernels.frame import Frame
-from knnd.kernels.jit import inline, kernel
+from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import EUCLIDEAN
 from knnd.kernels.norms import keys_to
 from knnd.kernels.simd import LANES, Vector
@@ -61,6 +61,7 @@ def child_keys(nodes: Nodes, frame: Frame, p: float, point: Floats, level: int, 
 @kernel
 def bound_children(nodes: Nodes, frame: Frame, p: float, level: int, first: int, last: int, centre: Floats) -> None:
     """Fill in the bounds of children first:last of a level's nodes. `centre` is working memory."""
+    keep_loops_rolled()
     dimension, child_blocks = len(centre), nodes.leaf_blocks << LEVEL_BITS * level
     block_size = dimension * LANES
     for child in range(first, last):
@@ -93,6 +94,7 @@ def _summary(points: Floats, at: int, blocks: int, block_size: int) -> tuple[flo
 @kernel
 def find_runs(nodes: Nodes, vectors: Floats, blur: float, least_width: float) -> int:
     """Fill in `run_ends`. Returns the number of other leaves that are so narrow that rounding blurs them."""
+    keep_loops_rolled()
     block_size, leaves, blurred = len(nodes.points) // block_count(nodes), len(nodes.run_ends), 0
     for leaf in range(leaves - 1, -1, -1):
         start, stop = leaf * nodes.leaf_blocks, min((leaf + 1) * nodes.leaf_blocks, block_count(nodes))

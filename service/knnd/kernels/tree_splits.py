@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from knnd.arrays import Array, Floats, Ints
 from knnd.kernels import simd
-from knnd.kernels.jit import inline, kernel
+from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import EUCLIDEAN
 from knnd.kernels.norms import keys_to
 from knnd.kernels.ranking import key_of_rank
@@ -40,6 +40,7 @@ class Workspace(NamedTuple):
 @kernel
 def split(nodes: Nodes, cuts: Cuts, method: int, first: int, widest: int, narrowest: int, work: Workspace) -> None:
     """Halve the `widest` leaves from `first` on, and their halves, down to `narrowest`. Both are powers of two."""
+    keep_loops_rolled()
     leaves, dimension = len(cuts.axes), len(work.pole)
     root_depth = 0
     while 1 << root_depth < leaves:

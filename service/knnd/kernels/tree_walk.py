@@ -12,7 +12,7 @@ from knnd.arrays import Floats, Ints
 from knnd.kernels import simd
 from knnd.kernels.collectors import Collector, has_died, reach_of, room_of
 from knnd.kernels.frame import Frame, limit_from_key, limit_from_reach, place_query
-from knnd.kernels.jit import inline, kernel
+from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import Metric
 from knnd.kernels.norms import keys_to
 from knnd.kernels.ranking import first_lanes, in_order, key_of_rank, lowest_of, ranked
@@ -50,6 +50,7 @@ def nominate(
     walker: Walker,
 ) -> tuple[int, int]:
     """Take queries in `order` until the walker is full. Returns how many were done, and the spans they fill."""
+    keep_loops_rolled()
     point, used, spans = walker.stack[STACK_SIZE : STACK_SIZE + len(frame.centre)], 0, 0
     for done in range(len(order)):
         query, upcoming = order[done], order[min(done + 2, len(order) - 1)]
@@ -188,6 +189,7 @@ def order_by_place(
 
     `starts` holds a zero for each such node.
     """
+    keep_loops_rolled()
     for query in range(len(queries)):
         place_query(metric, frame, queries[query], point)
         index = 0
