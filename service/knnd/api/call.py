@@ -14,7 +14,8 @@ from knnd.index.index import Index
 from knnd.index.points import Columns
 from knnd.index.store import View
 
-INLINE_SECONDS = 0.0005
+_INLINE_SECONDS = 0.0005
+_INLINE_QUERIES = 32  # A larger batch may build a structure first, or wait for other threads.
 _QUICK_SECONDS = 0.02
 _UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
 _NUMBER_SECONDS = 50e-9  # To write one as JSON.
@@ -76,5 +77,5 @@ class Call:
             seconds = _UNKNOWN_SECONDS
         seconds *= max(request.k or 0, request.ef or 0, 10) / 10
         seconds += (request.k or 0) * (10 + columns.vectors * settings.dimension) * _NUMBER_SECONDS
-        if queries * seconds > INLINE_SECONDS:
+        if queries * seconds > _INLINE_SECONDS or queries > _INLINE_QUERIES:
             raise TooSlowError("quick" if queries * seconds <= _QUICK_SECONDS else "long")

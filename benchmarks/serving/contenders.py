@@ -1,0 +1,145 @@
+"""The servers that speak HTTP, each started on free loopback ports and at its default settings."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import pybase64
+
+from benchmarks.serving import wrk
+from benchmarks.serving.wire import Wire, encode
+from benchmarks.serving.workload import K, Share, Workload
+from knnd.arrays import Floats
+from knnd.packed import pack
+from tests.servers import Server
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(command: list[Any], port: int, **env: str) -> Iterator[None]:
+    with subprocess.Popen([*map(str, command)], env=os.environ | env, stdout=subprocess.DEVNULL) as process:
+        try:
+            while not _accepts(port):
+                if process.poll() is not None:
+                    raise RuntimeError(f"{command[0]} did not start")
+                time.sleep(0.05)
+            yield
+        finally:
+            process.terminate()
+
+
+def _accepts(port: int) -> bool:
+    with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+class Contender(ExitStack):
+    """Keeps its data in `folder`. `ingest` returns once every point is acknowledged and searchable."""
+
+    port: int
+    path: str
+
+    def __init__(self, workload: Workload, folder: Path) -> None:
+        super().__init__()
+        self.workload, self.folder = workload, folder
+
+    def ingest(self) -> None: ...
+
+    def wait_until_built(self) -> None: ...
+
+    def body(self, query: Floats, share: Share) -> dict[str, Any]:
+        return {"vector": query, "k": K, "filter": share.where}
+
+    def ids(self, answer: Any) -> list[int]:
+        return [neighbor["id"] for neighbor in answer["neighbors"]]
+
+    def answers(self, share: Share) -> Iterator[list[int]]:
+        with closing(Wire(self.port)) as wire:
+            for query in self.workload.queries:
+                yield self.ids(wire.post(self.path, self.body(query, share)))
+
+    def load(self, share: Share, seconds: int) -> wrk.Load:
+        bodies = [encode(self.body(query, share)) for query in self.workload.queries]
+        return wrk.post_in_turn(self.port, self.path, bodies, seconds)
+
+
+class Knnd(Contender):
+    path = "/indexes/points/query"
+    _WRITE_BYTES = 16 << 20
+
+    def __init__(self, workload: Workload, folder: Path, recall: float = 1) -> None:
+        super().__init__(workload, folder)
+        self._server = self.enter_context(Server(folder))
+        self.port, points = self._server.port, workload.points
+        settings = {"dimension": points.shape[1], "dtype": points.dtype.name, "metric": workload.metric}
+        self._server.http.post("/indexes", json={"name": "points", "recall": recall, **settings}).raise_for_status()
+
+    def ingest(self) -> None:
+        points, step = self.workload.points, self._WRITE_BYTES // self.workload.points[0].nbytes
+        with closing(Wire(self.port)) as wire:
+            for start in range(0, len(points), step):
+                vectors, metadata = points[start : start + step], self.workload.metadata(start, start + step)
+                ids = np.arange(start, start + len(vectors))
+                wire.call(
+                    "POST", "/indexes/points/vectors", {"vectors": pack(vectors), "ids": ids, "metadata": metadata}
+                )
+
+    def wait_until_built(self) -> None:
+        self._server.wait_until_built("points")
+
+
+class PlainFastApi(Contender):
+    path = "/query"
+
+    def __init__(self, workload: Workload, folder: Path) -> None:
+        super().__init__(workload, folder)
+        self.port, file = free_port(), folder / "points.npy"
+        np.save(file, workload.points)
+        command = [sys.executable, "-m", "benchmarks.serving.plain_fastapi", file, self.port]
+        self.enter_context(running(command, self.port))
+
+
+class Chroma(Contender):
+    """The program is `chroma`, or what the variable CHROMA names."""
+
+    def __init__(self, workload: Workload, folder: Path) -> None:
+        super().__init__(workload, folder)
+        self.port = free_port()
+        command = [os.environ.get("CHROMA", "chroma"), "run", "--path", folder, "--host", "127.0.0.1"]
+        self.enter_context(running([*command, "--port", self.port], self.port, ANONYMIZED_TELEMETRY="False"))
+        collections = "/api/v2/tenants/default_tenant/databases/default_database/collections"
+        space = {"hnsw": {"space": "l2" if workload.metric == "euclidean" else "cosine"}}
+        with closing(Wire(self.port)) as wire:
+            made = wire.post(collections, {"name": "points", "configuration": space, "get_or_create": True})
+            self._step = orjson.loads(wire.call("GET", "/api/v2/pre-flight-checks"))["max_batch_size"]
+        self._collection = f"{collections}/{made['id']}"
+        self.path = f"{self._collection}/query"
+
+    def ingest(self) -> None:
+        """As Chroma's client does it: the largest batches allowed, with each vector in base64."""
+        points = self.workload.points.astype(np.float32)
+        with closing(Wire(self.port)) as wire:
+            for start in range(0, len(points), self._step):
+                vectors = [pybase64.b64encode_as_string(row.data) for row in points[start : start + self._step]]
+                ids = [str(start + row) for row in range(len(vectors))]
+                metadata = self.workload.metadata(start, start + self._step)
+                wire.call("POST", f"{self._collection}/add", {"ids": ids, "embeddings": vectors, "metadatas": metadata})
+
+    def body(self, query: Floats, share: Share) -> dict[str, Any]:
+        return {"query_embeddings": [query], "n_results": K, "where": share.where, "include": ["distances"]}
+
+    def ids(self, answer: Any) -> list[int]:
+        return [int(point_id) for point_id in answer["ids"][0]]
