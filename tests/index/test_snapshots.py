@@ -75,6 +75,18 @@ def test_deleting_most_points_frees_the_disk(catalog, data_path):
     assert not list(data_path.rglob("structures-*"))
 
 
+def test_what_a_crash_left_unfinished_is_removed_at_the_next_start(data_path):
+    with opened(data_path) as catalog:
+        catalog.create(new(), writing([[1, 2]]))
+    folder = file_of(data_path, "points", "snapshot").parent
+    leftovers = ["snapshot.partial", "structures-9", "structures-9.partial", "change-2", "change-3.partial"]
+    for name in leftovers:
+        (folder / name).touch()
+    with opened(data_path) as catalog:
+        assert catalog.get("points").view.count() == 1
+        assert not any((folder / name).exists() for name in leftovers)
+
+
 def test_a_failed_snapshot_is_tried_again_later(data_path):
     disk, eager = FailingDisk(), SnapshotPolicy(least_log_bytes=0, retry_seconds=0)
     with opened(data_path, disk=disk) as catalog:
@@ -145,5 +157,5 @@ def test_damaged_structures_are_built_again(rested, builds):
 
 
 def test_structures_from_other_code_are_built_again(rested, builds, monkeypatch):
-    monkeypatch.setattr(files, "_code_hash", lambda: "another release")
+    monkeypatch.setattr(files, "_LAYOUT", "another release")
     assert builds_after_opening(*rested, builds) == 1

@@ -152,8 +152,8 @@ class Catalog:
         """Hand out a store to fill. If that succeeds, it takes its name on disk and here, in one step."""
         name, store = state.settings.name, self._new_store(state)
         try:
-            yield store
             with self._directory.scratch_path() as staged, explained_failures():
+                yield store
                 files = IndexFiles(self._directory.disk, staged)
                 files.create(store.view)
                 index = Index(store, files, self._budget)

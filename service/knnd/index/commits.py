@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from knnd.errors import KnndError, OutOfSpaceError, UnavailableError
+from knnd.errors import KnndError, UnavailableError
 from knnd.index import merging
 from knnd.index.files import IndexFiles
 from knnd.index.points import Id, Ids
 from knnd.index.store import Change, State, Store, View
+from knnd.storage.disk import explained_failures
 
 logger = logging.getLogger(__name__)
 
@@ -60,10 +61,9 @@ class CommitQueue:
                     self._has_leader = False
                     self._turn.notify_all()
         assert request.outcome is not None
-        if isinstance(request.outcome, MemoryError):
-            raise OutOfSpaceError("the server is out of memory; nothing was stored", "out_of_memory")
         if isinstance(request.outcome, BaseException):
-            raise request.outcome
+            with explained_failures():
+                raise request.outcome
         return request.change, request.outcome
 
     def apply(self, change: Change) -> None:

@@ -5,7 +5,6 @@ import logging
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from pathlib import Path
 
 import knnd
@@ -45,8 +44,7 @@ class IndexFiles:
         return self._folder / "snapshot"
 
     def append(self, change: Change, before: State) -> None:
-        with explained_failures():
-            self.log.append(records.change_frame(change, before))
+        self.log.append(records.change_frame(change, before))
 
     @contextmanager
     def replay(self) -> Iterator[tuple[Snapshot, Iterator[Change]]]:
@@ -73,21 +71,24 @@ class IndexFiles:
 
     def save(self, view: View, points_are_saved: bool) -> None:
         """Make `view` the snapshot, then drop what it makes unnecessary."""
-        sequence = view.state.sequence
-        structures = self._structures_path(sequence)
-        self._write_structures(structures, view)  # First, so that no crash leaves a snapshot without them.
+        structures = self._structures_path(view.state.sequence)
         with explained_failures():
+            self._write_structures(structures, view)  # First, so that no crash leaves a snapshot without them.
             if not points_are_saved:
                 try:
                     self._write_snapshot(view)
                 except BaseException:
                     discard(self._disk, structures)
                     raise
-            self._disk.sync(self._folder)  # A killed process may have left the snapshot's rename unsynced.
-            self.log.trim(sequence)
-            for path in self._disk.list(self._folder):
-                if path.name.startswith(("structures-", "snapshot.")) and path != structures:
-                    discard(self._disk, path)
+            self.tidy(view.state.sequence)
+
+    def tidy(self, sequence: int) -> None:
+        """Remove what the snapshot, which has that number, has superseded, and what a crash left unfinished."""
+        self._disk.sync(self._folder)  # A killed process may have left the snapshot's rename unsynced.
+        for path in self._disk.list(self._folder):
+            if path.name.startswith(("structures-", "snapshot.")) and path != self._structures_path(sequence):
+                discard(self._disk, path)
+        self.log.trim(sequence)
 
     def _write_snapshot(self, view: View) -> None:
         write_durably(self._disk, self._snapshot, snapshots.encode(view))
@@ -116,13 +117,15 @@ class IndexFiles:
             yield change
 
 
-def _structures_stamp(sequence: int) -> dict[str, object]:
-    return {"sequence": sequence, "code": _code_hash(), "machine": platform.machine()}
-
-
-@cache
-def _code_hash() -> str:
-    """Kernels have no bounds checks, so they only get structures that the very same code has laid out."""
+def _layout_hash() -> str:
+    """Kernels have no bounds checks, so they only get structures that the same code laid out for the same processor."""
     package = Path(knnd.__file__).parent
     sources = sorted(file for layer in ("kernels", "algorithms", "index") for file in (package / layer).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sources) + platform.machine().encode()).hexdigest()
+
+
+_LAYOUT = _layout_hash()  # Now, since an upgrade may replace the files under a running server.
+
+
+def _structures_stamp(sequence: int) -> dict[str, object]:
+    return {"sequence": sequence, "layout": _LAYOUT}

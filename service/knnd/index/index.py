@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.index.store import State, Status, Store, View
 from knnd.index.writes import Write, Written
 from knnd.settings import Changes
+from knnd.storage.disk import DISK_ERRORS
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +56,8 @@ class Index:
                 index = cls(store, files, budget)
                 for change in merging.in_runs(changes, snapshot.state):
                     index._commits.apply(change)
+            with suppress(*DISK_ERRORS):
+                files.tidy(snapshot.state.sequence)
             store.start()
             undo.pop_all()
         return index

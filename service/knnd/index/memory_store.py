@@ -11,6 +11,7 @@ from knnd.algorithms.protocol import Tuning
 from knnd.algorithms.space import Space
 from knnd.index import metadata
 from knnd.index.conditions import Compared
+from knnd.index.keys import earlier_twins
 from knnd.index.memory_view import Contents, MemoryView
 from knnd.index.points import Points
 from knnd.index.schedule import Schedule
@@ -93,7 +94,7 @@ def _written(view: MemoryView, change: Change) -> MemoryView:
     deleted = replaced = 0
     if change.deleted is not None:
         rows = table.find(change.deleted, view.rows)
-        deleted = table.kill(np.unique(rows[rows >= 0]), sequence)
+        deleted = table.kill(rows[(rows >= 0) & (earlier_twins(rows) < 0)], sequence)
     if change.written and len(earlier := table.append(change.written)):
         replaced = table.kill(earlier, sequence)
     edits = view.edits + deleted + len(table) - view.rows

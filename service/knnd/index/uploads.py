@@ -43,7 +43,7 @@ class _Head(BaseModel):
 
 
 def checked(file: BinaryIO, name: str, shards: int | None) -> tuple[Snapshot, int]:
-    """The snapshot under its new name, and how many of its bytes are no vectors. Chunks are checked as they come."""
+    """The snapshot under its new name, and about how many of its bytes are text. Chunks are checked as they come."""
     size = file.seek(0, os.SEEK_END)
     if size > limits.UPLOAD_BYTES:
         raise TooLargeError(f"the snapshot has {size:,} bytes; the limit is {limits.UPLOAD_BYTES:,}")
@@ -51,7 +51,8 @@ def checked(file: BinaryIO, name: str, shards: int | None) -> tuple[Snapshot, in
     with _refusing():
         head = _Head.model_validate(next(stream, Frame({}, {})).fields)
         settings = _checked_settings(head.settings)
-        text_bytes = size - head.count * settings.dimension * np.dtype(settings.dtype).itemsize
+        vector_and_id_bytes = settings.dimension * np.dtype(settings.dtype).itemsize + 8
+        text_bytes = size - head.count * vector_and_id_bytes
         if text_bytes < 0:
             raise FormatError("is damaged or cut short")
         if head.id_kind is None and (head.count or head.next_id):

@@ -11,6 +11,7 @@ from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
 from knnd.index import id_rules, metadata, reading
 from knnd.index.conditions import ExcludingAges, Filter
+from knnd.index.keys import earlier_twins
 from knnd.index.points import Columns, Ids, Points, concatenate_ids
 from knnd.index.store import Change, State, View
 from knnd.index.texts import Texts
@@ -77,7 +78,7 @@ def resolve_delete(ids: Ids | None, where: Filter | None, view: View, state: Sta
             return None
         id_rules.check_kind(ids, state.id_kind)
         _, found = view.get(ids, Columns(ids=True), where)
-        deleted = found.ids.take(np.unique(found.ages, return_index=True)[1])
+        deleted = found.ids.take(np.flatnonzero(earlier_twins(found.ages) < 0))
     elif where is not None:
         deleted = concatenate_ids([chunk.ids for chunk in view.chunks(Columns(ids=True), where)])
     else:

@@ -15,6 +15,8 @@ from knnd.errors import OutOfSpaceError, UnavailableError
 Piece = bytes | memoryview
 DISK_ERRORS = (OSError, sqlite3.Error)
 
+_FLUSH_BYTES = 16 << 20  # A commit has to wait for any flush that is under way, so flushes are kept short.
+
 
 class Disk:
     """Single steps. What they create is private to its owner, and not durable until synced."""
@@ -24,8 +26,12 @@ class Disk:
 
     def write(self, path: Path, pieces: Iterable[Piece]) -> None:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            unflushed = 0
             for piece in pieces:
-                file.write(piece)
+                unflushed += file.write(piece)
+                if unflushed > _FLUSH_BYTES:
+                    os.fsync(file.fileno())
+                    unflushed = 0
 
     def sync(self, path: Path) -> None:
         """Flush a file's bytes, or a folder's list of names."""
@@ -82,6 +88,8 @@ def explained_failures() -> Iterator[None]:
     """Turn a failure to store something into the error that a caller is shown."""
     try:
         yield
+    except MemoryError:
+        raise OutOfSpaceError("the server is out of memory; nothing was stored", "out_of_memory") from None
     except DISK_ERRORS as error:
         if _is_full(error):
             raise OutOfSpaceError("the disk is full; nothing was stored", "disk_full") from error
