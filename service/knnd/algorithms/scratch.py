@@ -45,7 +45,7 @@ def empty_pairs(count: int) -> Pairs:
 
 class _Buffers(threading.local):
     def __init__(self) -> None:
-        self.pairs = empty_pairs(PAIR_CAPACITY), empty_pairs(PAIR_CAPACITY)
+        self.pairs = empty_pairs(PAIR_CAPACITY), empty_pairs(2 * PAIR_CAPACITY)
         self.walkers = {4: new_walker(_WALKER_CAPACITY, np.float32), 8: new_walker(_WALKER_CAPACITY, np.float64)}
 
 

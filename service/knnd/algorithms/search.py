@@ -116,7 +116,7 @@ def _share(collector: Collector, span: slice) -> Collector:
 def _copy_lists(collector: Collector, offsets: Ints, target: Pairs) -> None:
     def copy(span: slice) -> None:
         longest = int(collector.counts[span].max()) + LANES if len(target.rows) + LANES > PAIR_CAPACITY else 0
-        buffers = per_thread.pairs if longest <= PAIR_CAPACITY else (empty_pairs(longest), empty_pairs(longest))
+        buffers = per_thread.pairs if longest <= PAIR_CAPACITY else (empty_pairs(longest), empty_pairs(2 * longest))
         close_gaps(_share(collector, span), offsets[span], target, *buffers)
 
     pool.run(copy, _spans(len(collector.counts), len(target.rows) * 10e-9))

@@ -18,7 +18,7 @@ from knnd.kernels.tree_nodes import Nodes, allow
 from knnd.kernels.tree_splits import Cuts
 from knnd.kernels.tree_walk import Deaths, nominate, order_by_place
 
-_ONLY_QUERY = np.zeros(1, np.int64)
+_ONLY_QUERY = np.array([[0, -1]])
 _WORTH_ORDERING = 64  # Queries.
 _CACHED_BYTES = 256 << 10
 # A filter that passes fewer points than both of these gets a structure of its own.
@@ -57,13 +57,14 @@ class Tree:
                 walker = scratch.new_walker(len(nodes.rows) + LANES, nodes.points.dtype)
 
     def _order(self, metric: Metric, queries: Floats) -> Ints:
-        nodes, order = self.nodes, np.arange(len(queries))
+        nodes, order = self.nodes, np.full((len(queries), 2), -1)
+        order[:, 0] = np.arange(len(queries))
         if len(queries) >= _WORTH_ORDERING and nodes.points.nbytes > _CACHED_BYTES and self.count:
             point, starts = (
-                np.empty(len(self.frame.centre), nodes.points.dtype),
+                np.empty(LANES * len(self.frame.centre), nodes.points.dtype),
                 np.zeros(nodes.level_starts[1], np.int64),
             )
-            order_by_place(nodes, self.frame, metric, queries, point, np.empty_like(order), starts, order)
+            order_by_place(nodes, self.frame, metric, queries, point, np.empty(len(order), np.int64), starts, order)
         return order
 
     def restricted(self, mask: Mask) -> Structure:

@@ -84,7 +84,7 @@ def offer(collector: Collector, query: int, distance: float, row: int) -> bool:
 
 @inline
 def offer_many(collector: Collector, query: int, pairs: Pairs, count: int, spare: Pairs) -> None:
-    """Offer `count` pairs within the radius, in any order. Overwrites both buffers, which need LANES more room."""
+    """Offer `count` pairs within the radius, in any order. Both buffers need LANES more room."""
     lists, start = Pairs(collector.distances, collector.rows), collector.offsets[query]
     held, room = collector.counts[query], room_of(collector, query)
     if collector.keeps_all:
@@ -92,9 +92,10 @@ def offer_many(collector: Collector, query: int, pairs: Pairs, count: int, spare
         collector.counts[query] = held + count
         return
     if held == 0 and count <= LANES:
-        sort_few(pairs, 0, count, lists, start, room)
+        sort_few(pairs, count, lists, start, room)
     elif count:
-        _merge_into(lists, start, held, room, sort_pairs(pairs, count, spare), min(count, room))
+        sort_pairs(pairs, count, spare)
+        _merge_into(lists, start, held, room, spare, min(count, room))
     collector.counts[query] = min(held + count, room)
 
 
@@ -125,5 +126,6 @@ def close_gaps(collector: Collector, new_offsets: Ints, target: Pairs, buffer: P
             continue
         if collector.keeps_all:
             copy_pairs(lists, start, count, buffer, 0)
-            source, start = sort_pairs(buffer, count, spare), 0
+            sort_pairs(buffer, count, spare)
+            source, start = spare, 0
         copy_pairs(source, start, count, target, new_offsets[query])

@@ -35,7 +35,9 @@ def judge(
         probe, reach, count = probe_of(metric, queries[query]), reach_of(collector, query), 0
         enough = min(room_of(collector, query) + LANES, len(pending.rows) - LANES)
         for at in range(start, stop):
-            simd.prefetch(table.vectors, rows[np.uint64(min(at + _LOOK_AHEAD, last))] * queries.shape[1])
+            upcoming = rows[np.uint64(min(at + _LOOK_AHEAD, last))] * queries.shape[1]
+            simd.prefetch(table.vectors, upcoming)
+            simd.prefetch(table.vectors, upcoming + (queries.shape[1] - 1 | 3))
             row = rows[np.uint64(at)]
             vector = table.vectors[np.uint64(row)]
             if is_plainly_beyond(metric, probe, vector, reach):

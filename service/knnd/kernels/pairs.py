@@ -1,4 +1,4 @@
-"""Sorting (distance, row) pairs without branches that depend on the data."""
+"""Sorting (distance, row) pairs, with few branches that depend on the data."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from knnd.arrays import Floats, Ints
 from knnd.kernels import simd
 from knnd.kernels.jit import inline, inner, keep_loops_rolled, keep_out_of_line
 from knnd.kernels.simd import LANES
+
+_ALL_BUT_SIGN = 2**63 - 1
 
 
 class Pairs(NamedTuple):
@@ -29,40 +31,70 @@ def copy_pairs(source: Pairs, start: int, count: int, target: Pairs, at: int) ->
 
 
 @inline
-def sort_few(source: Pairs, start: int, count: int, target: Pairs, at: int, room: int) -> None:
-    """Put up to LANES pairs in order at `at`, as far as there is `room`. Reads LANES pairs whatever the count."""
-    distances, rows = simd.load(source.distances, start), simd.load(source.rows, start)
-    present = (1 << count) - 1
-    for i in range(start, start + count):
-        distance, row = source.distances[i], source.rows[i]
-        rank = simd.count_bits(simd.bits(precedes(distances, rows, distance, row)) & present)
+def sort_few(source: Pairs, count: int, target: Pairs, at: int, room: int) -> None:
+    """Put up to LANES pairs in order at `at`, as far as there is `room`, by counting the pairs before each."""
+    distances, rows = simd.load(source.distances, 0), simd.load(source.rows, 0)
+    words, ranks = simd.reinterpret(distances, np.int64), simd.splat(0)
+    keys = simd.where(words < 0, (words ^ _ALL_BUT_SIGN), words)  # As integers, in the order of the distances.
+    for i in range(count):
+        word = np.float64(source.distances[i]).view(np.int64)
+        key = simd.splat(word ^ _ALL_BUT_SIGN if word < 0 else word)
+        ranks += simd.convert(key - simd.convert(rows > source.rows[i], np.int64) < keys, np.int64)
+    for i in range(count):
+        rank = simd.lane(ranks, i)
         if rank < room:
-            target.distances[at + rank], target.rows[at + rank] = distance, row
+            copy_pairs(source, i, 1, target, at + rank)
 
 
 @inner
-def sort_pairs(pairs: Pairs, count: int, spare: Pairs) -> Pairs:
-    """Merge sort. Both arguments need LANES of room past `count`; the one that holds the result is returned."""
+def sort_pairs(source: Pairs, count: int, target: Pairs) -> None:
+    """Deal the pairs into buckets by distance, then finish with a Shell sort, which mostly has little to do.
+
+    The rest of `target.rows` holds the buckets, so more room there makes it faster.
+    """
     keep_loops_rolled()
     keep_out_of_line()
-    for start in range(0, count, LANES):
-        sort_few(pairs, start, min(LANES, count - start), spare, start, LANES)
-    source, target, width = spare, pairs, LANES
-    while width < count:
-        for start in range(0, count, 2 * width):
-            _merge(source, start, min(start + width, count), min(start + 2 * width, count), target)
-        source, target, width = target, source, 2 * width
-    return source
+    if count <= LANES:
+        sort_few(source, count, target, 0, count)
+        return
+    gap, fullest = 1, _deal(source, count, target)
+    while 9 * gap < fullest:
+        gap = 3 * gap + 1
+    while gap:
+        _insertion_sort(target, count, gap)
+        gap //= 3
 
 
 @inline
-def _merge(source: Pairs, start: int, middle: int, stop: int, target: Pairs) -> None:
-    distances, rows = source
-    left, right, at = start, middle, start
-    while left < middle and right < stop:
-        first, second = np.uint64(left), np.uint64(right)
-        takes_right = precedes(distances[second], rows[second], distances[first], rows[first])
-        copy_pairs(source, left + (right - left) * takes_right, 1, target, at)
-        left, right, at = left + 1 - takes_right, right + takes_right, at + 1
-    copy_pairs(source, left, middle - left, target, at)
-    copy_pairs(source, right, stop - right, target, at)
+def _deal(source: Pairs, count: int, target: Pairs) -> int:
+    """Returns the size of the fullest bucket."""
+    distances, ends = source.distances, target.rows[count : 3 * count]
+    lows = highs = simd.load(distances, count - LANES)
+    for at in range(0, count - LANES, LANES):
+        lows, highs = simd.minimum(lows, simd.load(distances, at)), simd.maximum(highs, simd.load(distances, at))
+    low = simd.smallest(lows)
+    per_distance = (len(ends) - 1) / max(simd.largest(highs) - low, 1e-290)
+    for bucket in range(len(ends)):
+        ends[bucket] = 0
+    for i in range(count):
+        ends[np.uint32((distances[i] - low) * per_distance)] += 1
+    total = fullest = 0
+    for bucket in range(len(ends)):
+        ends[bucket], total, fullest = total, total + ends[bucket], max(fullest, ends[bucket])
+    for i in range(count):
+        home = np.uint32((distances[i] - low) * per_distance)
+        copy_pairs(source, i, 1, target, ends[home])
+        ends[home] += 1
+    return fullest
+
+
+@inline
+def _insertion_sort(pairs: Pairs, count: int, gap: int) -> None:
+    for i in range(gap, count):
+        at, distance, row = i, pairs.distances[np.uint64(i)], pairs.rows[np.uint64(i)]
+        while at >= gap and precedes(
+            distance, row, pairs.distances[np.uint64(at - gap)], pairs.rows[np.uint64(at - gap)]
+        ):
+            copy_pairs(pairs, at - gap, 1, pairs, at)
+            at -= gap
+        pairs.distances[np.uint64(at)], pairs.rows[np.uint64(at)] = distance, row

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from knnd.arrays import Floats
 from knnd.kernels import simd
 from knnd.kernels.jit import inline, inner, intrinsic, keep_loops_rolled, keep_out_of_line
 from knnd.kernels.simd import LANES, Vector
-from knnd.kernels.vector_type import shuffled
+from knnd.kernels.vector_type import call_llvm, llvm_suffix, shuffled
 
 # A bitonic network: at each step, rank r meets rank r ^ step.
 _SORT_STEPS = (1, 3, 1, 7, 2, 1, 15, 4, 2, 1)
@@ -22,19 +21,26 @@ def _lane_of(rank: int) -> int:
     return rank >> 1 | (rank & 1) << 3
 
 
-def _run_network(builder: Any, vector: Any, keys: Any, steps: tuple[int, ...]) -> Any:
+def _extreme(builder: Any, name: str, left: Any, right: Any) -> Any:
+    """Keys are never NaN. LLVM would rewrite a comparison and a select here into something far slower."""
+    result = call_llvm(builder, f"llvm.{name}.{llvm_suffix(left.type)}", left.type, left, right)
+    result.fastmath.add("nnan")
+    return result
+
+
+def _run_network(builder: Any, keys: Any, steps: tuple[int, ...]) -> Any:
     ranks = sorted(range(LANES), key=_lane_of)
     for step in steps:
         partners = shuffled(builder, keys, keys, [_lane_of(rank ^ step) for rank in ranks])
-        is_lower = ir.Constant(ir.VectorType(ir.IntType(1), LANES), [rank < rank ^ step for rank in ranks])
-        keys = builder.select(is_lower, *(simd.picked(builder, vector, symbol, keys, partners) for symbol in "<>"))
+        lesser, greater = (_extreme(builder, name, keys, partners) for name in ("minnum", "maxnum"))
+        keys = shuffled(builder, lesser, greater, [_lane_of(rank) + LANES * (rank > rank ^ step) for rank in ranks])
     return keys
 
 
 @intrinsic
 def in_order(typing: Any, keys: Any) -> Any:
     """The keys sorted, for `ranked` to read."""
-    return keys(keys), lambda context, builder, _, values: _run_network(builder, keys, values[0], _SORT_STEPS)
+    return keys(keys), lambda context, builder, _, values: _run_network(builder, values[0], _SORT_STEPS)
 
 
 @intrinsic
@@ -43,7 +49,7 @@ def lowest_of(typing: Any, first: Any, second: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         backwards = shuffled(builder, values[1], values[1], reversed(range(LANES)))
-        return _run_network(builder, first, simd.picked(builder, first, "<", values[0], backwards), _MERGE_STEPS)
+        return _run_network(builder, _extreme(builder, "minnum", values[0], backwards), _MERGE_STEPS)
 
     return first(first, second), emit
 

@@ -247,15 +247,15 @@ def where(typing: Any, booleans: Any, if_true: Any, if_false: Any) -> Any:
     return vector(booleans, if_true, if_false), emit
 
 
-def picked(builder: Any, vector: VectorType, symbol: str, left: Any, right: Any) -> Any:
-    """For intrinsics: the lesser ("<") or greater (">") of two IR vectors; `right` where either is NaN."""
+def _picked(builder: Any, vector: VectorType, symbol: str, left: Any, right: Any) -> Any:
+    """The lesser ("<") or greater (">") of two IR vectors; `right` where either is NaN."""
     return builder.select(compared(builder, vector, symbol, left, right), left, right)
 
 
 def _extreme(symbol: str) -> Any:
     def typer(typing: Any, vector: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return picked(builder, vector, symbol, values[0], as_vector(context, builder, values[1], other, vector))
+            return _picked(builder, vector, symbol, values[0], as_vector(context, builder, values[1], other, vector))
 
         return (vector(vector, other), emit) if common_type(vector, other) == vector else None
 
@@ -288,8 +288,8 @@ def _float_function(name: str) -> Any:
 minimum = _extreme("<")
 maximum = _extreme(">")
 total = _reduction(lambda builder, vector, *halves: (builder.fadd if vector.is_float else builder.add)(*halves))
-smallest = _reduction(lambda builder, vector, *halves: picked(builder, vector, "<", *halves))
-largest = _reduction(lambda builder, vector, *halves: picked(builder, vector, ">", *halves))
+smallest = _reduction(lambda builder, vector, *halves: _picked(builder, vector, "<", *halves))
+largest = _reduction(lambda builder, vector, *halves: _picked(builder, vector, ">", *halves))
 absolute = _float_function("fabs")
 square_root = _float_function("sqrt")
 rounded = _float_function("rint")

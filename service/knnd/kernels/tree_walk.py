@@ -11,7 +11,7 @@ import numpy as np
 from knnd.arrays import Floats, Ints
 from knnd.kernels import simd
 from knnd.kernels.collectors import Collector, has_died, reach_of, room_of
-from knnd.kernels.frame import Frame, limit_from_key, limit_from_reach, place_query
+from knnd.kernels.frame import Frame, limit_from_key, limit_from_reach, place, place_query
 from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import Metric
 from knnd.kernels.norms import keys_to
@@ -53,14 +53,14 @@ def nominate(
     keep_loops_rolled()
     point, used, spans = walker.stack[STACK_SIZE : STACK_SIZE + len(frame.centre)], 0, 0
     for done in range(len(order)):
-        query, upcoming = order[done], order[min(done + 2, len(order) - 1)]
+        query, upcoming = order[done, 0], order[min(done + 2, len(order) - 1), 0]
         simd.prefetch(queries, upcoming * queries.shape[1])
         simd.prefetch(collector.offsets, upcoming)
         simd.prefetch(collector.counts, upcoming)
         slack = place_query(metric, frame, queries[query], point)
         limit = limit_from_reach(metric, frame, slack, reach_of(collector, query))
         k = _ALL if collector.keeps_all else room_of(collector, query)
-        count = _walk(nodes, frame, metric.p, deaths, point, k, slack, limit, walker, used)
+        count = _walk(nodes, frame, metric.p, deaths, point, k, slack, limit, walker, used, order[done, 1])
         if count < 0 or spans == len(walker.spans):
             return done, spans
         used += count
@@ -81,10 +81,12 @@ def _walk(
     limit: float,
     walker: Walker,
     used: int,
+    home: int,
 ) -> int:
     """Put the nominees at walker.rows[used:]. Returns their number, or -1 if there is no room."""
     rows, root = walker.rows[used:], len(nodes.level_starts) - 2
-    level, index = root, 0
+    level, index = (root, 0) if home < 0 else (0, home)
+    highest = level
     waiting = child_keys(nodes, frame, p, point, level, index)
     lowest = simd.convert(simd.splat(np.inf), point.dtype)
     count, next_review, copies = 0, k, _Copies(0, 0, 0)
@@ -93,8 +95,12 @@ def _walk(
         if nearest > limit:
             if level == root:
                 break
-            level, index = level + 1, index >> LEVEL_BITS
-            waiting = simd.load(walker.stack, level * LANES)
+            level, index, done = level + 1, index >> LEVEL_BITS, 1 << index % LANES
+            if level <= highest:
+                waiting = simd.load(walker.stack, level * LANES)
+            else:
+                highest = level
+                waiting = simd.where(simd.lanes_of(done), np.inf, child_keys(nodes, frame, p, point, level, index))
             continue
         nearest_lanes = simd.bits(waiting == nearest)
         child = index * LANES + simd.lowest_bit(nearest_lanes)
@@ -183,24 +189,28 @@ def _keep_within(keys: Floats, rows: Ints, count: int, limit: float) -> int:
 
 @kernel
 def order_by_place(
-    nodes: Nodes, frame: Frame, metric: Metric, queries: Floats, point: Floats, homes: Ints, starts: Ints, order: Ints
+    nodes: Nodes, frame: Frame, metric: Metric, queries: Floats, points: Floats, homes: Ints, starts: Ints, order: Ints
 ) -> None:
     """Sort the queries by the level-0 node they lie nearest to, so that each finds the last one's memory in cache.
 
     `starts` holds a zero for each such node.
     """
     keep_loops_rolled()
-    for query in range(len(queries)):
-        place_query(metric, frame, queries[query], point)
-        index = 0
-        for level in range(len(nodes.level_starts) - 2, 0, -1):
-            keys = child_keys(nodes, frame, metric.p, point, level, index)
-            index = index * LANES + simd.lowest_bit(simd.bits(keys == simd.smallest(keys)))
-        homes[query] = index
-        starts[index] += 1
+    dimension = len(frame.centre)
+    for first in range(0, len(queries), LANES):
+        group = homes[first : first + LANES]
+        for i in range(len(group)):
+            place(metric, frame, queries[first + i], points, i * dimension, 1)
+            group[i] = 0
+        for level in range(len(nodes.level_starts) - 2, 0, -1):  # A level at a time, so that the queries overlap.
+            for i in range(len(group)):
+                keys = child_keys(nodes, frame, metric.p, points[i * dimension : (i + 1) * dimension], level, group[i])
+                group[i] = group[i] * LANES + simd.lowest_bit(simd.bits(keys == simd.smallest(keys)))
+    for home in homes:
+        starts[home] += 1
     total = 0
     for home in range(len(starts)):
         starts[home], total = total, total + starts[home]
     for query, home in enumerate(homes):
-        order[starts[home]] = query
+        order[starts[home], 0], order[starts[home], 1] = query, home
         starts[home] += 1
