@@ -49,7 +49,7 @@ def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:
         return Neighbors(collector.offsets, collector.rows[:found], collector.distances[:found], exact)
     if collector.counts.min(initial=k) == k:
         return Neighbors(collector.offsets, collector.rows, collector.distances, exact)
-    offsets = _offsets_of(collector.counts)
+    offsets = offsets_of(collector.counts)
     pairs = empty_pairs(offsets[-1])
     _copy_lists(collector, offsets, pairs)
     return Neighbors(offsets, pairs.rows, pairs.distances, exact)
@@ -64,7 +64,7 @@ def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
         some = queries[start : start + size]
         answers.append(_nearest(job, some, k) if k else _within(job, some, room, total))
         start, total = start + len(some), total + len(answers[-1].rows)
-        _check_total(total)
+        check_total(total)
         if start < len(queries):
             room = k or 4 * total // start + LANES
             size = max(_FIRST_ROUND, min(16 * size, _ROOM_PER_ROUND // room))
@@ -73,12 +73,12 @@ def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
 
 def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbors:
     collector, exact = _collect(job, queries, np.arange(0, (len(queries) + 1) * room, room))
-    offsets = _offsets_of(collector.counts)
-    _check_total(total_so_far + offsets[-1])
+    offsets = offsets_of(collector.counts)
+    check_total(total_so_far + offsets[-1])
     pairs = empty_pairs(offsets[-1])
     _copy_lists(collector, offsets, pairs)
     if offsets[-1] > room and len(crowded := np.flatnonzero(collector.counts > room)):
-        again, _ = _collect(job, queries[crowded], _offsets_of(collector.counts[crowded]))
+        again, _ = _collect(job, queries[crowded], offsets_of(collector.counts[crowded]))
         _copy_lists(again, offsets[crowded], pairs)
     return Neighbors(offsets, pairs.rows, pairs.distances, exact)
 
@@ -122,7 +122,7 @@ def _copy_lists(collector: Collector, offsets: Ints, target: Pairs) -> None:
     pool.run(copy, _spans(len(collector.counts), len(target.rows) * 10e-9))
 
 
-def _offsets_of(counts: Ints) -> Ints:
+def offsets_of(counts: Ints) -> Ints:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.add.accumulate(counts, out=offsets[1:])
     return offsets
@@ -130,14 +130,14 @@ def _offsets_of(counts: Ints) -> Ints:
 
 def _joined(answers: list[Neighbors]) -> Neighbors:
     return Neighbors(
-        _offsets_of(np.concatenate([np.diff(answer.offsets) for answer in answers])),
+        offsets_of(np.concatenate([np.diff(answer.offsets) for answer in answers])),
         np.concatenate([answer.rows for answer in answers]),
         np.concatenate([answer.distances for answer in answers]),
         all(answer.exact for answer in answers),
     )
 
 
-def _check_total(total: int) -> None:
+def check_total(total: int) -> None:
     if total > limits.NEIGHBORS_PER_RESPONSE:
         raise InvalidInputError(
             f"the answer would hold more than {limits.NEIGHBORS_PER_RESPONSE:,} neighbours; "

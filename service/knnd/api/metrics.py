@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -10,6 +11,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from knnd.api.lanes import Lane, LaneName
+from knnd.errors import UnavailableError
 from knnd.index.index import Index
 
 _BUCKET_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -60,7 +62,10 @@ def lane_family(lanes: Mapping[LaneName, Lane]) -> Metric:
 
 
 def index_families(indexes: Iterable[Index]) -> Iterator[Metric]:
-    descriptions = [index.describe() | {"log_bytes": index.log_bytes} for index in indexes]
+    descriptions = []
+    for index in indexes:
+        with suppress(UnavailableError):  # Only a lost shard could count its points.
+            descriptions.append(index.describe() | {"log_bytes": index.log_bytes})
     for key, (name, meaning) in _INDEX_GAUGES.items():
         family = GaugeMetricFamily(name, meaning, labels=["index"])
         for description in descriptions:

@@ -81,10 +81,7 @@ class Catalog:
 
     def descriptions(self) -> list[dict[str, Any]]:
         """An index that is out of service has only `name` and `error`."""
-        return [
-            entry.describe() if isinstance(entry, Index) else {"name": name, "error": entry.detail}
-            for name, entry in sorted(self._entries.copy().items())
-        ]
+        return [_description(name, entry) for name, entry in sorted(self._entries.copy().items())]
 
     def create(self, new: NewIndex, first: Write | None = None) -> Index:
         settings, first = Settings.create(new), first or Write()
@@ -92,7 +89,8 @@ class Catalog:
             self._check_is_free(new.name, "")
             with self._budget.reserved(settings, *first.size), self._becoming_index(State(settings)) as store:
                 if change := writes.resolve_write(first, store.view, store.view.state):
-                    store.apply(change)
+                    with store.admitting(*first.size):
+                        store.apply(change)
             return self.get(new.name)
 
     def restore(self, name: str, file: Path, replace: bool, shards: int | None = None) -> Index:
@@ -104,7 +102,7 @@ class Catalog:
             with explained_failures(), self._directory.disk.read(file) as upload:
                 snapshot, text_bytes = uploads.checked(upload, name, shards)
                 room = self._budget.reserved(snapshot.state.settings, snapshot.size, text_bytes)
-                with room, self._becoming_index(snapshot.state) as store:
+                with room, self._becoming_index(snapshot.state) as store, store.admitting(snapshot.size, text_bytes):
                     store.load(snapshot.chunks, snapshot.size, [])
                     snapshot.finish()
             return self.get(name)
@@ -208,6 +206,13 @@ class Catalog:
             for index in self.indexes():
                 index.snapshot_if_due(policy)
                 del index  # Or the last one would stay in memory after it is dropped.
+
+
+def _description(name: str, entry: Index | KnndError) -> dict[str, Any]:
+    try:
+        return entry.describe() if isinstance(entry, Index) else {"name": name, "error": entry.detail}
+    except UnavailableError as error:  # Only a lost shard could count its points.
+        return {"name": name, "error": error.detail}
 
 
 def _not_found(name: str) -> NotFoundError:

@@ -37,6 +37,7 @@ class Index:
         self._store = store
         self._budget = budget
         self._commits = CommitQueue(store, files)
+        store.recover_from(files.replay)
         self._saving = threading.Lock()
         self._saved_plan: Plan | None = store.status().plan
         self._saved_changes = 0
@@ -86,22 +87,26 @@ class Index:
     def write(self, write: Write) -> Written:
         reads = None if write.changes or write.replace_all else _NO_IDS if write.ids is None else write.ids
         count, text_bytes = write.size
-        with self._budget.reserved(self.view.state.settings, count, text_bytes):
+        with (
+            self._budget.reserved(self.view.state.settings, count, text_bytes),
+            self._store.admitting(count, text_bytes),
+        ):
             change, view = self._commits.submit(partial(writes.resolve_write, write), reads, count)
-        return Written(change.written.ids if change and change.written else _NO_IDS, view.count())
+        return Written(change.written.ids if change and change.written else _NO_IDS, _count_after_write(view))
 
     def configure(self, changes: Changes) -> None:
         self.write(Write(changes=changes))
 
     def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> Points:
-        with self._budget.reserved(self.view.state.settings, 1, 0):
+        with self._budget.reserved(self.view.state.settings, 1, 0), self._store.admitting(1, 0):
             change, _ = self._commits.submit(partial(writes.resolve_patch, id, patch), id, 1)
         assert change and change.written
         return change.written
 
     def delete(self, ids: Ids | None, where: Filter | None) -> int:
         size = self.view.count() if ids is None else len(ids)
-        change, _ = self._commits.submit(partial(writes.resolve_delete, ids, where), ids, size)
+        with self._store.admitting(0, 0):
+            change, _ = self._commits.submit(partial(writes.resolve_delete, ids, where), ids, size)
         return 0 if change is None or change.deleted is None else len(change.deleted)
 
     def export(self) -> Iterator[bytes]:
@@ -136,8 +141,8 @@ class Index:
     def retire(self, refusal: KnndError) -> None:
         """Call while paused. Readers that hold a view can finish."""
         self._commits.refusal = refusal
+        self._store.close()  # First, since it may be reading the log.
         self.files.log.close()
-        self._store.close()
 
     def close(self) -> None:
         """Stop cleanly, leaving nothing to replay."""
@@ -171,3 +176,10 @@ class Index:
         view = self.view
         self.files.save(view, points_are_saved=not rewrite and not self.files.log.rows)
         self._saved_plan, self._saved_changes = (None if status.building else status.plan), changed_points
+
+
+def _count_after_write(view: View) -> int:
+    try:
+        return view.count()
+    except UnavailableError as error:  # A shard was lost between the log and memory.
+        raise UnavailableError(f"the write is stored, but {error.detail}", "stored_but_unavailable") from None

@@ -62,5 +62,12 @@ def earlier_twins(keys: Ids) -> Ints:
     return Keys(isinstance(keys, Texts)).extend(keys)
 
 
+def buckets(keys: Ids, count: int) -> Ints:
+    """For each key, a number below `count`: evenly spread, and the same in every process."""
+    numbers = np.empty(len(keys), np.int64)
+    kernels.homes(np.empty(count, np.int32), 0, _arrays(keys), numbers)
+    return numbers
+
+
 def _arrays(keys: Ids) -> Any:
     return (keys.data, keys.offsets) if isinstance(keys, Texts) else np.ascontiguousarray(keys, np.int64)

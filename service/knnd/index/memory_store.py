@@ -1,6 +1,7 @@
 """An index in this process's memory."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache
 
@@ -16,7 +17,7 @@ from knnd.index.memory_view import Contents, MemoryView
 from knnd.index.points import Points
 from knnd.index.schedule import Schedule
 from knnd.index.segments import Segment
-from knnd.index.store import Change, SavedStructures, State, Status
+from knnd.index.store import Change, History, SavedStructures, State, Status
 from knnd.index.table import Table
 from knnd.index.texts import Texts
 from knnd.index.upkeep import Current, Upkeep
@@ -36,11 +37,19 @@ class MemoryStore:
         return self._current.view
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
+        """A shard calls this once for each chunk that reaches it."""
         view = self.view
         for points in chunks:
             view.table.append(points, expected=count)
         view = replace(view, rows=len(view.table))
         self._current.view = replace(view, segments=_restored(view, structures))
+
+    def recover_from(self, history: History) -> None:
+        """These points cannot be lost without the process."""
+
+    def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
+        """The catalog's budget covers this process."""
+        return nullcontext()
 
     def apply(self, change: Change) -> None:
         with self._current.changing:

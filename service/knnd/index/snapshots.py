@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import BinaryIO, NamedTuple
 
@@ -26,9 +27,15 @@ class Snapshot(NamedTuple):
 
 
 def encode(view: View) -> Iterator[Piece]:
-    head = Frame({**records.state_fields(view.state), "count": view.count()}, {})
-    chunks = (Frame({}, records.points_arrays(chunk)) for chunk in view.chunks() if len(chunk))
-    return frames.encode(b"snap", chain([head], chunks))
+    """Ages that were handed out are kept, so that a refilled shard orders ties as the other shards do."""
+    next_age = view.state.next_age
+    head = {**records.state_fields(view.state), "count": view.count(), **({"next_age": next_age} if next_age else {})}
+    chunks = (
+        Frame({}, records.points_arrays(chunk) | ({"ages": chunk.ages} if next_age else {}))
+        for chunk in view.chunks()
+        if len(chunk)
+    )
+    return frames.encode(b"snap", chain([Frame(head, {})], chunks))
 
 
 def in_blocks(pieces: Iterator[Piece]) -> Iterator[bytes]:
@@ -48,4 +55,10 @@ def decode(file: BinaryIO) -> Snapshot:
     """For our own files, where checksums are enough. `uploads` reads those of strangers."""
     stream = frames.decode(b"snap", file)
     fields = next(stream).fields
-    return Snapshot(records.state_of(fields), fields["count"], (records.points_of(frame.arrays) for frame in stream))
+    state = replace(records.state_of(fields), next_age=fields.get("next_age", 0))
+    return Snapshot(state, fields["count"], map(_points_of, stream))
+
+
+def _points_of(frame: Frame) -> Points:
+    points = records.points_of(frame.arrays)
+    return replace(points, ages=frame.arrays.get("ages", points.ages))

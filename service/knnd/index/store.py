@@ -3,9 +3,10 @@
 `MemoryStore` implements this in one process, and the cluster implements it over several of those.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from knnd.algorithms.protocol import Plan, Request
 from knnd.algorithms.space import Space
@@ -13,6 +14,9 @@ from knnd.arrays import Array, Floats, Ints, Mask
 from knnd.index.filters import Filter
 from knnd.index.points import STORED, Columns, Id, Ids, Points
 from knnd.settings import Settings
+
+if TYPE_CHECKING:
+    from knnd.index.snapshots import Snapshot
 
 IdKind = Literal["integer", "string"]
 SavedStructures = list[dict[str, Array]]
@@ -27,6 +31,7 @@ class State:
     id_kind: IdKind | None = None  # Fixed by the first write.
     next_id: int = 0
     column_types: Mapping[str, str] = field(default_factory=dict)  # How imports have read each column.
+    next_age: int = 0  # Kept by a store that hands out ages. Its snapshots then hold them.
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,9 @@ class Change:
     clear: bool = False
     deleted: Ids | None = None  # Unknown ids are ignored.
     written: Points | None = None  # Whole points with distinct ids; each replaces any point of its id.
+
+
+History = Callable[[], AbstractContextManager[tuple["Snapshot", Iterator[Change]]]]  # See `IndexFiles.replay`.
 
 
 class Found(NamedTuple):
@@ -101,6 +109,12 @@ class Store(Protocol):
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         """Fill a new store with `count` points. Structures that do not fit are ignored."""
+
+    def recover_from(self, history: History) -> None:
+        """Say where the store can read its points again, should it lose some."""
+
+    def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
+        """Surrounds a write of `count` points, and may refuse it before anything is stored. Thread-safe."""
 
     def apply(self, change: Change) -> None:
         """Publish the change as the next view."""

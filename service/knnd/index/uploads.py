@@ -40,6 +40,7 @@ class _Head(BaseModel):
     next_id: Annotated[int, Field(gt=-id_rules.ID_END, le=id_rules.ID_END)]
     column_types: dict[str, str]
     count: Annotated[int, Field(ge=0)]
+    next_age: int = 0  # Not used, nor are the ages: the order of the points says as much.
 
 
 def checked(file: BinaryIO, name: str, shards: int | None) -> tuple[Snapshot, int]:
@@ -112,7 +113,7 @@ def _laid_out(arrays: Mapping[str, Array], state: State) -> Points:
     text_columns = (["ids"] if state.id_kind == "string" else []) + (["metadata"] if "metadata" in arrays else [])
     for name in text_columns:
         expected |= {name: ("uint8", 1), f"{name}.offsets": ("int64", 1)}
-    if {name: (array.dtype.name, array.ndim) for name, array in arrays.items()} != expected:
+    if {name: (array.dtype.name, array.ndim) for name, array in arrays.items() if name != "ages"} != expected:
         raise FormatError("has columns of the wrong kind")
     for name in text_columns:
         offsets, size = arrays[f"{name}.offsets"], len(arrays[name])

@@ -105,3 +105,9 @@ def find(slots: Ints, previous: Ints, seed: int, keys: Any, count: int, wanted: 
             rows[position] = _home(slots, wanted, position, seed)
         for position in range(first, last):
             rows[position] = _probe((slots, previous), keys, count, wanted, position, rows[position])[1]
+
+
+@kernel
+def homes(slots: Ints, seed: int, keys: Any, out: Ints) -> None:
+    for position in range(len(out)):
+        out[position] = _home(slots, keys, position, seed)
