@@ -74,3 +74,8 @@ def test_head_has_no_body(server):
 def test_endless_headers_are_refused(server):
     with sent(server, b"GET /health HTTP/1.1\r\nx: " + b"x" * 70_000) as connection:
         refused(response_on(connection), 431)
+
+
+def test_a_request_that_uvicorn_takes_over_keeps_its_method(server):
+    with sent(server, head("GET", "/ready") + head("DELETE", "/ready", 0, "connection: close")) as connection:
+        assert re.findall(rb"HTTP/1.1 (\d+)", rest_of(connection)) == [b"200", b"405"]

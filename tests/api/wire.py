@@ -1,10 +1,12 @@
 """Requests as raw bytes, for what an HTTP client will not send."""
 
+import signal
 import socket
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
 
 import httpx
+import orjson
 
 
 def head(method, path, length=0, *lines):
@@ -34,3 +36,18 @@ def rest_of(connection):
     except ConnectionResetError:
         pass
     return b"".join(chunks)
+
+
+def all_at_once(server, path, bodies):
+    """Post each body on a connection of its own, while the server is held still, so that they arrive together."""
+    with ExitStack() as stack:
+        connections = [stack.enter_context(sent(server, head("GET", "/health"))) for _ in bodies]
+        for connection in connections:
+            response_on(connection)
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            for connection, body in zip(connections, map(orjson.dumps, bodies), strict=True):
+                connection.sendall(head("POST", path, len(body)) + body)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        return [response_on(connection) for connection in connections]

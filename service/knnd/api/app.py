@@ -9,9 +9,7 @@ from starlette.exceptions import HTTPException
 
 from knnd.api import openapi, replies
 from knnd.api.call import Call, Service
-from knnd.api.config import ServerConfig
 from knnd.api.dispatch import Dispatcher
-from knnd.api.guard import Guard
 from knnd.api.replies import Reply
 from knnd.api.routes import indexes, operations, search, snapshots, vectors
 from knnd.api.routing import Router, RouteTable
@@ -33,8 +31,8 @@ def _schema() -> bytes:
     return replies.dumps(openapi.document(ROUTES))
 
 
-def create_app(service: Service, config: ServerConfig) -> Dispatcher:
-    return Dispatcher(service, Guard(config), RouteTable([*ROUTES, *_unlisted.routes]), _pages())
+def create_app(service: Service) -> Dispatcher:
+    return Dispatcher(service, RouteTable([*ROUTES, *_unlisted.routes]), _pages())
 
 
 def _pages() -> FastAPI:

@@ -1,18 +1,25 @@
 """What a handler knows about the request that it answers."""
 
+import logging
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import perf_counter
 
 from knnd.algorithms.protocol import Request
+from knnd.api.guard import Guard
 from knnd.api.lanes import Lane, LaneName
 from knnd.api.metrics import Metrics
+from knnd.api.routing import Match, Route
 from knnd.errors import ForbiddenError
 from knnd.index.catalog import Catalog
 from knnd.index.filters import Filter
 from knnd.index.index import Index
 from knnd.index.points import Columns
 from knnd.index.store import View
+
+access_log = logging.getLogger("knnd.access")
 
 _INLINE_SECONDS = 0.0005
 _INLINE_QUERIES = 32  # A larger batch may build a structure first, or wait for other threads.
@@ -25,8 +32,24 @@ _NUMBER_SECONDS = 50e-9  # To write one as JSON.
 class Service:
     catalog: Catalog
     lanes: dict[LaneName, Lane]
+    guard: Guard
     metrics: Metrics = field(default_factory=Metrics)
     warm: bool = False  # Until this layer's kernels are loaded, no search runs on the event loop.
+
+    def admit(self, match: Match, headers: Mapping[bytes, bytes]) -> "Call":
+        route, name, point = match
+        assert route
+        call = Call(self, route, name, point, self.guard.admit(headers, route.public))
+        if route.lane == "write":
+            call.require_write()
+        return call
+
+    def record(self, match: Match, status: int, began: float) -> None:
+        route, seconds = match.route.name if match.route else "other", perf_counter() - began
+        self.metrics.observe(route, status, seconds)
+        if access_log.isEnabledFor(logging.INFO):
+            fields = {"route": route, "index": match.name[:64], "status": status, "ms": round(1000 * seconds, 3)}
+            access_log.info("%(route)s %(index)r %(status)d %(ms).3f ms", fields, extra={"fields": fields})
 
 
 class TooSlowError(Exception):
@@ -39,11 +62,13 @@ class TooSlowError(Exception):
 @dataclass(slots=True)
 class Call:
     service: Service
+    route: Route
     name: str  # Of the index in the path.
     point: bytes  # The id in the path, still percent-encoded.
     may_write: bool
     upload: Path = Path()  # The request body, on routes that take a file.
     inline: bool = False
+    gathered: int = 1  # How many requests this call answers.
     _view: View | None = None
 
     @property
@@ -78,4 +103,4 @@ class Call:
         seconds *= max(request.k or 0, request.ef or 0, 10) / 10
         seconds += (request.k or 0) * (10 + columns.vectors * settings.dimension) * _NUMBER_SECONDS
         if queries * seconds > _INLINE_SECONDS or queries > _INLINE_QUERIES:
-            raise TooSlowError("quick" if queries * seconds <= _QUICK_SECONDS else "long")
+            raise TooSlowError("quick" if queries * seconds / self.gathered <= _QUICK_SECONDS else "long")

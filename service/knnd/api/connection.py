@@ -1,18 +1,19 @@
 """Uvicorn's HTTP/1.1 connection, with what it lacks: limits on stalling and on headers, and a short cut.
 
 A small search costs less than the task, the events and the two writes that ASGI spends on a request. So a small
-request for an inline route is held until it is complete and answered on the spot. If it turns out to be slow,
-uvicorn gets it after all.
+request for an inline route goes to the gatherer instead. Such requests only read, so uvicorn can take one over at any
+time: when its answer turns out long, when the client sends another before the answer, or at shutdown.
 """
 
-from time import monotonic
+from time import monotonic, perf_counter
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from knnd.api import replies
-from knnd.api.dispatch import CHOSEN_LANE, INLINE_BYTES, Dispatcher
+from knnd.api.dispatch import Dispatcher
+from knnd.api.gathering import Ticket
+from knnd.api.handling import INLINE_BYTES
 from knnd.api.replies import Reply
-from knnd.api.routing import Match
 
 _HEAD_BYTES = 64 << 10
 _PROGRESS_BYTES = 1 << 10  # A client that sends less within the timeout has stalled.
@@ -22,8 +23,7 @@ _NEED_UVICORN = frozenset({b"transfer-encoding", b"expect", b"upgrade"})
 class Connection(HttpToolsProtocol):
     app: Dispatcher
 
-    _held: tuple[Match, dict[bytes, bytes], list[bytes]] | None = None
-    _is_first = True  # In this read. The requests after it take turns with other connections.
+    _ticket: Ticket | None = None
     _in_head = True
     _head_bytes = 0
     _received = 0
@@ -33,7 +33,6 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
-        self._is_first = True
         was_in_head, requests = self._in_head, self._requests
         super().data_received(data)
         if was_in_head and self._in_head and self._requests == requests:
@@ -42,30 +41,34 @@ class Connection(HttpToolsProtocol):
                 detail = f"the URL and headers take more than {_HEAD_BYTES >> 10} KiB"
                 self._end(replies.problem(431, "Headers too large", "headers_too_large", detail))
 
+    def on_message_begin(self) -> None:
+        if self._ticket:
+            self._hand_over()
+        super().on_message_begin()
+
     def on_headers_complete(self) -> None:
         self._in_head, self._head_bytes = False, 0
-        if not self._hold():
+        self._ticket = self._short_cut()
+        if not self._ticket:
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        if self._held:
-            self._held[2].append(body)
+        if self._ticket:
+            self._ticket.body += body
         else:
             super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._in_head, self._is_first = True, False
+        self._in_head = True
         self._requests += 1
-        if self._held:
-            (match, headers, chunks), self._held = self._held, None
-            body = b"".join(chunks)
-            outcome = self.app.at_once(match, headers, body)
-            if isinstance(outcome, Reply):
-                return self._write(outcome)
-            self.scope[CHOSEN_LANE] = outcome  # type: ignore[literal-required]
-            super().on_headers_complete()
-            super().on_body(body)
-        return super().on_message_complete()
+        if self._ticket:
+            self.app.gatherer.submit(self._ticket)
+        else:
+            super().on_message_complete()
+
+    def shutdown(self) -> None:
+        self._hand_over()
+        super().shutdown()
 
     def resume_writing(self) -> None:
         self._progress = None
@@ -79,26 +82,44 @@ class Connection(HttpToolsProtocol):
         if progress != self._progress or not (unsent or receiving or self._is_idle()):
             self._progress, self._progress_time = progress, monotonic()
         elif monotonic() - self._progress_time > timeout:
-            if receiving and (self._held or not self.cycle.response_started):
+            if receiving and (self._ticket or not self.cycle.response_started):
                 detail = f"the request made no progress for {timeout:g} seconds"
                 self._end(replies.problem(408, "Request timeout", "stalled", detail))
             self.transport.abort()
 
     def _is_idle(self) -> bool:
-        return self.cycle is None or self.cycle.response_complete
+        return not self._ticket and (self.cycle is None or self.cycle.response_complete)
 
-    def _hold(self) -> bool:
+    def _short_cut(self) -> Ticket | None:
         method = self.parser.get_method()
         match = self.app.table.find(method.decode(), self.url)
         if match.route is None or match.route.lane != "inline" or method == b"HEAD" or b"?" in self.url:
-            return False
+            return None
         headers = dict(self.headers)
         if int(headers.get(b"content-length", 0)) > INLINE_BYTES or not _NEED_UVICORN.isdisjoint(headers):
-            return False
+            return None
         lasting = self.parser.should_keep_alive() and self.parser.get_http_version() == "1.1"
-        if lasting and self._is_first and self._is_idle() and not self.flow.write_paused:
-            self._held = match, headers, []
-        return self._held is not None
+        if not lasting or not self._is_idle() or self.flow.write_paused:
+            return None
+        return Ticket(match, headers, b"", perf_counter(), self._respond)
+
+    def _respond(self, ticket: Ticket, reply: Reply | None) -> None:
+        if ticket is not self._ticket:
+            return
+        if reply is None or self.transport.is_closing():
+            self._hand_over()
+        else:
+            self._ticket, self._progress = None, None
+            self._write(reply)
+            self.app.service.record(ticket.match, reply.status, ticket.began)
+
+    def _hand_over(self) -> None:
+        ticket, self._ticket = self._ticket, None
+        if ticket and not self.transport.is_closing():
+            super().on_headers_complete()
+            super().on_body(ticket.body)
+            if self._in_head:
+                super().on_message_complete()
 
     def _write(self, reply: Reply) -> None:
         headers = b"".join([b"%b: %b\r\n" % header for header in (*self.server_state.default_headers, *reply.headers)])

@@ -29,6 +29,7 @@ class Route:
     status: int
     upload: bool  # The body is a file, which the handler finds at `call.upload`.
     public: bool
+    gathers: bool  # The body is a `One` that may hold several requests' vectors; the handler returns a dict for each.
     tag: str
     handler: Callable[..., Any]
     body: type[BaseModel] | None
@@ -57,11 +58,12 @@ class Router:
         status: int = 200,
         upload: bool = False,
         public: bool = False,
+        gathers: bool = False,
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             body, params = map(inspect.get_annotations(handler, eval_str=True).get, ("body", "params"))
             self.routes.append(
-                Route(method, path, result, lane, status, upload, public, self.tag, handler, body, params)
+                Route(method, path, result, lane, status, upload, public, gathers, self.tag, handler, body, params)
             )
             return handler
 

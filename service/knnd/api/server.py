@@ -18,6 +18,7 @@ from knnd.api.app import create_app
 from knnd.api.call import Service
 from knnd.api.config import ServerConfig
 from knnd.api.connection import Connection
+from knnd.api.guard import Guard
 from knnd.api.lanes import open_lanes
 from knnd.errors import UnavailableError
 from knnd.index.catalog import Catalog
@@ -37,7 +38,7 @@ def serve(config: ServerConfig) -> None:
     with _listen(config) as listener:
         catalog = Catalog(config.data_dir, config.memory_limit or memory.default_limit())
         try:
-            service = Service(catalog, open_lanes(pool.thread_count(), config.queue_limit))
+            service = Service(catalog, open_lanes(pool.thread_count(), config.queue_limit), Guard(config))
             server = _Server(service, config)
             threading.Thread(target=_load, args=[service], name="knnd-load", daemon=True).start()
             host, port = listener.getsockname()[:2]
@@ -53,7 +54,7 @@ class _Server(uvicorn.Server):
         self._options = config
         super().__init__(
             uvicorn.Config(
-                create_app(service, config),
+                create_app(service),
                 http=Connection,
                 ws="none",
                 lifespan="off",

@@ -4,6 +4,8 @@ Writing JSON holds the GIL, so a long column becomes a generator that writes a s
 """
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +13,8 @@ import orjson
 
 from knnd import packed
 from knnd.api.replies import Pieces, dumps
-from knnd.arrays import Array, Ints
-from knnd.index.points import Columns, Field
+from knnd.arrays import Array, Floats, Ints
+from knnd.index.points import Columns, Field, Points
 from knnd.index.store import Found
 from knnd.index.texts import Texts
 from knnd.kernels import json_cuts
@@ -87,23 +89,25 @@ def packed_rows(dtype: str, shape: tuple[int, ...], fetch: Callable[[int, int], 
 
 
 def neighbor_columns(include: Collection[str] = (), fields: tuple[str, ...] = ()) -> Columns:
-    """What `neighbors` needs from a search, and `fields`."""
+    """What `neighbor_lists` needs from a search, and `fields`."""
     fields = fields if "label" in fields else ("label", *fields)
     return Columns(True, "vector" in include, "metadata" in include, fields)
 
 
-def neighbors(found: Found) -> list[dict[str, Any]] | Value:
-    """The neighbours of a single query, with their vectors and metadata if the search fetched those."""
-    points, count = found.points, len(found.distances)
+def neighbor_lists(found: Found) -> list[list[dict[str, Any]] | Value]:
+    """Each query's neighbours as objects, with their vectors and metadata if the search fetched those."""
+    points, spans = found.points, pairwise(found.offsets.tolist())
     entry_bytes = _OBJECT_BYTES + points.vectors.shape[1] * _NUMBER_BYTES
-    if count * entry_bytes + points.metadata.data.size + points.ids.nbytes <= _SLICE_BYTES:
-        return _entries(found)
+    if len(found.distances) * entry_bytes + points.metadata.data.size <= _SLICE_BYTES:
+        entries = _entries(points, found.distances)
+        return [entries[start:stop] for start, stop in spans]
 
-    def json(start: int, stop: int) -> bytes:
-        part = points.take(np.arange(start, stop))
-        return dumps(_entries(found._replace(distances=found.distances[start:stop], points=part)))
+    def json(first: int, start: int, stop: int) -> bytes:
+        positions = np.arange(first + start, first + stop)
+        return dumps(_entries(points.take(positions), found.distances[positions]))
 
-    return flat(Column(count, entry_bytes + _mean_bytes(points.metadata), json))
+    entry_bytes += _mean_bytes(points.metadata)
+    return [flat(Column(stop - start, entry_bytes, partial(json, start))) for start, stop in spans]
 
 
 def warm() -> None:
@@ -113,9 +117,8 @@ def warm() -> None:
     list(_grouped_pieces(_column(texts), np.zeros(1, np.int64)))
 
 
-def _entries(found: Found) -> list[dict[str, Any]]:
-    points = found.points
-    columns = zip(points.ids.tolist(), found.distances.tolist(), points.fields["label"].tolist(), strict=True)
+def _entries(points: Points, distances: Floats) -> list[dict[str, Any]]:
+    columns = zip(points.ids.tolist(), distances.tolist(), points.fields["label"].tolist(), strict=True)
     entries = [{"id": id_, "distance": distance, "label": label} for id_, distance, label in columns]
     if len(points.vectors):
         for entry, vector in zip(entries, points.vectors, strict=True):

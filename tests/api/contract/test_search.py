@@ -3,6 +3,7 @@ import pytest
 
 from knnd.packed import pack, unpack
 from tests.api.answers import distances_of, ids_of, nearest, ok, refused
+from tests.api.wire import all_at_once
 
 THIRTEEN = [
     *([6.27, 5.5], [1.24, -2.86], [17.05, -12.79], [-6.88, -5.4], [-2.96, -0.5], [7.75, -22.68], [10.8, -5.03]),
@@ -203,3 +204,14 @@ def test_bodies_are_json_however_they_are_labelled_or_sent(http, six):
     form = {"content-type": "application/x-www-form-urlencoded"}
     for content in (body, b"\xef\xbb\xbf" + body + b"\r\n", iter([body[:9], body[9:]]), body + b" " * 200_000):
         assert ids_of(ok(http.post(f"{six}/query", content=content, headers=form))) == [0]
+
+
+def test_concurrent_queries_get_their_own_answers_and_their_own_errors(server, http, cloud):
+    path, random = f"{cloud[0]}/query", np.random.default_rng(2)
+    forms = [{}, {"k": 3}, {"filter": {"n": {"$lt": 99}}}, {"include": ["vector"]}, {"k": 700}, {"k": 5, "radius": 0.2}]
+    for spoilt in (False, True):
+        bodies = [{"vector": random.normal(size=3).tolist(), **form} for form in forms * 8]
+        bodies[12]["vector"][0] = 1e300 if spoilt else 0
+        alone = [http.post(path, json=body).json() for body in bodies]
+        assert [response.json() for response in all_at_once(server, path, bodies)] == alone
+        assert sum("detail" in answer for answer in alone) == spoilt

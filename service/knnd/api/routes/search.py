@@ -18,11 +18,11 @@ router = Router("Search")
 _DEFAULT_K = 10
 
 
-@router.add("POST", INDEX + "/query", QueryResult, "inline")
-def query(call: Call, body: Query) -> dict[str, Any]:
+@router.add("POST", INDEX + "/query", QueryResult, "inline", gathers=True)
+def query(call: Call, body: Query) -> list[dict[str, Any]]:
     """The nearest `k` points (10 by default), or those within `radius`."""
     found = _search(call, body, writing.neighbor_columns(body.include or ()), "vector")
-    return {"neighbors": writing.neighbors(found), "exact": found.exact}
+    return [{"neighbors": neighbors, "exact": found.exact} for neighbors in writing.neighbor_lists(found)]
 
 
 @router.add("POST", INDEX + "/query/batch", BatchResult, "inline")

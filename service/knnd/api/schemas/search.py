@@ -1,7 +1,9 @@
 """Searches. Predictions build on `One` and `Many`."""
 
+from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from knnd import limits
@@ -32,7 +34,18 @@ class One(Search):
         """Vectors or ids, and how many."""
         if (self.vector is None) == (self.id is None):
             raise InvalidInputError("give either vector or id")
-        return self.vector, self.id, 1
+        return self.vector, self.id, 1 if self.vector is None else len(self.vector)
+
+    def likeness(self) -> Hashable | None:
+        """Equal for bodies that can share a search: they differ only in `vector`, and their answers are bounded."""
+        if self.vector is None or self.id is not None or (self.k is None and self.radius is not None):
+            return None
+        others = [value for value in self.__dict__.values() if value is not self.vector]
+        return type(self), *[tuple(value) if isinstance(value, list) else value for value in others]
+
+    @staticmethod
+    def joined(bodies: Sequence["One"]) -> "One":
+        return bodies[-1].model_copy(update={"vector": np.concatenate([body.vector for body in bodies])})
 
 
 class Many(Search):
