@@ -1,5 +1,6 @@
 """What durability costs: writes, snapshots and restarts as an index grows, beside what the disk itself takes."""
 
+import itertools
 import os
 import sqlite3
 import statistics
@@ -15,19 +16,21 @@ import psutil
 
 from benchmarks.harness import Options, Table, race, ratio, timed
 from knnd.algorithms import pool
-from knnd.errors import UnavailableError
 from knnd.index import metadata
 from knnd.index.catalog import Catalog
+from knnd.index.files import IndexFiles
 from knnd.index.index import Index
+from knnd.index.points import Points
 from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.index.store import Change
 from knnd.index.texts import Texts
 from knnd.index.writes import Write
 from knnd.settings import NewIndex
 from knnd.storage.log import PRAGMAS
 from tests.servers import Server
+from tests.storage.disks import WatchedDisk
 
-SHAPES = {"10k x 3": (10_000, 3), "1M x 3": (1_000_000, 3), "3M x 3": (3_000_000, 3), "10M x 3": (10_000_000, 3)}
-SHAPES["100k x 256"] = (100_000, 256)
+SHAPES = {"10k x 3": (10_000, 3), "1M x 3": (1_000_000, 3), "10M x 3": (10_000_000, 3), "100k x 256": (100_000, 256)}
 ON_DEMAND = SnapshotPolicy(poll_seconds=3600)  # So that no snapshot falls into a timing that is not about one.
 WRITES, WRITERS = 300, 32
 
@@ -72,23 +75,23 @@ def generated(numbers: np.ndarray, dimension: int) -> Write:
     return Write(Texts(ids.ravel(), np.arange(0, ids.size + 1, 12)), vectors, texts)
 
 
-def replacements(index: Index, count: int) -> list[Write]:
-    numbers = np.random.default_rng(count).choice(index.view.count(), count)
-    all_at_once = generated(numbers, index.view.space.dimension)
+def replacements(stored: int, dimension: int, count: int) -> list[Write]:
+    all_at_once = generated(np.random.default_rng(count).choice(stored, count), dimension)
     ids, vectors, texts = all_at_once.ids, all_at_once.vectors, all_at_once.metadata
     return [Write(ids.slice(at, at + 1), vectors[at : at + 1], texts.slice(at, at + 1)) for at in range(count)]
 
 
 def one_point_writes(index: Index, folder: Path) -> Row:
     """The floor is an insert into an SQLite file with the same guarantees. The two take turns."""
+    shape = index.view.count(), index.view.space.dimension
     with closing(sqlite3.connect(folder / "floor.sqlite", isolation_level=None)) as database:
         for statement in (*(f"PRAGMA {pragma}" for pragma in PRAGMAS), "CREATE TABLE log (record BLOB)"):
             database.execute(statement)
         own, floor = [], []
-        for write in replacements(index, WRITES):
+        for write in replacements(*shape, WRITES):
             own.append(seconds(index.write, write))
             floor.append(seconds(database.execute, "INSERT INTO log VALUES (?)", (write.vectors.tobytes(),)))
-    many = replacements(index, 10 * WRITES)
+    many = replacements(*shape, 10 * WRITES)
     with ThreadPoolExecutor(WRITERS) as writers:
         together = timed(lambda: list(writers.map(index.write, many))).seconds
     own, floor = statistics.median(own), statistics.median(floor)
@@ -127,7 +130,7 @@ def restarts(folder: Path, count: int, dimension: int) -> Row:
         memory = server.http.get("/indexes/points").json()["memory_bytes"]
         resident = psutil.Process(server.process.pid).memory_info().rss
         server.kill()
-        replayed = fill_the_log(server.data_dir)
+        replayed = fill_the_log(server.data_dir, replacements(count, dimension, 10 * WRITES))
         killed = until_first_answer(server, dimension)
         assert server.http.get("/indexes/points").json()["count"] == count
     return memory / 1e6, resident / 1e6, clean, killed, replayed
@@ -139,15 +142,15 @@ def until_first_answer(server: Server, dimension: int) -> float:
     return time.perf_counter() - began
 
 
-def fill_the_log(data_dir: Path) -> int:
-    """Leave as many one-point writes in the log as there can be before a snapshot is due."""
-    with closing(Catalog(data_dir, policy=ON_DEMAND)) as catalog:
-        catalog.load()
-        index = catalog.get("points")
-        files, writes = index.files, replacements(index, 1_000)
-        with ThreadPoolExecutor(WRITERS) as writers:
-            while not SnapshotPolicy().log_is_long(files.log.rows + 1_000, files.log.nbytes, files.snapshot_bytes):
-                list(writers.map(index.write, writes))
-        with index.paused():
-            index.retire(UnavailableError("stopped without a snapshot, as if killed"))
-        return files.log.rows
+def fill_the_log(data_dir: Path, writes: list[Write]) -> int:
+    """Put as many one-point changes in the log as there can be before a snapshot is due, without the wait for syncs."""
+    files = IndexFiles(WatchedDisk(), next(data_dir.glob("indexes/*")))
+    files.log.open()
+    with closing(files.log), files.replay() as (snapshot, _):
+        for write in itertools.cycle(writes):
+            files.append(
+                Change(snapshot.state, written=Points(write.ids, write.vectors, write.metadata)), snapshot.state
+            )
+            if SnapshotPolicy().log_is_long(files.log.rows, files.log.nbytes, files.snapshot_bytes):
+                break
+    return files.log.rows

@@ -14,6 +14,7 @@ from knnd.index import files
 from knnd.index.filters import parse_filter
 from knnd.index.points import Columns
 from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.settings import Changes
 from tests.index.catalogs import (
     copy_as_if_killed,
     everything_after_a_kill,
@@ -31,8 +32,7 @@ VECTORS = np.random.default_rng(0).random((3_000, 2))
 
 def come_to_rest(index):
     index.wait_until_built()
-    for _ in range(2):
-        index.snapshot_if_due(SnapshotPolicy())
+    index.snapshot_if_due(SnapshotPolicy())
 
 
 def nearest(index):
@@ -60,11 +60,19 @@ def test_a_long_log_is_trimmed_in_the_background(data_path):
 def test_a_few_writes_cause_no_snapshot_but_a_clean_stop_does(data_path):
     with opened(data_path) as catalog:
         come_to_rest(index := catalog.create(new(), writing(VECTORS)))
-        index.write(writing([[1, 2]]))
+        index.write(writing(VECTORS[:100]))
         come_to_rest(index)
         assert index.log_bytes > 0
     with opened(data_path) as catalog:
-        assert (catalog.get("points").log_bytes, catalog.get("points").view.count()) == (0, 3_001)
+        assert (catalog.get("points").log_bytes, catalog.get("points").view.count()) == (0, 3_100)
+
+
+def test_another_algorithm_is_saved_once_it_is_built(catalog, data_path):
+    come_to_rest(index := catalog.create(new(algorithm="kd_tree"), writing(VECTORS)))
+    assert file_of(data_path, "points", "structures-*").name == "structures-1"
+    index.configure(Changes(algorithm="ball_tree"))
+    come_to_rest(index)
+    assert file_of(data_path, "points", "structures-*").name == "structures-2"
 
 
 def test_deleting_most_points_frees_the_disk(catalog, data_path):

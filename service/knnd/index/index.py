@@ -1,7 +1,6 @@
 """One named index: its points in memory, kept durable by its files."""
 
 import copy
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from knnd.algorithms.protocol import Plan
 from knnd.errors import KnndError, UnavailableError
 from knnd.index import merging, snapshots, writes
 from knnd.index.commits import CommitQueue
@@ -18,13 +16,12 @@ from knnd.index.conditions import Filter
 from knnd.index.files import IndexFiles
 from knnd.index.memory_budget import MemoryBudget
 from knnd.index.points import Ids, Points, concatenate_ids
+from knnd.index.saver import Saver
 from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.index.store import State, Status, Store, View
 from knnd.index.writes import Write, Written
 from knnd.settings import Changes
 from knnd.storage.disk import DISK_ERRORS
-
-logger = logging.getLogger(__name__)
 
 _NO_IDS = concatenate_ids([])
 
@@ -39,11 +36,7 @@ class Index:
         self._commits = CommitQueue(store, files)
         store.recover_from(files.replay)
         self._saving = threading.Lock()
-        self._saved_plan: Plan | None = store.status().plan
-        self._saved_changes = 0
-        self._polled_sequence = -1
-        self._is_at_rest = False
-        self._retry_at = 0.0
+        self._saver = Saver(store, files, self._commits)
 
     @classmethod
     def load(cls, files: IndexFiles, new_store: Callable[[State], Store], budget: MemoryBudget) -> "Index":
@@ -52,9 +45,12 @@ class Index:
             files.log.open()
             with files.replay() as (snapshot, changes):
                 store = undo.enter_context(closing(new_store(snapshot.state)))
-                store.load(snapshot.chunks, snapshot.size, files.structures(snapshot.state.sequence))
+                structures = files.structures(snapshot.state.sequence)
+                store.load(snapshot.chunks, snapshot.size, structures)
                 snapshot.finish()
                 index = cls(store, files, budget)
+                if structures:
+                    index._saver.note_structures_are_saved()
                 for change in merging.in_runs(changes, snapshot.state):
                     index._commits.apply(change)
             with suppress(*DISK_ERRORS):
@@ -118,19 +114,13 @@ class Index:
         with self._saving:
             if refusal := self._commits.refusal:
                 raise copy.copy(refusal)
-            self._save(rewrite=True)
+            self._saver.save(rewrite=True)
 
     def snapshot_if_due(self, policy: SnapshotPolicy) -> None:
         """To be called at intervals."""
         with self._saving:
-            if self._commits.refusal or time.monotonic() < self._retry_at:
-                return
-            try:
-                if self._snapshot_is_due(policy):
-                    self._save()
-            except Exception:
-                self._log_failed_snapshot()
-                self._retry_at, self._is_at_rest = time.monotonic() + policy.retry_seconds, False
+            if not self._commits.refusal:
+                self._saver.save_if_due(policy)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -147,35 +137,9 @@ class Index:
     def close(self) -> None:
         """Stop cleanly, leaving nothing to replay."""
         with self.paused():
-            try:
-                if not self._commits.refusal and (self.files.log.rows or self.status().plan != self._saved_plan):
-                    self._save()
-            except Exception:
-                self._log_failed_snapshot()
+            if not self._commits.refusal:
+                self._saver.save_if_changed()
             self.retire(UnavailableError("the server is stopping", "stopping"))
-
-    def _snapshot_is_due(self, policy: SnapshotPolicy) -> bool:
-        log = self.files.log
-        if policy.log_is_long(log.rows, log.nbytes, self.files.snapshot_bytes):
-            return True
-        if log.last != self._polled_sequence:
-            self._polled_sequence, self._is_at_rest = log.last, False
-            return False
-        if self._is_at_rest or (status := self.status()).building:
-            return False
-        self._is_at_rest = True
-        changed_points = self._commits.changed_points - self._saved_changes
-        return policy.is_worth_keeping(self.view.count(), changed_points, status.plan != self._saved_plan)
-
-    def _log_failed_snapshot(self) -> None:
-        logger.exception("index %s could not take a snapshot; its log keeps every write", self.view.state.settings.name)
-
-    def _save(self, rewrite: bool = False) -> None:
-        # Read before the view, so that a race can only cause one snapshot too many.
-        status, changed_points = self.status(), self._commits.changed_points
-        view = self.view
-        self.files.save(view, points_are_saved=not rewrite and not self.files.log.rows)
-        self._saved_plan, self._saved_changes = (None if status.building else status.plan), changed_points
 
 
 def _count_after_write(view: View) -> int:

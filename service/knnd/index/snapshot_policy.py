@@ -14,6 +14,8 @@ class SnapshotPolicy(NamedTuple):
         """Waiting until the log outweighs the snapshot keeps the cost of snapshots in proportion to the writes."""
         return log_bytes + rows * self.row_bytes > max(self.least_log_bytes, snapshot_bytes)
 
-    def is_worth_keeping(self, count: int, changed_points: int, is_rebuilt: bool) -> bool:
-        """For an index at rest: whether a restart would have much to replay or to build."""
-        return changed_points >= max(self.least_points, count / 10) or (is_rebuilt and count >= self.least_points)
+    def is_worth_keeping(self, count: int, changed_points: int, has_new_structure: bool) -> bool:
+        """For an index that is not building: whether a restart would have much to replay or to build."""
+        return changed_points >= max(self.least_points, count / 10) or (
+            has_new_structure and count >= self.least_points
+        )

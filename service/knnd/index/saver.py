@@ -1,0 +1,75 @@
+"""Taking an index's snapshots, and deciding when one is due."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from knnd.algorithms.protocol import Tuning
+from knnd.errors import KnndError
+from knnd.index.commits import CommitQueue
+from knnd.index.files import IndexFiles
+from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.index.store import Store
+
+logger = logging.getLogger(__name__)
+
+
+class _Build(NamedTuple):
+    """While this stays the same, a saved structure only goes stale, which a restart mends quickly."""
+
+    algorithm: str
+    tuning: Tuning
+    divisors: list[float] | None
+
+
+class Saver:
+    """For one thread at a time. Writers go on meanwhile."""
+
+    def __init__(self, store: Store, files: IndexFiles, commits: CommitQueue) -> None:
+        self._store, self._files, self._commits = store, files, commits
+        self._saved_build: _Build | None = None
+        self._saved_changes = 0
+        self._judged_sequence = -1
+        self._retry_at = 0.0
+
+    def note_structures_are_saved(self) -> None:
+        self._saved_build = self._finished_build()
+
+    def save(self, rewrite: bool) -> None:
+        # Read before the view, so that a race can only cause one snapshot too many.
+        build, changed_points = self._finished_build(), self._commits.changed_points
+        view = self._store.view
+        self._files.save(view, points_are_saved=not rewrite and not self._files.log.rows)
+        self._saved_build, self._saved_changes = build, changed_points
+
+    def save_if_due(self, policy: SnapshotPolicy) -> None:
+        if time.monotonic() >= self._retry_at and not self._try_saving(lambda: self._is_due(policy)):
+            self._retry_at, self._judged_sequence = time.monotonic() + policy.retry_seconds, -1
+
+    def save_if_changed(self) -> None:
+        self._try_saving(lambda: self._files.log.rows > 0 or self._finished_build() != self._saved_build)
+
+    def _try_saving(self, is_wanted: Callable[[], bool]) -> bool:
+        try:
+            if is_wanted():
+                self.save(rewrite=False)
+        except Exception as error:
+            problem = f"index {self._store.view.state.settings.name} took no snapshot, but its log has every write"
+            logger.error("%s: %s", problem, error, exc_info=not isinstance(error, KnndError))
+            return False
+        return True
+
+    def _is_due(self, policy: SnapshotPolicy) -> bool:
+        log, view = self._files.log, self._store.view
+        if policy.log_is_long(log.rows, log.nbytes, self._files.snapshot_bytes):
+            return True
+        if view.state.sequence == self._judged_sequence or not (build := self._finished_build()):
+            return False
+        self._judged_sequence = view.state.sequence
+        changed_points = self._commits.changed_points - self._saved_changes
+        return policy.is_worth_keeping(view.count(), changed_points, build != self._saved_build)
+
+    def _finished_build(self) -> _Build | None:
+        settings, status = self._store.view.state.settings, self._store.status()
+        return None if status.building else _Build(status.plan.algorithm, Tuning.of(settings), settings.divisors)
