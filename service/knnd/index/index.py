@@ -51,7 +51,9 @@ class Index:
                 index = cls(store, files, budget)
                 if structures:
                     index._saver.note_structures_are_saved()
-                for change in merging.in_runs(changes, snapshot.state):
+                # Shards number their points as they come, and a refill must arrive at the same numbers.
+                is_sharded = snapshot.state.settings.shards > 1
+                for change in changes if is_sharded else merging.in_runs(changes, snapshot.state):
                     index._commits.apply(change)
             with suppress(*DISK_ERRORS):
                 files.tidy(snapshot.state.sequence)
