@@ -36,7 +36,7 @@ class LongList:
 
     def slices(self) -> Iterator[list[Any]]:
         for start, stop, values in _cuts(self.body, self.start, self.stop, b"]", SLICE_BYTES):
-            elements = _parse_piece(self.name, b"[%b]" % self.body[start:stop], start, values)
+            elements = _parse_piece(self.name, b"[" + self.body[start:stop] + b"]", start, values)
             if not elements and (start > self.start + 1 or self.body.startswith(b",", stop, self.stop)):
                 raise _malformed(f"expected a value near byte {start}")
             yield elements

@@ -109,3 +109,15 @@ def test_a_snapshot_of_many_megabytes_survives_the_round_trip(http, fill, new_na
     index, copy = fill(np.random.default_rng(0).random((8_000, 40))), f"/indexes/{new_name()}"
     ok(http.put(f"{copy}/snapshot", content=http.get(f"{index}/snapshot").content), 201)
     assert contents(copy) == contents(index)
+
+
+@pytest.mark.parametrize(("algorithm", "keys"), [("kd_tree", {"axis", "value"}), ("ball_tree", {"centre", "radius"})])
+def test_the_tree_is_shown_to_a_depth(http, server, fill, algorithm, keys):
+    index = fill(np.random.default_rng(0).random((3_000, 2)), algorithm=algorithm)
+    server.wait_until_built(index.removeprefix("/indexes/"))
+    root = ok(http.get(f"{index}/tree?depth=1"))["root"]
+    assert root.keys() == {"size", "children", *keys}
+    assert sum(child["size"] for child in root["children"]) == root["size"] > 0
+    assert [child["children"] for child in root["children"]] == [[], []]
+    for query in ("depth=-1", "depth=deep", "depth=1&depth=2", "dept=1"):
+        refused(http.get(f"{index}/tree?{query}"), 422, "depth")

@@ -1,6 +1,6 @@
 """Indexes, their snapshots and their trees."""
 
-from typing import Any
+from typing import Literal
 
 from pydantic import Field
 
@@ -66,10 +66,25 @@ class TreeParams(Body):
     depth: int = Field(6, ge=0, le=12, description="Levels below the root.")
 
 
-class Tree(Result, extra="allow"):
-    """The top of the largest segment's tree. Its content may change between releases."""
+class Node(Result):
+    """A kd-tree's inner nodes have `axis` and `value`; a ball tree's nodes have `centre` and `radius`."""
 
-    nodes: list[dict[str, Any]] | None = None
+    size: int
+    axis: int | None = None
+    value: float | None = None
+    centre: list[float] | None = None
+    radius: float | None = None
+    children: list["Node"] = Field(description="Two, or none at a leaf and at the depth asked for.")
+
+
+class Tree(Result):
+    """The top of the largest segment's tree, or a lone root if it is none. This may change between releases."""
+
+    model_config = examples({"algorithm": "kd_tree", "space": "coordinates", "root": {"size": 6, "children": []}})
+
+    algorithm: settings.Algorithm
+    space: Literal["coordinates", "unit_sphere"]
+    root: Node
 
 
 class RestoreParams(Body):

@@ -1,0 +1,1 @@
+"""Locust scenarios that check every answer. Run `python -m load_tests`."""
