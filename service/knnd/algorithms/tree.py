@@ -16,11 +16,10 @@ from knnd.kernels.metrics import Metric
 from knnd.kernels.simd import LANES
 from knnd.kernels.tree_nodes import Nodes, allow
 from knnd.kernels.tree_splits import Cuts
-from knnd.kernels.tree_walk import Deaths, nominate, order_by_place
+from knnd.kernels.tree_walk import NO_HOME, nominate, order_by_home
 
-_ONLY_QUERY = np.array([[0, -1]])
+_ONLY_TURN = np.array([[0, NO_HOME]])
 _WORTH_ORDERING = 64  # Queries.
-_CACHED_BYTES = 256 << 10
 # A filter that passes fewer points than both of these gets a structure of its own.
 _FEW_POINTS, _FEW_SHARE = 32_768, 0.02
 
@@ -43,29 +42,28 @@ class Tree:
     def search(self, batch: Batch) -> bool:
         metric, table, queries, _, collector = batch
         nodes, wide_queries = self.nodes, queries.astype(np.float64, copy=False)
-        deaths = Deaths(table.died, table.sequence if table.any_hidden else 0)
-        order = _ONLY_QUERY if len(queries) == 1 else self._order(metric, wide_queries)
+        died, sequence = table.died, table.sequence if table.any_hidden else 0
+        turns = _ONLY_TURN if len(queries) == 1 else self._turns(metric, wide_queries)
         walker = scratch.per_thread.walkers[nodes.points.itemsize]
         while True:
-            done, spans = nominate(nodes, self.frame, metric, deaths, wide_queries, order, collector, walker)
+            done, spans = nominate(nodes, self.frame, metric, died, sequence, wide_queries, turns, collector, walker)
             if spans:
                 judge(metric, table, queries, walker.rows, walker.spans[:spans], collector, *scratch.per_thread.pairs)
-            if done == len(order):
+            if done == len(turns):
                 return True
-            order = order[done:]
+            turns = turns[done:]
             if not done:
                 walker = scratch.new_walker(len(nodes.rows) + LANES, nodes.points.dtype)
 
-    def _order(self, metric: Metric, queries: Floats) -> Ints:
-        nodes, order = self.nodes, np.full((len(queries), 2), -1)
-        order[:, 0] = np.arange(len(queries))
-        if len(queries) >= _WORTH_ORDERING and nodes.points.nbytes > _CACHED_BYTES and self.count:
-            point, starts = (
-                np.empty(LANES * len(self.frame.centre), nodes.points.dtype),
-                np.zeros(nodes.level_starts[1], np.int64),
-            )
-            order_by_place(nodes, self.frame, metric, queries, point, np.empty(len(order), np.int64), starts, order)
-        return order
+    def _turns(self, metric: Metric, queries: Floats) -> Ints:
+        nodes, turns = self.nodes, np.empty((len(queries), 2), np.int64)
+        if len(queries) >= _WORTH_ORDERING and len(nodes.level_starts) > 2 and self.count:
+            points = np.empty(LANES * len(self.frame.centre), nodes.points.dtype)
+            homes, starts = np.empty(len(queries), np.int64), np.zeros(nodes.level_starts[1], np.int64)
+            order_by_home(nodes, self.frame, metric, queries, points, homes, starts, turns)
+        else:
+            turns[:, 0], turns[:, 1] = np.arange(len(queries)), NO_HOME
+        return turns
 
     def restricted(self, mask: Mask) -> Structure:
         tree = self.masked(mask)

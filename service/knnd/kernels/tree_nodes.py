@@ -43,8 +43,8 @@ def _bounds_size(nodes: Nodes, dimension: int) -> int:
 
 
 @inline
-def child_keys(nodes: Nodes, frame: Frame, p: float, point: Floats, level: int, index: int) -> Vector:
-    """For each child, a key that none of its points is below; infinite if it holds no candidate."""
+def child_keys(nodes: Nodes, frame: Frame, p: float, point: Floats, level: int, index: int, walked: int) -> Vector:
+    """For each child, a key that none of its points is below; infinite if it has no candidate or its bit is in `walked`."""
     node, block_size = nodes.level_starts[np.uint64(level)] + index, len(point) * LANES
     at = node * _bounds_size(nodes, len(point))
     if nodes.has_balls:
@@ -55,7 +55,7 @@ def child_keys(nodes: Nodes, frame: Frame, p: float, point: Floats, level: int, 
             keys *= simd.absolute(keys)  # Staying negative inside a ball puts the deepest ball first.
     else:
         keys = keys_to(frame.norm, p, point, nodes.bounds, at, block_size)
-    return simd.where(simd.lanes_of(nodes.allowed[np.uint64(block_count(nodes) + node)]), keys, np.inf)
+    return simd.where(simd.lanes_of(nodes.allowed[np.uint64(block_count(nodes) + node)] & ~walked), keys, np.inf)
 
 
 @kernel

@@ -11,7 +11,7 @@ from knnd.kernels import simd
 from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import EUCLIDEAN
 from knnd.kernels.norms import keys_to
-from knnd.kernels.ranking import key_of_rank
+from knnd.kernels.ranking import in_order, key_of_rank, ranked
 from knnd.kernels.simd import LANES
 from knnd.kernels.tree_nodes import Nodes, block_count
 
@@ -83,16 +83,16 @@ def _fill_keys(points: Floats, start: int, stop: int, method: int, axis: int, wo
 
 @inline
 def _widest_axis(points: Floats, dimension: int, start: int, stop: int, step: int) -> tuple[int, float]:
+    """Spread is the mean root of the gaps to a median, since squares would let a few outliers choose the axis."""
     best_axis, best_spread = 0, 0.0
     for axis in range(dimension):
-        origin = points[(start * dimension + axis) * LANES]
-        sums = squares = simd.splat(origin - origin)
-        block, count = start, 0
+        middle = ranked(in_order(simd.load(points, ((start + stop) // 2 * dimension + axis) * LANES)), LANES // 2)
+        gaps, block = simd.splat(middle - middle), start
         while block < stop:
-            offsets = simd.load(points, (block * dimension + axis) * LANES) - origin
-            sums, squares = sums + offsets, simd.multiply_add(offsets, offsets, squares)
-            block, count = block + step, count + LANES
-        spread = simd.total(squares) * count - (simd.total(sums) * 1.0) ** 2
+            gap = simd.absolute(simd.load(points, (block * dimension + axis) * LANES) - middle)
+            gaps += simd.square_root(gap)
+            block += step
+        spread = simd.total(gaps)
         best_axis = axis if spread > best_spread else best_axis
         best_spread = spread if spread > best_spread else best_spread
     return best_axis, best_spread
