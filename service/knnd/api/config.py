@@ -24,6 +24,8 @@ class ServerConfig(BaseSettings):
     memory_limit: ByteSize | None = Field(
         None, description="What indexes may hold, e.g. 4GiB; half of the container or machine if unset."
     )
+    cluster: str | None = Field(None, description="A Ray cluster for indexes with shards: HOST:PORT, or auto.")
+    shard_wait: float = Field(10, gt=0, description="Seconds that calls wait for a lost shard before they get a 503.")
     queue_limit: int = Field(1_024, ge=1, description="Small requests that may wait; a sixteenth as many long ones.")
     stall_timeout: float = Field(30, gt=0, description="Seconds that a client may stall while sending or receiving.")
     shutdown_timeout: float = Field(25, gt=0, description="Seconds from SIGTERM to exit, at most.")

@@ -38,10 +38,11 @@ class Lane(Quota):
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
 
-def open_lanes(cores: int, queue_limit: int) -> dict[LaneName, Lane]:
+def open_lanes(cores: int, queue_limit: int, has_cluster: bool = False) -> dict[LaneName, Lane]:
     few = queue_limit // 16 or 1
     return {
-        "quick": Lane("quick", 2 * cores + 2, queue_limit),
+        # Searches of a sharded index mostly wait, and the more of them wait together, the fewer calls they need.
+        "quick": Lane("quick", 2 * cores + (64 if has_cluster else 2), queue_limit),
         "long": Lane("long", cores + 2, few),
         "write": Lane("write", 32, queue_limit),  # Writers mostly wait for the disk, and share its commits.
         "status": Lane("status", 2, few),

@@ -8,6 +8,9 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from types import FrameType
 
 import uvicorn
@@ -22,6 +25,8 @@ from knnd.api.guard import Guard
 from knnd.api.lanes import open_lanes
 from knnd.errors import UnavailableError
 from knnd.index.catalog import Catalog
+from knnd.index.memory_store import MemoryStore
+from knnd.index.store import State, Store
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +40,11 @@ def serve(config: ServerConfig) -> None:
     logs.configure(config)
     _prepare_process()
     pool.set_threads(config.threads)
-    with _listen(config) as listener:
-        catalog = Catalog(config.data_dir, config.memory_limit or memory.default_limit())
+    with _listen(config) as listener, _stores(config) as new_store:
+        catalog = Catalog(config.data_dir, config.memory_limit or memory.default_limit(), new_store)
         try:
-            service = Service(catalog, open_lanes(pool.thread_count(), config.queue_limit), Guard(config))
+            lanes = open_lanes(pool.thread_count(), config.queue_limit, has_cluster=config.cluster is not None)
+            service = Service(catalog, lanes, Guard(config))
             server = _Server(service, config)
             threading.Thread(target=_load, args=[service], name="knnd-load", daemon=True).start()
             host, port = listener.getsockname()[:2]
@@ -98,6 +104,19 @@ def _prepare_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard != resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+
+
+@contextmanager
+def _stores(config: ServerConfig) -> Iterator[Callable[[State], Store]]:
+    if config.cluster is None:
+        yield MemoryStore
+        return
+    if find_spec("ray") is None:
+        raise UnavailableError("--cluster needs Ray: install knnd with its cluster extra, knnd[cluster]")
+    from knnd.cluster.ray_hosts import connected  # Only here, since importing Ray takes time and memory.
+
+    with connected(config.cluster, config.shard_wait) as cluster:
+        yield cluster.new_store
 
 
 def _listen(config: ServerConfig) -> socket.socket:

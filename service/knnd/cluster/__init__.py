@@ -1,0 +1,1 @@
+"""Indexes spread over shards in other processes. Only `ray_hosts` imports Ray."""
