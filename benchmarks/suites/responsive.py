@@ -20,7 +20,8 @@ from knnd.packed import pack
 from tests.api.excess import POINTS, excessive_requests
 from tests.servers import Server
 
-PAUSE = 0.002  # Seconds between probes.
+CLIENTS = 10
+PAUSE = 0.02  # Seconds between one client's requests.
 SPARE_MEMORY = 1 << 30
 
 Task = Callable[[], object]
@@ -43,22 +44,26 @@ def run(options: Options) -> None:
 
 
 def probed(server: Server, bodies: list[bytes], task: Task) -> tuple[float, ...]:
-    with ThreadPoolExecutor() as threads:
+    with ThreadPoolExecutor(CLIENTS + 2) as threads:
         heavy = threads.submit(timed, task)
-        health = threads.submit(list, waits(server, heavy, "GET", "/health", [b""], 10 * PAUSE))
-        queries = 1000 * np.array(list(waits(server, heavy, "POST", "/indexes/cities/query", bodies, PAUSE)))
+        health = threads.submit(list, waits(server, heavy, "GET", "/health", [b""], 0))
+        clients = [
+            threads.submit(list, waits(server, heavy, "POST", "/indexes/cities/query", bodies[i::CLIENTS], i / CLIENTS))
+            for i in range(CLIENTS)
+        ]
+        queries = 1000 * np.concatenate([client.result() for client in clients])
         return heavy.result().seconds, *np.percentile(queries, [50, 99, 100]).tolist(), 1000 * max(health.result())
 
 
-def waits(server: Server, heavy: Future, method: str, path: str, bodies: list[bytes], pause: float) -> Iterator[float]:
+def waits(server: Server, heavy: Future, method: str, path: str, bodies: list[bytes], phase: float) -> Iterator[float]:
     """Counted from when each request was due, so that a stall counts for every request that it delays."""
-    due, end = time.perf_counter(), np.inf
+    due, end = time.perf_counter() + phase * PAUSE, np.inf
     with closing(Wire(server.port)) as wire:
         for body in cycle(bodies):
             time.sleep(max(0.0, due - time.perf_counter()))
             wire.call(method, path, body)
             yield time.perf_counter() - due
-            due, end = due + pause, min(end, time.perf_counter()) if heavy.done() else end
+            due, end = due + PAUSE, min(end, time.perf_counter()) if heavy.done() else end
             if due > end:
                 return
 

@@ -1,7 +1,7 @@
 """Small requests for inline routes, answered together.
 
 Most of the cost of a single query is per search, not per query: Python's overhead in few dimensions, and reading the
-index from memory in many. So queries that are waiting at the same moment, and differ only in their vectors, share one
+index from memory in many. So queries that are waiting at the same moment, and differ only in their vectors or ids, share one
 search. None is ever held back to wait for company.
 """
 
@@ -65,8 +65,7 @@ class Gatherer:
             except Exception as error:
                 ticket.respond(ticket, replies.failure(error))
                 continue
-            likeness = arguments["body"].likeness() if call.route.gathers else None
-            kind = ticket if likeness is None else (call.name, likeness)
+            kind = (call.name, arguments["body"].likeness()) if call.route.gathers else ticket
             waiting = kinds[kind] = self._waiting.setdefault(kind, [])
             if len(waiting) < self._lane.limit:
                 waiting.append(_Parsed(ticket, call, arguments))

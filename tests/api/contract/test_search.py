@@ -208,9 +208,10 @@ def test_bodies_are_json_however_they_are_labelled_or_sent(http, six):
 
 def test_concurrent_queries_get_their_own_answers_and_their_own_errors(server, http, cloud):
     path, random = f"{cloud[0]}/query", np.random.default_rng(2)
-    forms = [{}, {"k": 3}, {"filter": {"n": {"$lt": 99}}}, {"include": ["vector"]}, {"k": 700}, {"k": 5, "radius": 0.2}]
+    forms = [{}, {"k": 3}, {"filter": {"n": {"$lt": 99}}}, {"include": ["vector"]}, {"k": 700}, {"radius": 0.5}]
     for spoilt in (False, True):
         bodies = [{"vector": random.normal(size=3).tolist(), **form} for form in forms * 8]
+        bodies += [{"id": point_id} for point_id in cloud[2][:8].tolist()]
         bodies[12]["vector"][0] = 1e300 if spoilt else 0
         alone = [http.post(path, json=body).json() for body in bodies]
         assert [response.json() for response in all_at_once(server, path, bodies)] == alone

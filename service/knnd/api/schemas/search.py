@@ -14,6 +14,8 @@ from knnd.arrays import Floats
 from knnd.errors import InvalidInputError
 from knnd.index import points
 
+Queries = tuple[Floats | None, points.Ids | None, int]  # Vectors or ids, and how many.
+
 
 class Search(Body):
     k: int | None = Field(None, ge=1, le=limits.K, description="How many neighbours.")
@@ -30,34 +32,35 @@ class One(Search):
     vector: Vector | None = None
     id: OneId | None = Field(None, description="Instead of vector: a stored point, left out of its own answer.")
 
-    def queries(self) -> tuple[Floats | None, points.Ids | None, int]:
-        """Vectors or ids, and how many."""
-        if (self.vector is None) == (self.id is None):
-            raise InvalidInputError("give either vector or id")
-        return self.vector, self.id, 1 if self.vector is None else len(self.vector)
+    def queries(self) -> Queries:
+        return _either(self.vector, self.id, "vector or id")
 
-    def likeness(self) -> Hashable | None:
-        """Equal for bodies that can share a search: they differ only in `vector`, and their answers are bounded."""
-        if self.vector is None or self.id is not None or (self.k is None and self.radius is not None):
-            return None
-        others = [value for value in self.__dict__.values() if value is not self.vector]
-        return type(self), *[tuple(value) if isinstance(value, list) else value for value in others]
+    def likeness(self) -> Hashable:
+        """Equal for bodies that can share a search, because they differ only in their vector or only in their id."""
+        fields = self.__dict__ | {"vector": self.vector is None, "id": type(self.id)}
+        return type(self), *[tuple(value) if isinstance(value, list) else value for value in fields.values()]
 
     @staticmethod
     def joined(bodies: Sequence["One"]) -> "One":
-        return bodies[-1].model_copy(update={"vector": np.concatenate([body.vector for body in bodies])})
+        if vectors := [body.vector for body in bodies if body.vector is not None]:
+            return bodies[-1].model_copy(update={"vector": np.concatenate(vectors)})
+        ids = [body.id for body in bodies if body.id is not None]
+        return bodies[-1].model_copy(update={"id": points.concatenate_ids(ids) if ids else None})
 
 
 class Many(Search):
     vectors: Vectors | None = None
     ids: Ids | None = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
 
-    def queries(self) -> tuple[Floats | None, points.Ids | None, int]:
-        """Vectors or ids, and how many."""
-        given = [column for column in (self.vectors, self.ids) if column is not None]
-        if len(given) != 1:
-            raise InvalidInputError("give either vectors or ids")
-        return self.vectors, self.ids, len(given[0])
+    def queries(self) -> Queries:
+        return _either(self.vectors, self.ids, "vectors or ids")
+
+
+def _either(vectors: Floats | None, ids: points.Ids | None, names: str) -> Queries:
+    given = ids if vectors is None else vectors
+    if given is None or (vectors is not None and ids is not None):
+        raise InvalidInputError(f"give either {names}")
+    return vectors, ids, len(given)
 
 
 Include = Annotated[list[Literal["vector", "metadata", "label"]], Field(fail_fast=True)]
