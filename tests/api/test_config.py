@@ -45,9 +45,9 @@ def test_options_come_from_variables(monkeypatch):
 
 def test_the_default_memory_limit_follows_the_tightest_control_group(tmp_path):
     membership = tmp_path / "cgroup"
-    assert default_limit(tmp_path, membership) == psutil.virtual_memory().total // 2
+    assert default_limit(tmp_path, membership) < psutil.virtual_memory().total // 2
     membership.write_text("0::/pod/container\n")
     (tmp_path / "pod/container").mkdir(parents=True)
     (tmp_path / "pod/container/memory.max").write_text("max\n")
-    (tmp_path / "pod/memory.max").write_text("1000000\n")
-    assert default_limit(tmp_path, membership) == 500_000
+    (tmp_path / "pod/memory.max").write_text(f"{1000 << 20}\n")
+    assert default_limit(tmp_path, membership) == 300 << 20

@@ -22,7 +22,7 @@ class ServerConfig(BaseSettings):
     read_only_key: SecretStr | None = Field(None, description="A key for callers that may only read.")
     no_auth: bool = Field(False, description="Listen beyond loopback without a key.")
     memory_limit: ByteSize | None = Field(
-        None, description="What indexes may hold, e.g. 4GiB; half of the container or machine if unset."
+        None, description="What indexes may hold, e.g. 4GiB; under half of the container or machine if unset."
     )
     cluster: str | None = Field(None, description="A Ray cluster for indexes with shards: HOST:PORT, or auto.")
     shard_wait: float = Field(10, gt=0, description="Seconds that calls wait for a lost shard before they get a 503.")

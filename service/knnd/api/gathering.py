@@ -1,8 +1,8 @@
 """Small requests for inline routes, answered together.
 
 Most of the cost of a single query is per search, not per query: Python's overhead in few dimensions, and reading the
-index from memory in many. So queries that are waiting at the same moment, and differ only in their vectors or ids, share one
-search. None is ever held back to wait for company.
+index from memory in many. So queries that are waiting at the same moment, and differ only in their vectors or ids,
+share one search. None is ever held back to wait for company.
 """
 
 import asyncio

@@ -99,6 +99,7 @@ def _exit_now() -> None:
 
 def _prepare_process() -> None:
     os.umask(0o077)
+    memory.return_large_blocks()
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.set_threshold(50_000)  # More objects than a slice of JSON has, so that parsing does not set off collections.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
