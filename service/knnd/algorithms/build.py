@@ -11,6 +11,7 @@ from knnd.algorithms.tree_building import Shape, build_tree, restore_tree
 from knnd.algorithms.tree_view import describe_tree as describe_tree
 from knnd.algorithms.unbuilt import Unbuilt
 from knnd.arrays import Array, Floats, Ints
+from knnd.kernels.simd import LANES
 
 
 def unbuilt(space: Space, start: int, stop: int) -> Structure:
@@ -41,7 +42,8 @@ def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Struct
 
 def warm(space: Space, tuning: Tuning) -> None:
     """Compile, or load, what the first writes and searches need."""
-    vectors = space.checked(np.ones((64, space.dimension)))
+    vectors = space.checked(np.ones((2 * LANES, space.dimension)))
     rows = Rows(vectors, np.zeros(len(vectors), np.int64), 0, False)
     tree = build_tree(space, Shape("kd_tree", leaf_size=1), vectors, np.arange(len(vectors)))
     search(space, rows, [tree], vectors[:1], Request(radius=1.0))
+    tree.turns_of(space.kernel_metric, vectors[:1].astype(np.float64))

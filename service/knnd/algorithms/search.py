@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,40 +13,36 @@ from knnd.algorithms.space import Space
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
 from knnd.kernels.collectors import Collector, close_gaps
+from knnd.kernels.direct import Direct
+from knnd.kernels.metrics import Metric
 from knnd.kernels.pairs import Pairs
 from knnd.kernels.simd import LANES
 
 _WORTH_A_THREAD = 150e-6  # Seconds of work.
 _FIRST_ROUND = 32  # Queries that show how much room the others will need.
-_FIRST_ROOM = 1 << 16
+_FIRST_ROOM = 2_048
 _ROOM_PER_ROUND = 1 << 20
 
 
-class _Job(NamedTuple):
-    space: Space
-    rows: Rows
-    parts: Sequence[Structure]
-    request: Request
+_Job = tuple[Metric, Rows, Sequence[Structure], Request]
+_close_gaps = Direct(close_gaps)
 
 
 def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats, request: Request) -> Neighbors:
     """`parts` cover disjoint rows, oldest first. `queries` have passed `space.checked`."""
-    job, count = _Job(space, rows, parts, request), len(queries)
+    job, queries = (space.kernel_metric, rows, parts, request), np.ascontiguousarray(queries, rows.vectors.dtype)
     if request.k is None:
-        return _in_rounds(job, queries, None)
-    room = max(1, min(request.k, len(rows.vectors)))
-    if count * room > limits.NEIGHBORS_PER_RESPONSE:
-        return _in_rounds(job, queries, room)
-    return _nearest(job, queries, room)
+        return _within(job, queries, _FIRST_ROOM, 0) if len(queries) <= 1 else _in_rounds(job, queries, None)
+    k = min(request.k, len(rows.vectors)) or 1
+    if len(queries) * k > limits.NEIGHBORS_PER_RESPONSE:
+        return _in_rounds(job, queries, k)
+    return _nearest(job, queries, k)
 
 
 def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:
-    count = len(queries)
-    collector, exact = _collect(job, queries, np.arange(0, (count + 1) * k, k))
-    if count == 1:
-        found = collector.offsets[1] = collector.counts[0]
-        return Neighbors(collector.offsets, collector.rows[:found], collector.distances[:found], exact)
-    if collector.counts.min(initial=k) == k:
+    size = len(queries) * k
+    collector, exact = _collect(job, queries, np.arange(0, size + 1, k), size)
+    if (collector.counts[0] if size == k else collector.counts.min(initial=k)) == k:
         return Neighbors(collector.offsets, collector.rows, collector.distances, exact)
     offsets = offsets_of(collector.counts)
     pairs = empty_pairs(offsets[-1])
@@ -59,8 +54,8 @@ def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
     """For answers of unknown size. Rounds grow, so that a request past the limit is refused early."""
     answers: list[Neighbors] = []
     start = total = 0
-    size, room = _FIRST_ROUND, k or _FIRST_ROOM // max(1, min(len(queries), _FIRST_ROUND))
-    while start < len(queries) or not answers:
+    size, room = _FIRST_ROUND, k or _FIRST_ROOM
+    while start < len(queries):
         some = queries[start : start + size]
         answers.append(_nearest(job, some, k) if k else _within(job, some, room, total))
         start, total = start + len(some), total + len(answers[-1].rows)
@@ -72,35 +67,37 @@ def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
 
 
 def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbors:
-    collector, exact = _collect(job, queries, np.arange(0, (len(queries) + 1) * room, room))
+    size = len(queries) * room
+    collector, exact = _collect(job, queries, np.arange(0, size + 1, room), size)
     offsets = offsets_of(collector.counts)
-    check_total(total_so_far + offsets[-1])
-    pairs = empty_pairs(offsets[-1])
+    total = int(offsets[-1])
+    check_total(total_so_far + total)
+    pairs = empty_pairs(total)
     _copy_lists(collector, offsets, pairs)
-    if offsets[-1] > room and len(crowded := np.flatnonzero(collector.counts > room)):
-        again, _ = _collect(job, queries[crowded], offsets_of(collector.counts[crowded]))
-        _copy_lists(again, offsets[crowded], pairs)
+    if total > room and len(crowded := np.flatnonzero(collector.counts > room)):
+        rooms = offsets_of(collector.counts[crowded])
+        _copy_lists(_collect(job, queries[crowded], rooms, rooms[-1])[0], offsets[crowded], pairs)
     return Neighbors(offsets, pairs.rows, pairs.distances, exact)
 
 
-def _collect(job: _Job, queries: Floats, offsets: Ints) -> tuple[Collector, bool]:
-    space, rows, parts, request = job
-    count, size = len(queries), offsets[-1]
-    radius = math.inf if request.radius is None else float(request.radius)
-    lists = np.empty(size), np.empty(size, np.int64)
-    collector = Collector(offsets, np.zeros(count, np.int64), *lists, radius, request.k is None)
-
-    def visit(queries: Floats, collector: Collector) -> bool:
-        batch, exact = Batch(space.kernel_metric, rows, queries, request, collector), True
-        for part in parts:
-            exact &= part.search(batch)
-        return exact
-
-    if count <= 1:
-        return collector, not count or visit(queries, collector)
+def _collect(job: _Job, queries: Floats, offsets: Ints, size: int) -> tuple[Collector, bool]:
+    _, _, parts, request = job
+    count, radius = len(queries), math.inf if request.radius is None else float(request.radius)
+    counts, distances, rows = np.zeros(count, np.int64), np.empty(size), np.empty(size, np.int64)
+    collector = Collector(offsets, counts, distances, rows, radius, request.k is None)
+    if count == 1:
+        return collector, _visit(job, queries, collector)
     seconds = sum(part.query_seconds for part in parts) * count * (1 + (request.k or 10) / 20)
-    spans = _spans(count, seconds)
-    return collector, all(pool.run(lambda span: visit(queries[span], _share(collector, span)), spans))
+    exact = pool.run(lambda span: _visit(job, queries[span], _share(collector, span)), _spans(count, seconds))
+    return collector, all(exact)
+
+
+def _visit(job: _Job, queries: Floats, collector: Collector) -> bool:
+    metric, rows, parts, request = job
+    batch, exact = Batch(metric, rows, queries, request, collector), True
+    for part in parts:
+        exact &= part.search(batch)
+    return exact
 
 
 def _spans(count: int, seconds: float) -> list[slice]:
@@ -114,10 +111,14 @@ def _share(collector: Collector, span: slice) -> Collector:
 
 
 def _copy_lists(collector: Collector, offsets: Ints, target: Pairs) -> None:
+    if len(target.rows) + LANES <= PAIR_CAPACITY:
+        _close_gaps[None](collector, offsets, target, *per_thread.pairs)
+        return
+
     def copy(span: slice) -> None:
-        longest = int(collector.counts[span].max()) + LANES if len(target.rows) + LANES > PAIR_CAPACITY else 0
+        longest = int(collector.counts[span].max()) + LANES
         buffers = per_thread.pairs if longest <= PAIR_CAPACITY else (empty_pairs(longest), empty_pairs(2 * longest))
-        close_gaps(_share(collector, span), offsets[span], target, *buffers)
+        _close_gaps[None](_share(collector, span), offsets[span], target, *buffers)
 
     pool.run(copy, _spans(len(collector.counts), len(target.rows) * 10e-9))
 

@@ -6,20 +6,22 @@ from typing import Any, Self
 import numpy as np
 
 from knnd.algorithms import scratch
+from knnd.algorithms.judging import judge_nominees
 from knnd.algorithms.protocol import Batch, Plan, Structure
 from knnd.algorithms.space import Space
 from knnd.algorithms.unbuilt import Builder, Unbuilt
 from knnd.arrays import Array, Floats, Ints, Mask
+from knnd.kernels.direct import Direct
 from knnd.kernels.frame import Frame
-from knnd.kernels.judge import judge
 from knnd.kernels.metrics import Metric
 from knnd.kernels.simd import LANES
 from knnd.kernels.tree_nodes import Nodes, allow
 from knnd.kernels.tree_splits import Cuts
 from knnd.kernels.tree_walk import NO_HOME, nominate, order_by_home
 
-_ONLY_TURN = np.array([[0, NO_HOME]])
-_WORTH_ORDERING = 64  # Queries.
+_AS_GIVEN = np.array([(query, NO_HOME) for query in range(128)])  # So few are not worth ordering.
+_nominate = Direct(nominate)
+_order_by_home = Direct(order_by_home)
 # A filter that passes fewer points than both of these gets a structure of its own.
 _FEW_POINTS, _FEW_SHARE = 32_768, 0.02
 
@@ -43,26 +45,25 @@ class Tree:
         metric, table, queries, _, collector = batch
         nodes, wide_queries = self.nodes, queries.astype(np.float64, copy=False)
         died, sequence = table.died, table.sequence if table.any_hidden else 0
-        turns = _ONLY_TURN if len(queries) == 1 else self._turns(metric, wide_queries)
-        walker = scratch.per_thread.walkers[nodes.points.itemsize]
+        turns = _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.turns_of(metric, wide_queries)
+        width = nodes.points.itemsize
+        walker, walk = scratch.per_thread.walkers[width], _nominate[width]
         while True:
-            done, spans = nominate(nodes, self.frame, metric, died, sequence, wide_queries, turns, collector, walker)
+            done, spans = walk(nodes, self.frame, metric, died, sequence, wide_queries, turns, collector, walker)
             if spans:
-                judge(metric, table, queries, walker.rows, walker.spans[:spans], collector, *scratch.per_thread.pairs)
+                judge_nominees(batch, walker.rows, walker.spans[:spans])
             if done == len(turns):
                 return True
             turns = turns[done:]
             if not done:
                 walker = scratch.new_walker(len(nodes.rows) + LANES, nodes.points.dtype)
 
-    def _turns(self, metric: Metric, queries: Floats) -> Ints:
+    def turns_of(self, metric: Metric, queries: Floats) -> Ints:
+        """The order in which to take float64 queries, and where each one starts."""
         nodes, turns = self.nodes, np.empty((len(queries), 2), np.int64)
-        if len(queries) >= _WORTH_ORDERING and len(nodes.level_starts) > 2 and self.count:
-            points = np.empty(LANES * len(self.frame.centre), nodes.points.dtype)
-            homes, starts = np.empty(len(queries), np.int64), np.zeros(nodes.level_starts[1], np.int64)
-            order_by_home(nodes, self.frame, metric, queries, points, homes, starts, turns)
-        else:
-            turns[:, 0], turns[:, 1] = np.arange(len(queries)), NO_HOME
+        points = np.empty(LANES * len(self.frame.centre), nodes.points.dtype)
+        homes, starts = np.empty(len(queries), np.int64), np.zeros(nodes.level_starts[1], np.int64)
+        _order_by_home[points.itemsize](nodes, self.frame, metric, queries, points, homes, starts, turns)
         return turns
 
     def restricted(self, mask: Mask) -> Structure:

@@ -6,17 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from knnd.algorithms.judging import judge_nominees
 from knnd.algorithms.protocol import Batch, Plan, Structure
-from knnd.algorithms.scratch import per_thread
 from knnd.algorithms.space import Space
 from knnd.arrays import Array, Floats, Ints, Mask
-from knnd.kernels.judge import judge
 
 Builder = Callable[[Floats, Ints], Structure]
 
-_NO_SPANS = np.empty((0, 2), np.int64)
 _BUILD_OVERHEAD = 100e-6  # Seconds.
 _SCANS_PER_BUILD = 10
+_QUICKLY_BUILT = 1 << 18  # Coordinates.
 _WORTH_BUILDING = 32  # Rows.
 
 
@@ -32,7 +31,9 @@ class Unbuilt:
         self._seconds_spent = 0.0
         self._lock = threading.Lock()
         per_value = 10e-9 if space.metric == "minkowski" else 0.3e-9
-        self._scan_seconds = len(rows) * (3e-9 + space.dimension * per_value)
+        self._scan_seconds = len(rows) * (5e-9 + space.dimension * per_value)
+        # No single query should wait for a long build: that is left to a batch that repays it alone.
+        self._builds_quickly = self.count * space.dimension <= _QUICKLY_BUILT
 
     @cached_property
     def _rows(self) -> Ints:
@@ -49,12 +50,12 @@ class Unbuilt:
 
     def search(self, batch: Batch) -> bool:
         if self._built is None:
-            self._seconds_spent += self._scan_seconds * len(batch.queries)
+            self._seconds_spent = self._seconds_spent * self._builds_quickly + self._scan_seconds * len(batch.queries)
             if self._seconds_spent > _BUILD_OVERHEAD + _SCANS_PER_BUILD * self._scan_seconds:
                 self._build(batch.rows.vectors)
         if self._built is not None:
             return self._built.search(batch)
-        judge(batch.metric, batch.rows, batch.queries, self._rows, _NO_SPANS, batch.collector, *per_thread.pairs)
+        judge_nominees(batch, self._rows)
         return True
 
     def _build(self, vectors: Floats) -> None:

@@ -44,7 +44,7 @@ def _bounds_size(nodes: Nodes, dimension: int) -> int:
 
 @inline
 def child_keys(nodes: Nodes, frame: Frame, p: float, point: Floats, level: int, index: int, walked: int) -> Vector:
-    """For each child, a key that none of its points is below; infinite if it has no candidate or its bit is in `walked`."""
+    """For each child, a key that none of its points is below; infinite if it has no candidate or is in `walked`."""
     node, block_size = nodes.level_starts[np.uint64(level)] + index, len(point) * LANES
     at = node * _bounds_size(nodes, len(point))
     if nodes.has_balls:

@@ -1,0 +1,21 @@
+"""The last step of every structure's search."""
+
+import numpy as np
+
+from knnd.algorithms.protocol import Batch
+from knnd.algorithms.scratch import per_thread
+from knnd.arrays import Ints
+from knnd.kernels.direct import Direct
+from knnd.kernels.judge import judge
+
+_EVERY_QUERY = np.empty((0, 2), np.int64)
+_judge = Direct(judge)
+
+
+def judge_nominees(batch: Batch, rows: Ints, spans: Ints = _EVERY_QUERY) -> None:
+    """Offer contiguous int32 `rows` to the collector, at their reported distances.
+
+    Each of the int64 `spans` is a query's number and where its rows end. By default every query gets all rows.
+    """
+    metric, table, queries, _, collector = batch
+    _judge[queries.itemsize](metric, table, queries, rows, spans, collector, *per_thread.pairs)

@@ -1,0 +1,33 @@
+import threading
+
+import pytest
+
+from knnd.algorithms import pool
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    pool.set_threads(2)
+    yield
+    pool.set_threads(None)
+
+
+def test_spans_cover_the_range_evenly():
+    assert pool.spans(10, 3) == [(0, 3), (3, 6), (6, 10)]
+    assert pool.spans(2, 5) == [(0, 1), (1, 2)]
+    assert pool.spans(0, 5) == []
+
+
+def test_work_runs_side_by_side():
+    both_here = threading.Barrier(2, timeout=30)
+    assert sorted(pool.run(lambda _: both_here.wait(), [0, 1])) == [0, 1]
+
+
+def test_nested_calls_finish_with_results_in_order():
+    products = pool.run(lambda left: pool.run(lambda right: left * right, range(5)), range(5))
+    assert products == [[left * right for right in range(5)] for left in range(5)]
+
+
+def test_a_failure_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        pool.run(lambda divisor: 1 / divisor, [1, 0, 2, 3])

@@ -1,0 +1,41 @@
+"""Kernels under other compiler settings, and in a second process.
+
+Mark a test `kernels` to have it run here too. One variant of each kernel is enough, as each is compiled afresh.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+COUNT_COMPILATIONS = """
+from numba.core import event
+from knnd.algorithms import build, protocol, space
+with event.install_recorder("numba:compile") as recorder:
+    build.warm(space.Space(3), protocol.Tuning())
+print(len(recorder.buffer))
+"""
+
+
+def python(*arguments, **settings):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "service"), **settings}
+    run = subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout[-5_000:] + run.stderr[-5_000:]
+    return run.stdout
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}],
+    ids=["bounds checks", "generic CPU"],
+)
+def test_marked_tests_pass_with(settings):
+    assert " passed" in python("-m", "pytest", "-m", "kernels", "-xq", "-p", "no:cacheprovider", **settings)
+
+
+def test_a_second_process_compiles_nothing():
+    python("-c", COUNT_COMPILATIONS)
+    assert python("-c", COUNT_COMPILATIONS).strip() == "0"
