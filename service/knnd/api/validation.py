@@ -20,6 +20,9 @@ def read_body(model: type[Model], body: bytes | bytearray, state: State | None) 
     fields = slicing.parse(body)
     if not isinstance(fields, dict):
         raise InvalidInputError("the body must be a JSON object", "invalid_json")
+    for name, value in fields.items():
+        if type(value) is float and value.is_integer() and abs(value) < 2**53:  # To JSON, `"k": 3.0` is an integer.
+            fields[name] = int(value)
     try:
         result: Model = model.__pydantic_validator__.validate_python(fields, context=state)
     except ValidationError as error:

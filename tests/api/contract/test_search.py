@@ -24,7 +24,7 @@ def batch(http):
 def test_the_shape_of_an_answer(query, six):
     nearest_two = [{"id": 0, "distance": 3.25**0.5, "label": 1}, {"id": 1, "distance": 4.25**0.5, "label": 1}]
     assert query(six, vector=[3, 4.5], k=2, radius=None, filter=None) == {"neighbors": nearest_two, "exact": True}
-    assert query(six, vector=pack(np.array([3, 4.5])), k=2)["neighbors"] == nearest_two
+    assert query(six, vector=pack(np.array([3, 4.5])), k=2.0)["neighbors"] == nearest_two
     full = nearest_two[0] | {"vector": [2, 3], "metadata": {"year": 2020, "label": 1}}
     assert query(six, vector=[3, 4.5], k=1, include=["vector", "metadata"])["neighbors"] == [full]
 
@@ -179,6 +179,7 @@ BAD_QUERIES = {
     b'{"vector": [1, 2], "id": 0}': "either",
     b"{}": "either",
     b'{"vector": [1, 2], "k": 0}': "k: ",
+    b'{"vector": [1, 2], "k": 2.5}': "k: ",
     b'{"vector": [1, 2], "k": true}': "k: ",
     b'{"vector": [1, 2], "k": 10001}': "k: ",
     b'{"vector": [1, 2], "radius": NaN}': "radius",
