@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from knnd.api import replies, validation
+from knnd.api import replies, slicing, validation
 from knnd.api.call import Call, TooSlowError
 from knnd.api.lanes import LaneName
 from knnd.api.replies import Reply
 from knnd.api.schemas.common import Nothing
 
-INLINE_BYTES = 64 << 10  # A larger body is not parsed on the event loop.
+INLINE_BYTES = slicing.SLICE_BYTES  # A larger body is not parsed on the event loop.
 
 Arguments = dict[str, Any]
 

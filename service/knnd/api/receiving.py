@@ -10,13 +10,13 @@ from pathlib import Path
 from starlette.types import Receive
 
 from knnd import limits
+from knnd.api.handling import INLINE_BYTES
 from knnd.api.lanes import Quota
 from knnd.errors import TooLargeError
 from knnd.index.catalog import Catalog
 from knnd.storage.disk import explained_failures
 
 _STEP_BYTES = 1 << 20
-_FREE_BYTES = 64 << 10  # Bodies up to this size are admitted however many large ones are under way.
 
 
 class ClientGoneError(Exception):
@@ -30,7 +30,8 @@ def declared_size(headers: Mapping[bytes, bytes], limit: int) -> int:
 
 
 async def read_json(receive: Receive, memory: Quota, held: AsyncExitStack) -> bytearray:
-    body, allowed, more = bytearray(), _FREE_BYTES, True
+    """Small bodies are admitted however many large ones are under way."""
+    body, allowed, more = bytearray(), INLINE_BYTES, True
     while more:
         chunk, more = await _next_chunk(receive)
         body += chunk
