@@ -15,6 +15,6 @@ def serve_eagerly(data_dir, port, log_file):
     with log_file.open("a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    new_store = partial(MemoryStore, schedule=Schedule(pause_seconds=0.01, tail_rows=32, cheap_rows=32))
-    server.Catalog = partial(Catalog, new_store=new_store, policy=SnapshotPolicy(0.1, least_log_bytes=0))
+    server.MemoryStore = partial(MemoryStore, schedule=Schedule(pause_seconds=0.01, tail_rows=32, cheap_rows=32))
+    server.Catalog = partial(Catalog, policy=SnapshotPolicy(0.1, least_log_bytes=0))
     server.serve(ServerConfig(data_dir=data_dir, port=port))
