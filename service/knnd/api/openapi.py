@@ -56,7 +56,6 @@ def _described(route: Route) -> APIRoute:
     responses: dict[int | str, dict[str, Any]] = {status: _problem(status) for status in _statuses(route)}
     if isinstance(route.result, str):
         responses[route.status] = {"content": {route.result: _BINARY}}
-    upload = {"requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}}
     return APIRoute(
         route.path,
         _stand_in(route),
@@ -69,9 +68,19 @@ def _described(route: Route) -> APIRoute:
         response_model=route.result if is_json else None,
         responses=responses,
         dependencies=[] if route.public else [Security(_KEY)],
-        openapi_extra=upload if route.upload else None,
+        openapi_extra=_corrections(route),
         **({} if is_json else {"response_class": Response}),  # type: ignore[arg-type]
     )
+
+
+def _corrections(route: Route) -> dict[str, Any]:
+    """Merged into the operation: a server may have no key, and no body counts as {}."""
+    extra: dict[str, Any] = {} if route.public else {"security": [{}]}
+    if route.upload:
+        extra["requestBody"] = {"required": True, "content": {"application/octet-stream": _BINARY}}
+    elif route.body:
+        extra["requestBody"] = {"required": any(field.is_required() for field in route.body.model_fields.values())}
+    return extra
 
 
 def _stand_in(route: Route) -> Any:
