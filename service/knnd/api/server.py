@@ -27,6 +27,7 @@ from knnd.errors import UnavailableError
 from knnd.index.catalog import Catalog
 from knnd.index.memory_store import MemoryStore
 from knnd.index.store import State, Store
+from knnd.learning import voting
 
 log = logging.getLogger(__name__)
 
@@ -133,5 +134,6 @@ def _load(service: Service) -> None:
     log.info("ready; indexes loaded: %d", len(service.catalog.indexes()))
     writing.warm()
     slicing.warm()
+    voting.warm()
     gc.freeze()  # Or each full collection would walk the compiler's objects, and stop every query meanwhile.
     service.warm = True

@@ -1,0 +1,132 @@
+"""Classification, regression, and choosing their settings."""
+
+import math
+from typing import Any
+
+import numpy as np
+import orjson
+
+from knnd import limits
+from knnd.api import writing
+from knnd.api.call import Call, TooSlowError
+from knnd.api.replies import dumps
+from knnd.api.routing import INDEX, Router
+from knnd.api.schemas import prediction as schemas
+from knnd.arrays import Floats
+from knnd.errors import InvalidInputError
+from knnd.index.points import Columns
+from knnd.learning import evaluation, prediction
+from knnd.learning.prediction import CLASSIFY, REGRESS, Ballot, Question, Task
+from knnd.settings import Changes
+
+router = Router("Prediction")
+
+Single = schemas.Classify | schemas.Regress
+Batch = schemas.ClassifyBatch | schemas.RegressBatch
+
+
+@router.add("POST", INDEX + "/classify", schemas.Classification, "inline", gathers=True)
+def classify(call: Call, body: schemas.Classify) -> list[dict[str, Any]]:
+    """The label that most of the neighbours have. A tie goes to the tied label with the nearest member."""
+    ballot = _poll(call, CLASSIFY, body)
+    return [
+        {
+            "label": ranking[0][0] if ranking else None,
+            "probabilities": [{"label": label, "probability": share} for label, share in ranking],
+            "neighbors": neighbors,
+            "exact": ballot.found.exact,
+        }
+        for ranking, neighbors in zip(prediction.rank_labels(ballot), writing.neighbor_lists(ballot.found), strict=True)
+    ]
+
+
+@router.add("POST", INDEX + "/classify/batch", schemas.Classifications, "inline")
+def classify_batch(call: Call, body: schemas.ClassifyBatch) -> dict[str, Any]:
+    """Many classifications, on all cores."""
+    if body.include and call.inline:
+        raise TooSlowError("long")  # Listing the classes reads every candidate.
+    ballot = _poll(call, CLASSIFY, body)
+    classes, winners, confidence, probabilities = prediction.classify(call.view, ballot, bool(body.include))
+    fields = {"labels": writing.flat(classes.field(winners)), "confidence": writing.flat(confidence)}
+    if probabilities is not None:
+        fields["classes"] = writing.flat(classes.field(np.arange(len(classes))))
+        fields["probabilities"] = writing.flat(probabilities)
+    return {**fields, "exact": ballot.found.exact}
+
+
+@router.add("POST", INDEX + "/regress", schemas.Regression, "inline", gathers=True)
+def regress(call: Call, body: schemas.Regress) -> list[dict[str, Any]]:
+    """The mean of the neighbours' values."""
+    ballot = _poll(call, REGRESS, body)
+    means, as_lists = prediction.regress(ballot), isinstance(body.target, list)
+    values = (None if math.isnan(row[0]) else row if as_lists else row[0] for row in means.tolist())
+    return [
+        {"value": value, "neighbors": neighbors, "exact": ballot.found.exact}
+        for value, neighbors in zip(values, writing.neighbor_lists(ballot.found), strict=True)
+    ]
+
+
+@router.add("POST", INDEX + "/regress/batch", schemas.Regressions, "inline")
+def regress_batch(call: Call, body: schemas.RegressBatch) -> dict[str, Any]:
+    """Many regressions, on all cores."""
+    ballot = _poll(call, REGRESS, body)
+    means = prediction.regress(ballot)
+    values = _rows_or_nulls(means) if isinstance(body.target, list) else means[:, 0]
+    return {"values": writing.flat(values), "exact": ballot.found.exact}
+
+
+@router.add("POST", INDEX + "/evaluate", schemas.Evaluation, "long")
+def evaluate(call: Call, body: schemas.Evaluate) -> dict[str, Any]:
+    """Score every combination of `k`, `weights` and `scale`, by leave-one-out unless told otherwise."""
+    if body.apply:
+        call.require_write()
+    experiment = evaluation.Experiment(
+        task=body.task,
+        target=body.target or "label",
+        where=body.filter,
+        ks=body.k,
+        weights=body.weights,
+        scales=body.scale,
+        folds=body.folds,
+        seed=body.seed or 0,
+        sample=body.sample or evaluation.DEFAULT_SAMPLE,
+        vectors=body.vectors,
+        labels=body.labels or (),
+    )
+    index = call.index  # Held, so that the result is never applied to another index that took the name meanwhile.
+    outcome = evaluation.evaluate(index.view, experiment)
+    best = outcome.best
+    if body.apply:
+        index.configure(Changes(k=best.k, weights=best.weights, scale=best.scale))
+    return outcome._asdict() | {
+        "results": [result._asdict() for result in outcome.results],
+        "best": best._asdict(),
+        "confusion": outcome.confusion and outcome.confusion._asdict(),
+        "applied": bool(body.apply),
+    }
+
+
+def _poll(call: Call, task: Task, body: Single | Batch) -> Ballot:
+    vectors, ids, count = body.queries()
+    targets = tuple(body.target) if isinstance(body.target, list) else (body.target or "label",)
+    if isinstance(body, Single):
+        columns, place = writing.neighbor_columns(body.include or (), targets), "vector"
+    else:
+        columns, place = Columns(fields=targets), "vectors[{}]"
+    view = call.view
+    settings = view.state.settings
+    request, candidates = body.request(settings.k), task.candidates(targets, body.filter)
+    if len(targets) > 1 and count * (request.k or 1) * len(targets) > 4 * limits.NEIGHBORS_PER_RESPONSE:
+        raise InvalidInputError("too many values for so many targets; send fewer queries at a time", "too_many_results")
+    call.expect(count, request, candidates, columns)
+    question = Question(task, targets, candidates, request, body.weights or settings.weights, vectors, ids)
+    return prediction.poll(view, question, columns, place)
+
+
+def _rows_or_nulls(means: Floats) -> writing.Column:
+    empty_row = orjson.dumps([None] * means.shape[1])
+
+    def json(start: int, stop: int) -> bytes:
+        return dumps(means[start:stop]).replace(empty_row, b"null")
+
+    return writing.Column(len(means), 20 * means.shape[1], json)

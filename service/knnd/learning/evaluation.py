@@ -1,0 +1,210 @@
+"""Choosing k, weighting and scale: one search for each scale, at the largest k, scores all the rest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from knnd.algorithms.protocol import Request
+from knnd.arrays import Floats, Ints
+from knnd.errors import InvalidInputError
+from knnd.index import reading
+from knnd.index.filters import Filter, all_of
+from knnd.index.points import Columns
+from knnd.index.store import Found, View
+from knnd.learning import splits
+from knnd.learning.classes import Classes, Label
+from knnd.learning.prediction import CLASSIFY, REGRESS
+from knnd.learning.scoring import Accuracy, Confusion, Grid, RSquared
+from knnd.learning.splits import Fold, Population
+from knnd.settings import LP_METRICS, Changes, ScaleName, Settings, Weights
+
+TaskName = Literal["classify", "regress"]
+Method = Literal["leave-one-out", "folds", "held-out"]
+Scale = ScaleName | list[float]
+
+DEFAULT_LARGEST_K = 30
+DEFAULT_SAMPLE = 100_000
+PREDICTIONS_PER_SCALE = 200_000_000
+_NEIGHBORS_PER_SEARCH = 1_000_000
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What to try, and how. None picks the default."""
+
+    task: TaskName | None = None
+    target: str = "label"
+    where: Filter | None = None
+    ks: Sequence[int] | None = None
+    weights: Sequence[Weights] | None = None
+    scales: Sequence[Scale] | None = None
+    folds: int | None = None
+    seed: int = 0
+    sample: int = DEFAULT_SAMPLE
+    vectors: Floats | None = None  # The held-out set, with `labels`.
+    labels: Sequence[Label] = ()
+
+
+class Result(NamedTuple):
+    k: int
+    weights: Weights
+    scale: Scale
+    score: float
+
+
+class Evaluation(NamedTuple):
+    task: TaskName
+    method: Method
+    results: list[Result]
+    best: Result
+    evaluated: int
+    duplicates: int
+    confusion: Confusion | None
+
+
+class _Trial(NamedTuple):
+    """What stays the same from one scale to the next."""
+
+    grid: Grid
+    folds: list[Fold]
+    population: Population
+    candidates: Filter | None
+    held_out: Floats | None
+
+    def search(self, view: View, fold: Fold, scored: Ints) -> Found:
+        return reading.neighbors(
+            view,
+            vectors=None if self.held_out is None else self.held_out[scored],
+            ids=self.population.ids.take(scored) if self.held_out is None else None,
+            request=Request(k=min(int(self.grid.ks[-1]), len(self.population.ages)), exact=True),
+            where=all_of(self.candidates, fold.visible),
+            columns=Columns(fields=(self.grid.target,)),
+        )
+
+
+def evaluate(view: View, experiment: Experiment) -> Evaluation:
+    """Of equal scores the first is best: the order is by scale, then weighting, then k."""
+    scales = _scales(view.state.settings, experiment)
+    task = experiment.task or _infer_task(view, experiment)
+    trial = _prepare(view, experiment, task)
+    new_scorer = _scorers(experiment, task, trial)
+    results: list[Result] = []
+    best, confusion = None, None
+    for scale in scales:
+        scorer = new_scorer()
+        scores = _score(_under(view, scale), trial, scorer)
+        table = [
+            [Result(k, weights, scale, score) for k, score in zip(trial.grid.ks.tolist(), row, strict=True)]
+            for weights, row in zip(trial.grid.weights, scores.tolist(), strict=True)
+        ]
+        results += [result for row in table for result in row]
+        weighting, column = divmod(int(scores.argmax()), scores.shape[1])
+        if best is None or table[weighting][column].score > best.score:
+            best, confusion = table[weighting][column], scorer.confusion(weighting, column)
+    assert best is not None
+    method: Method = "held-out" if trial.held_out is not None else "folds" if experiment.folds else "leave-one-out"
+    evaluated = sum(len(fold.scored) for fold in trial.folds)
+    twins = splits.count_twins(trial.population, trial.folds, trial.held_out)
+    return Evaluation(task, method, results, best, evaluated, twins, confusion)
+
+
+def _score(view: View, trial: _Trial, scorer: Accuracy | RSquared) -> Floats:
+    """The mean of the folds' scores, as [weighting, k]."""
+    step = max(1, _NEIGHBORS_PER_SEARCH // int(trial.grid.ks[-1]))
+    scores = []
+    for fold in trial.folds:
+        slices = np.split(fold.scored, range(step, len(fold.scored), step))
+        losses = np.sum([scorer.losses(trial.search(view, fold, scored), scored) for scored in slices], axis=0)
+        scores.append(scorer.score(losses, fold.scored))
+    return np.asarray(np.mean(scores, axis=0))
+
+
+def _under(view: View, scale: Scale) -> View:
+    divisors = scale if isinstance(scale, list) else None if scale == "none" else reading.fit_divisors(view, scale)
+    return view if divisors == view.state.settings.divisors else view.rescaled(divisors)
+
+
+def _scales(settings: Settings, experiment: Experiment) -> Sequence[Scale]:
+    for scale in experiment.scales or ():
+        settings.changed(Changes(scale=scale))  # Refuses what the index could not be set to.
+    if experiment.scales:
+        return experiment.scales
+    if settings.metric not in LP_METRICS:
+        return ["none"]
+    return [settings.scale, *get_args(ScaleName)] if isinstance(settings.scale, list) else get_args(ScaleName)
+
+
+def _weightings(settings: Settings, experiment: Experiment) -> Sequence[Weights]:
+    for weights in experiment.weights or ():
+        settings.changed(Changes(weights=weights))
+    return list(dict.fromkeys(experiment.weights or (["uniform"] if settings.metric == "dot" else get_args(Weights))))
+
+
+def _infer_task(view: View, experiment: Experiment) -> TaskName:
+    target = experiment.target
+    for points in view.chunks(Columns(fields=(target,)), REGRESS.candidates([target], experiment.where)):
+        field = points.fields[target]
+        numbers = field.numbers.take(field.codes)
+        if (numbers != np.trunc(numbers)).any():
+            return "regress"
+    return "classify"
+
+
+def _prepare(view: View, experiment: Experiment, task_name: TaskName) -> _Trial:
+    weightings = _weightings(view.state.settings, experiment)
+    task = CLASSIFY if task_name == "classify" else REGRESS
+    task.require(view, [experiment.target])
+    candidates = task.candidates([experiment.target], experiment.where)
+    count = view.count(candidates)
+    _check_sizes(experiment, task_name, count)
+    population = splits.read_population(view, experiment.target, candidates)
+    held_out = None if experiment.vectors is None else view.space.checked(experiment.vectors)
+    if held_out is not None:
+        folds, visible = splits.one_fold(len(held_out), experiment.sample, experiment.seed), count
+    elif experiment.folds:
+        folds = splits.k_folds(population, experiment.folds, experiment.sample, experiment.seed)
+        visible = count * (experiment.folds - 1) // experiment.folds
+    else:
+        folds, visible = splits.one_fold(count, experiment.sample, experiment.seed), count - 1
+    ks = np.unique(np.array(experiment.ks or range(1, min(DEFAULT_LARGEST_K, visible) + 1), np.int64))
+    if sum(len(fold.scored) for fold in folds) * len(ks) * len(weightings) > PREDICTIONS_PER_SCALE:
+        raise InvalidInputError(
+            f"this would make over {PREDICTIONS_PER_SCALE:,} predictions for each scale; "
+            "try fewer values of k or a smaller sample"
+        )
+    return _Trial(Grid(experiment.target, weightings, ks), folds, population, candidates, held_out)
+
+
+def _check_sizes(experiment: Experiment, task: TaskName, count: int) -> None:
+    held_out = experiment.vectors
+    if held_out is not None and experiment.folds:
+        raise InvalidInputError("give folds, or a held-out set as vectors and labels, but not both")
+    if (size := 0 if held_out is None else len(held_out)) != len(experiment.labels):
+        raise InvalidInputError(f"the held-out set has {size} vectors and {len(experiment.labels)} labels")
+    if None in experiment.labels:
+        raise InvalidInputError(f"labels[{experiment.labels.index(None)}] is null; a held-out point needs a label")
+    if count < (least := 2 if held_out is None else 1):
+        raise InvalidInputError(f"{count} points match and have the target; this evaluation needs at least {least}")
+    scored = min(experiment.sample, count if held_out is None else size)
+    needed = (experiment.folds or 1) * (2 if task == "regress" else 1)  # One point has no R squared.
+    if scored < needed:
+        raise InvalidInputError(f"{scored} points would be scored; this evaluation needs at least {needed}")
+
+
+def _scorers(experiment: Experiment, task: TaskName, trial: _Trial) -> Callable[[], Accuracy | RSquared]:
+    stored, given = trial.population.targets, experiment.labels
+    if task == "classify":
+        classes = Classes()
+        truth = classes.number(given) if given else classes.number_field(stored)
+        return lambda: Accuracy(trial.grid, classes, truth)
+    for position, label in enumerate(given):
+        if isinstance(label, str | bool):
+            raise InvalidInputError(f"labels[{position}] is not a number, and the task is regress")
+    known = stored.numbers.take(stored.codes)
+    try:
+        values = np.array(given, float) if given else known
+    except OverflowError:
+        raise InvalidInputError("labels holds an integer that is too large") from None
+    return lambda: RSquared(trial.grid, values, float(max(np.abs(known).max(), np.abs(values).max())))
