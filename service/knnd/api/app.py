@@ -11,10 +11,18 @@ from knnd.api import openapi, replies
 from knnd.api.call import Call, Service
 from knnd.api.dispatch import Dispatcher
 from knnd.api.replies import Reply
-from knnd.api.routes import indexes, operations, search, snapshots, vectors
+from knnd.api.routes import importing, indexes, operations, prediction, search, snapshots, vectors
 from knnd.api.routing import Router, RouteTable
 
-ROUTERS = (indexes.router, vectors.router, search.router, snapshots.router, operations.router)
+ROUTERS = (
+    indexes.router,
+    vectors.router,
+    search.router,
+    prediction.router,
+    importing.router,
+    snapshots.router,
+    operations.router,
+)
 ROUTES = [route for router in ROUTERS for route in router.routes]
 
 _unlisted = Router("Schema")

@@ -115,6 +115,10 @@ class Catalog:
                 self._directory.withdraw(name, trash)
                 del self._entries[name]
 
+    def require_memory(self, size: int) -> None:
+        """Refuse work that needs more bytes than are free."""
+        self._budget.require(size)
+
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
         """An empty private file in the data directory, removed at the end."""

@@ -37,6 +37,14 @@ class MemoryBudget:
             with self._lock:
                 self._under_way -= size
 
+    def require(self, size: int) -> None:
+        """Like `reserved`, but it holds nothing."""
+        if self._limit is not None:
+            self._claim(size, self._limit)
+            with self._lock:
+                self._under_way -= size
+                self._free += size
+
     def _claim(self, size: int, limit: int) -> None:
         with self._lock:
             if size > self._free or time.monotonic() > self._measured_at + _FRESH_SECONDS:

@@ -1,0 +1,182 @@
+"""The columns beside the features, as ids and metadata."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnd import limits
+from knnd.errors import InvalidInputError
+from knnd.importing import cells, values
+from knnd.importing.options import ReadOptions
+from knnd.importing.roles import Roles
+from knnd.importing.rows import Rows
+from knnd.importing.table import Column, distinct_names, place_of
+from knnd.importing.values import ColumnType, Values
+from knnd.index import metadata
+from knnd.index.points import Ids
+from knnd.index.store import IdKind
+from knnd.index.texts import Texts
+
+_SLICE = 4096
+
+
+class Described(NamedTuple):
+    metadata: Texts | None
+    column_types: dict[str, str]
+    empty: list[Column]  # Columns without a single value, which are left out.
+
+
+def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None) -> Ids:
+    """NA and the like are ids as good as any, so only a blank cell is missing."""
+    array = rows.kept[column].combine_chunks()
+    if column.syntax == "cell":
+        texts, is_text = values.cleaned(array, frozenset([""])), False
+    else:
+        typed = _as_written(array, column)
+        texts, is_text = values.as_cells(typed), typed.type == "text"
+    if texts.null_count:
+        raise _refusal(rows, pc.index(texts.is_null(), True).as_py(), column, "the id is missing", "invalid_id")
+    if kind == "string" or (is_text and kind is None):
+        return _texts(texts)
+    integers = _integers(texts, roles)
+    if isinstance(integers, int) and kind:
+        problem = f"{cells.quoted(texts[integers].as_py())} is no integer; this index holds integer ids"
+        raise _refusal(rows, integers, column, problem, "wrong_id_kind")
+    return _texts(texts) if isinstance(integers, int) else integers
+
+
+def describe(rows: Rows, roles: Roles, options: ReadOptions, known_types: Mapping[str, str]) -> Described:
+    columns = [roles.label, *roles.metadata] if roles.label else roles.metadata
+    names = distinct_names("label" if column is roles.label else column.name for column in columns)
+    members, types, empty, canonical, spread = [], {}, [], True, None
+    for name, column in zip(names, columns, strict=True):
+        known = known_types.get(cells.folded(name))
+        wanted: ColumnType | None = "number" if known == "number" else "text" if known else None
+        found, positions = _column_values(rows, column, roles, options, wanted)
+        if found.json.null_count == len(found.json) or (column.content == "blank" and _is_debris(found)):
+            empty.append(column)
+        elif name == "metadata" and pc.all(pc.starts_with(found.json, "{")).as_py():
+            spread = _texts(found.json.take(positions).fill_null("{}"))
+        else:
+            _refuse_late_numbers(column, found, roles)
+            # A JSON object that lacks a key is not the same as one whose value is null.
+            texts = found.json if options.format == "jsonl" else found.json.fill_null("null")
+            members.append(values.joined(f",{orjson.dumps(name).decode()}:", texts).fill_null("").take(positions))
+            types.update({cells.folded(name): found.type} if found.type else {})
+            canonical &= found.canonical
+    if not members and spread is None:
+        return Described(None, types, empty)
+    objects = _objects(members) if members else Texts.blank(len(rows.vectors))
+    if not canonical or spread is not None or np.diff(objects.offsets).max() > limits.METADATA_BYTES:
+        objects = _encoded_again(objects, spread)
+    return Described(objects, types, empty)
+
+
+def _column_values(
+    rows: Rows, column: Column, roles: Roles, options: ReadOptions, wanted: ColumnType | None
+) -> tuple[Values, pa.Array]:
+    """The distinct values, since a label has few, and each point's position among them."""
+    encoded = rows.kept[column].combine_chunks().dictionary_encode(null_encoding="encode")
+    distinct, positions = encoded.dictionary, encoded.indices
+    if column.syntax == "cell":
+        texts, mark = values.cleaned(distinct, options.markers), roles.selection.decimal
+        texts = pc.utf8_normalize(texts, "NFC") if pc.all(pc.string_is_ascii(texts)).as_py() is False else texts
+    else:
+        found = _as_written(distinct, column)
+        if wanted is None or found.type in (None, wanted) or options.format == "jsonl":
+            return found, positions
+        texts, mark = values.as_cells(found), "."
+    try:
+        return values.of_cells(texts, mark, wanted), positions
+    except values.NotANumberError as error:
+        point = pc.index(texts.take(positions), error.cell).as_py()
+        problem = f"{cells.quoted(error.cell)} is not a plain number, and earlier imports stored numbers here"
+        raise _refusal(rows, point, column, problem, "wrong_column_type") from None
+
+
+def _as_written(array: pa.Array, column: Column) -> Values:
+    return values.of_json(array) if column.syntax == "json" else values.of_typed(array)
+
+
+def _is_debris(found: Values) -> bool:
+    """Spreadsheets leave runs of separators to the right of a table."""
+    return bool(pc.all(pc.match_substring_regex(found.json, f'^"[{cells.SEPARATORS}]*"$')).as_py())
+
+
+def _refuse_late_numbers(column: Column, found: Values, roles: Roles) -> None:
+    selection = roles.selection
+    may_be_feature = selection.inferred and not selection.is_vector and column not in (roles.label, *roles.excluded)
+    if may_be_feature and column.content == "blank" and found.type == "number":
+        raise InvalidInputError(
+            f"column {cells.quoted(column.name)} holds numbers, but none in its first {len(column.sample):,} rows; "
+            "make it metadata with exclude, or a feature with features and missing=skip",
+            "ambiguous_file",
+        )
+
+
+def _integers(texts: pa.Array, roles: Roles) -> Ids | int:
+    """The integers, or the position of the first text that is none. Spreadsheets may write 7 as 7.0."""
+    mark = roles.selection.decimal
+    whole = pc.match_substring_regex(texts, rf"^(?:0|-?[1-9][0-9]*)(?:[{mark}]0+)?$")
+    if not pc.all(whole).as_py():
+        return int(pc.index(whole, False).as_py())
+    if pc.any(pc.match_substring(texts, mark)).as_py():
+        texts = pc.replace_substring_regex(texts, f"[{mark}]0+$", "")
+    try:
+        return np.array(texts.cast(pa.int64()))
+    except pa.ArrowInvalid:
+        return int(np.abs(texts.cast(pa.float64()).to_numpy()).argmax())
+
+
+def _objects(members: list[pa.Array]) -> Texts:
+    """Each member starts with a comma, or is empty. The first comma becomes the opening brace."""
+    joined = values.joined(*members, "}")
+    objects = _texts(
+        pc.if_else(pc.equal(joined, "}"), "", joined) if pc.min(pc.binary_length(joined)).as_py() == 1 else joined
+    )
+    starts = objects.offsets[:-1]
+    objects.data[starts[np.diff(objects.offsets) > 0]] = ord("{")
+    return objects
+
+
+def _encoded_again(objects: Texts, spread: Texts | None) -> Texts:
+    """The slow way, which checks the limits too."""
+    parts = []
+    for start in range(0, len(objects), _SLICE):
+        parsed = _parsed(objects, start)
+        if spread is not None:
+            parsed = [inner | outer for inner, outer in zip(_parsed(spread, start), parsed, strict=True)]
+        parts.append(metadata.encode(parsed, start))
+    return Texts.concatenate(parts)
+
+
+def _parsed(objects: Texts, start: int) -> list[dict[str, Any]]:
+    part = objects.slice(start, start + _SLICE)
+    try:
+        return part.parsed()
+    except orjson.JSONDecodeError:
+        position = next(at for at, text in enumerate(part.to_bytes()) if not _is_json(text or b"{}"))
+        problem = "holds a number that is not finite, or is nested too deeply"
+        raise InvalidInputError(f"metadata[{start + position}] {problem}", "invalid_metadata") from None
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        orjson.loads(b"[%b]" % text)
+    except orjson.JSONDecodeError:
+        return False
+    return True
+
+
+def _texts(array: pa.Array) -> Texts:
+    _, offsets, data = array.cast(pa.large_string()).buffers()
+    bounds = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
+    return Texts(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds - bounds[0])
+
+
+def _refusal(rows: Rows, point: int, column: Column, problem: str, code: str) -> InvalidInputError:
+    return InvalidInputError(f"{place_of(rows.table, rows.row_of(point), column)}: {problem}", code)

@@ -1,0 +1,146 @@
+"""Delimited text. DuckDB reads every cell as text, and every line that it rejects is accounted for."""
+
+import csv
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from knnd.errors import InvalidInputError
+from knnd.importing import cells, database, delimiter, text_file
+from knnd.importing.database import Connection, literal
+from knnd.importing.layout import Layout, Record, find_layout
+from knnd.importing.options import ReadOptions
+from knnd.importing.queries import QueriedTable
+from knnd.importing.table import SAMPLE_ROWS, Batch, Column, Selection, distinct_names
+
+_HEAD_CHARACTERS = 1 << 20
+_MOST_REJECTS = 1_100_000  # A spreadsheet may save all of its empty rows.
+_SPELLINGS = {"tab": "\t", "\\t": "\t", "whitespace": " "}
+_HAS_CONTENT = literal(f"[^{cells.SEPARATORS}]")
+
+csv.field_size_limit(max(csv.field_size_limit(), text_file.LINE_BYTES))
+
+
+@contextmanager
+def opened(
+    path: Path, options: ReadOptions, scratch: Path | None, expected_names: Collection[str]
+) -> Iterator["DelimitedTable"]:
+    separator = options.delimiter and _SPELLINGS.get(options.delimiter, options.delimiter)
+    with (
+        text_file.normalized(path, options.encoding, scratch, collapse_spaces=separator == " ") as text,
+        database.connected(text, "delimited text") as connection,
+    ):
+        separator = separator or delimiter.sniff(connection, text)
+        head = _head(text, separator, options.skip_lines)
+        if not options.delimiter:
+            delimiter.confirm(separator, head)
+        yield DelimitedTable(connection, text, separator, find_layout(head, options, expected_names), options)
+
+
+class DelimitedTable(QueriedTable):
+    def __init__(
+        self, connection: Connection, path: Path, separator: str, layout: Layout, options: ReadOptions
+    ) -> None:
+        self._path, self._separator, self._layout = path, separator, layout
+        self.has_names = layout.header is not None
+        names = [f"c{position}" for position in range(layout.width)]
+        types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+        rows = (
+            f"read_csv({database.file_literal(path)}, auto_detect = false, header = false, skip = {layout.skipped}, "
+            f"delim = {literal(separator)}, quote = '\"', escape = '\"', comment = '', compression = 'none', "
+            f"hive_partitioning = false, max_line_size = {text_file.LINE_BYTES}, "
+            f"buffer_size = {4 * text_file.LINE_BYTES}, "
+            f"store_rejects = true, rejects_limit = {_MOST_REJECTS}, "
+            f"columns = {{{types}}}) "
+            f"WHERE CASE WHEN c0 >= '-' AND NOT starts_with(c0, ';') THEN true "
+            f"ELSE regexp_matches(concat({', '.join(names)}), {_HAS_CONTENT}) END"
+        )
+        super().__init__(connection, rows, _columns(layout, options), options)
+
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        yield from super().batches(selection)
+        self._refuse_rejects()
+
+    def place(self, row: int) -> str:
+        width = self._layout.width
+        rows = (
+            record
+            for record in islice(_records(self._path, self._separator), self._layout.skipped, None)
+            if record.filled_width <= width <= len(record.cells) and not record.is_blank
+        )
+        return next((f"line {record.line}" for record in islice(rows, row, None)), f"row {row + 1}")
+
+    def _refuse_rejects(self) -> None:
+        [(count,)] = self._connection.sql("SELECT count(*) FROM reject_errors").fetchall()
+        first = self._connection.sql(
+            f"SELECT line, error_type FROM reject_errors WHERE regexp_matches(csv_line, {_HAS_CONTENT}) "
+            "ORDER BY line LIMIT 1"
+        ).fetchall()
+        if first:
+            raise InvalidInputError(self._explain(*first[0]), "invalid_file")
+        if count >= _MOST_REJECTS:
+            raise InvalidInputError("the file has too many lines that hold nothing but separators", "invalid_file")
+
+    def _explain(self, number: int, kind: str) -> str:
+        """`number` counts records, so it is not the line number after a cell of several lines."""
+        record = next(islice(_records(self._path, self._separator), number - 1, None), Record(number, number, []))
+        width, line = self._layout.width, f"line {record.line}"
+        if kind == "MISSING COLUMNS" and len(record.cells) < width:
+            lacking = cells.quoted(self.columns[len(record.cells)].name)
+            return f"{line} ends before column {lacking}: it has {len(record.cells)} of the table's {width} cells"
+        if kind in ("MISSING COLUMNS", "TOO MANY COLUMNS"):
+            return (
+                f"{line} goes on past column {cells.quoted(self.columns[-1].name)}, the last of the table's {width}; "
+                "a cell that holds the delimiter needs quotes around it"
+            )
+        if kind == "UNQUOTED VALUE":
+            return f'{line} has a quotation mark that is not closed; inside a quoted cell it is written as ""'
+        return f"{line} cannot be read: {kind.lower()}"
+
+
+def _head(path: Path, separator: str, skip: int) -> list[Record]:
+    head: list[Record] = []
+    size = 0
+    for record in islice(_records(path, separator), skip, None):
+        if not record.is_blank:
+            head.append(record)
+            size += sum(map(len, record.cells)) + len(record.cells)
+        if len(head) > SAMPLE_ROWS or (size > _HEAD_CHARACTERS and len(head) > 10):
+            break
+    if not head:
+        raise InvalidInputError("the file has no rows", "empty_file")
+    return head
+
+
+def _records(path: Path, separator: str) -> Iterator[Record]:
+    """For the first rows, and for line numbers, which DuckDB does not give."""
+    line = 1
+    with path.open(encoding="utf-8", newline="\n") as file:
+        lines = _bounded(iter(partial(file.readline, text_file.LINE_BYTES), ""))
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+        try:
+            for number, row in enumerate(reader):
+                yield Record(number, line, row)
+                line = reader.line_num + 1
+        except csv.Error:
+            problem = f"line {line} is longer than {text_file.LINE_BYTES:,} bytes, or has a quotation mark left open"
+            raise InvalidInputError(problem, "invalid_file") from None
+
+
+def _bounded(lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        if len(line) == text_file.LINE_BYTES:
+            raise csv.Error
+        yield line
+
+
+def _columns(layout: Layout, options: ReadOptions) -> list[Column]:
+    rows = [record.cells for record in layout.rows if record.filled_width <= layout.width <= len(record.cells)]
+    header = [cells.unguarded(name) for name in layout.header or [""] * layout.width]
+    columns, markers = [], options.markers
+    for position, name in enumerate(distinct_names(header)):
+        sample: list[str | None] = [row[position] for row in rows]
+        columns.append(Column(position, name, cells.content_of(cells.present(sample, markers)), "cell", sample))
+    return columns

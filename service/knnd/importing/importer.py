@@ -1,0 +1,153 @@
+"""A file as one atomic write."""
+
+import re
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from knnd import limits
+from knnd.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
+from knnd.importing import attributes, cells, rows
+from knnd.importing.options import Mode, ReadOptions
+from knnd.importing.roles import Role, Roles, Target
+from knnd.importing.rows import Rows
+from knnd.importing.table import Column, Table
+from knnd.index.catalog import Catalog
+from knnd.index.index import Index
+from knnd.index.writes import Write
+from knnd.settings import Changes, Settings, parse_new_index
+from knnd.storage.disk import explained_failures
+
+_PREVIEW_ROWS = 10
+_PREVIEW_CHARACTERS = 200
+_POINT = re.compile(r"\b(vectors|ids|metadata)\[(\d+)\]")
+_PART_OF_POINT = {"vectors": "vector", "ids": "id", "metadata": "metadata"}
+
+_committing = threading.Lock()  # Or two imports could both find an index empty, and double it.
+
+
+class Job(NamedTuple):
+    name: str
+    options: ReadOptions
+    mode: Mode | None
+    settings: dict[str, Any]
+
+
+class Report(NamedTuple):
+    imported: int
+    skipped: int
+    count: int  # type: ignore[assignment]
+    dimension: int
+    columns: list[dict[str, str]]
+    rows: list[list[str | None]] | None = None
+
+
+def preview(catalog: Catalog, job: Job, file: Path) -> Report:
+    """What the start of the file shows. `file` is in a folder that takes temporary files."""
+    index = _existing(catalog, job.name)
+    with explained_failures(), rows.opened(file, job.options, _target(index), file.parent) as (table, roles):
+        samples = (column.sample[:_PREVIEW_ROWS] for column in table.columns)
+        shown = [[cell and cell[:_PREVIEW_CHARACTERS] for cell in row] for row in zip(*samples, strict=True)]
+        count = index.view.count() if index else 0
+        return Report(0, 0, count, roles.selection.dimension, _columns(roles.of(table.columns)), shown)
+
+
+def import_file(catalog: Catalog, job: Job, file: Path) -> Report:
+    index = _existing(catalog, job.name)
+    check(index, job)
+    try:
+        with explained_failures(), rows.opened(file, job.options, _target(index), file.parent) as (table, roles):
+            found = rows.read(table, roles.selection, job.options, partial(_admit, catalog))
+            try:
+                return _store(catalog, index, job, roles, found)
+            except InvalidInputError as error:
+                raise _with_lines(error, found) from None
+    finally:
+        pa.default_memory_pool().release_unused()
+
+
+def check(index: Index | None, job: Job) -> None:
+    """Refuse what is wrong whatever the file holds."""
+    parse_new_index({"name": job.name, "dimension": 1, **job.settings})
+    if index is None:
+        return
+    settings = index.view.state.settings
+    for name, value in job.settings.items():
+        if name not in Changes.model_fields and value != getattr(settings, name):
+            problem = f"index {job.name} exists with {name} {getattr(settings, name)}, which cannot change to {value}"
+            raise ConflictError(problem, "fixed_setting")
+    if job.mode is None and job.options.id is None and (count := index.view.count()):
+        raise ConflictError(
+            f"index {job.name} has {count:,} points already; say mode=append to add the file's rows, "
+            "mode=replace to keep only those, or name an id column",
+            "index_not_empty",
+        )
+
+
+def _existing(catalog: Catalog, name: str) -> Index | None:
+    try:
+        return catalog.get(name)
+    except NotFoundError:
+        return None
+
+
+def _target(index: Index | None) -> Target | None:
+    return index and Target(index.view.state.settings.dimension, index.view.state.settings.features)
+
+
+def _admit(catalog: Catalog, size: int) -> None:
+    if size > limits.UPLOAD_BYTES:
+        raise TooLargeError(f"the file unpacks to more than {limits.UPLOAD_BYTES:,} bytes")
+    catalog.require_memory(2 * size)
+
+
+def _store(catalog: Catalog, index: Index | None, job: Job, roles: Roles, found: Rows) -> Report:
+    state = index and index.view.state
+    ids = roles.id and attributes.read_ids(found, roles.id, roles, state.id_kind if state else None)
+    described = attributes.describe(found, roles, job.options, state.column_types if state else {})
+    found.kept.clear()
+    settings = {**job.settings, "features": _feature_names(found.table, roles, state.settings if state else None, job)}
+    write = partial(Write, ids, found.vectors, described.metadata, column_types=described.column_types)
+    if index is None:
+        if roles.selection.dtype == "float32" and settings.get("metric") != "haversine":
+            settings.setdefault("dtype", "float32")
+        new = parse_new_index({"name": job.name, "dimension": roles.selection.dimension, **settings})
+        count = catalog.create(new, write()).view.count()
+    else:
+        new = parse_new_index({"name": job.name, "dimension": 1, **settings})
+        changes = Changes(**new.model_dump(include=set(Changes.model_fields)))
+        with _committing:
+            check(index, job)
+            count = index.write(write(replace_all=job.mode == "replace", changes=changes)).count
+    used = roles.of(found.table.columns) | dict.fromkeys(described.empty, "ignored")
+    return Report(len(found.vectors), len(found.skipped), count, roles.selection.dimension, _columns(used))
+
+
+def _feature_names(table: Table, roles: Roles, settings: Settings | None, job: Job) -> list[str] | None:
+    """None leaves the index's names as they are."""
+    if not table.has_names or roles.selection.is_vector:
+        return None
+    names = [column.name for column in roles.selection.features]
+    if settings and settings.features:
+        renamed = list(map(cells.folded, names)) != list(map(cells.folded, settings.features))
+        return names if renamed and job.mode == "replace" else None
+    return names
+
+
+def _with_lines(error: InvalidInputError, found: Rows) -> InvalidInputError:
+    """The index counts points; the user needs lines."""
+
+    def line(match: re.Match[str]) -> str:
+        point = int(match[2])
+        if point >= len(found.vectors):
+            return match[0]
+        return f"the {_PART_OF_POINT[match[1]]} on {found.table.place(found.row_of(point))}"
+
+    return InvalidInputError(_POINT.sub(line, error.detail, count=2), error.code)
+
+
+def _columns(roles: dict[Column, Role]) -> list[dict[str, str]]:
+    return [{"name": column.name, "role": role} for column, role in roles.items()]

@@ -1,0 +1,65 @@
+"""Text files in the one form that DuckDB reads strictly: UTF-8, with one kind of line end."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from knnd.errors import InvalidInputError
+
+LINE_BYTES = 2 << 20
+_BLOCK = 1 << 20
+_WORD = re.compile(rb'("(?:[^"]|"")*")(?!\S)|(\S+)')
+
+
+@contextmanager
+def normalized(path: Path, encoding: str | None, scratch: Path | None, collapse_spaces: bool = False) -> Iterator[Path]:
+    """The file itself, or a copy in the folder `scratch`. `collapse_spaces` leaves one space between words."""
+    if not encoding and not collapse_spaces and _is_plain(path):
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(dir=scratch) as copy:
+        try:
+            with path.open(encoding=encoding or "utf-8") as text:
+                copy.writelines(_collapsed(text) if collapse_spaces else _blocks(text))
+        except (LookupError, ValueError) as error:
+            raise _unreadable(encoding, error) from None
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _is_plain(path: Path) -> bool:
+    with path.open("rb") as file:
+        return all(block.isascii() and b"\r" not in block for block in iter(partial(file.read, _BLOCK), b""))
+
+
+def _blocks(text: IO[str]) -> Iterator[bytes]:
+    yield text.read(1).removeprefix("\ufeff").encode()
+    yield from map(str.encode, iter(partial(text.read, _BLOCK), ""))
+
+
+def _collapsed(text: IO[str]) -> Iterator[bytes]:
+    for number, line in enumerate(iter(partial(text.readline, LINE_BYTES), ""), 1):
+        if len(line) == LINE_BYTES:
+            raise InvalidInputError(f"line {number} is longer than {LINE_BYTES:,} bytes", "invalid_file")
+        raw = (line.removeprefix("\ufeff") if number == 1 else line).encode()
+        words = raw.split() if b'"' not in raw else [_as_cell(*match) for match in _WORD.findall(raw)]
+        yield b" ".join(words) + b"\n"
+
+
+def _as_cell(quoted: bytes, bare: bytes) -> bytes:
+    """In a list of word vectors, a quotation mark is a word like any other."""
+    return quoted or b'"' + bare.replace(b'"', b'""') + b'"'
+
+
+def _unreadable(encoding: str | None, error: Exception) -> InvalidInputError:
+    if not isinstance(error, UnicodeError):
+        return InvalidInputError(f"encoding {encoding!r} is unknown; try utf-8, cp1252 or utf-16", "invalid_encoding")
+    return InvalidInputError(
+        f"the file is not {encoding or 'UTF-8'} text. Name its encoding, such as encoding=cp1252 or encoding=utf-16, "
+        "or its format; a workbook or an archive has to be saved as CSV first",
+        "invalid_encoding",
+    )

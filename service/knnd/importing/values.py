@@ -1,0 +1,120 @@
+"""Columns of values as JSON texts, byte for byte as orjson writes them, with no Python object for each row."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnd.importing import cells
+from knnd.importing.options import DecimalMark
+
+ColumnType = Literal["number", "text"]
+
+_TEXT = pa.large_string()
+_INTEGER = r"^[-+]?[0-9]+$"
+_SLICE = 1 << 16  # orjson holds the GIL, so give it a little at a time.
+_SAME_IN_ORJSON = r'^(?:"(?:[^\\]|\\[^u])*"|0|-?[1-9][0-9]{0,17}|true|false)$'
+
+
+class Values(NamedTuple):
+    json: pa.Array  # Null for a missing value.
+    type: ColumnType | None  # None if there are no values, or values of other kinds.
+    canonical: bool = True  # Otherwise it is JSON, but orjson may write it differently.
+
+
+class NotANumberError(Exception):
+    def __init__(self, cell: str) -> None:
+        self.cell = cell
+
+
+def cleaned(texts: pa.Array, markers: frozenset[str]) -> pa.Array:
+    """Cells without their padding and formula guards, and null where they are missing."""
+    texts = pc.utf8_trim_whitespace(texts)
+    missing = pc.is_in(texts, pa.array(markers, _TEXT))
+    if pc.any(pc.starts_with(texts, "'")).as_py():
+        texts = pc.replace_substring_regex(texts, cells.FORMULA_GUARD, r"\1")
+    return pc.if_else(missing, None, texts)
+
+
+def of_cells(texts: pa.Array, mark: DecimalMark, wanted: ColumnType | None) -> Values:
+    """Numbers if every cell is a plain one, unless `wanted` decides."""
+    if texts.null_count == len(texts):
+        return Values(texts, None)
+    if wanted != "text":
+        try:
+            return Values(_parsed_numbers(texts, mark), "number")
+        except NotANumberError:
+            if wanted:
+                raise
+    return Values(_quoted(texts), "text")
+
+
+def of_typed(array: pa.Array) -> Values:
+    if pa.types.is_floating(array.type):
+        return Values(_floats(array), "number")
+    if pa.types.is_integer(array.type):
+        return Values(array.cast(_TEXT), "number")
+    return Values(array.cast(_TEXT), None) if pa.types.is_boolean(array.type) else Values(_quoted(array), "text")
+
+
+def of_json(texts: pa.Array) -> Values:
+    texts = pc.if_else(pc.is_in(texts, pa.array(["NaN", "Infinity", "-Infinity"], _TEXT)), None, texts)
+    kind: ColumnType | None = "text" if _all_match(texts, '^"') else "number" if _all_match(texts, "^[-0-9]") else None
+    return Values(texts, kind, texts.null_count == len(texts) or _all_match(texts, _SAME_IN_ORJSON))
+
+
+def as_cells(values: Values) -> pa.Array:
+    """Strings without their quotes and escapes, and other values as their JSON."""
+    texts = values.json
+    escaped = pc.and_(pc.starts_with(texts, '"'), pc.match_substring(texts, "\\")).fill_null(False)
+    plain = pc.if_else(pc.starts_with(texts, '"'), pc.binary_slice(texts.cast(pa.large_binary()), 1, -1), texts)
+    decoded = [orjson.loads(text) for text in texts.filter(escaped).to_pylist()]
+    return pc.replace_with_mask(plain.cast(_TEXT), escaped, pa.array(decoded, _TEXT))
+
+
+def joined(*parts: pa.Array | str) -> pa.Array:
+    """Null where any part is."""
+    arguments = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, "")]
+    return pc.binary_join_element_wise(*arguments)
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    """False if all are null."""
+    first = pc.match_substring_regex(texts[:64], pattern)
+    return pc.all(first).as_py() is not False and bool(pc.all(pc.match_substring_regex(texts, pattern)).as_py())
+
+
+def _parsed_numbers(texts: pa.Array, mark: DecimalMark) -> pa.Array:
+    pattern = f"^{cells.plain_number(mark)}$"
+    if not _all_match(texts, pattern):
+        raise NotANumberError(texts.filter(pc.invert(pc.match_substring_regex(texts, pattern)))[0].as_py())
+    whole = pc.match_substring_regex(texts, _INTEGER)
+    unsigned = pc.ascii_ltrim(texts, "+")
+    whole_texts = pc.if_else(whole, unsigned, None)
+    try:
+        integers = whole_texts.cast(pa.int64()).cast(_TEXT)
+    except pa.ArrowInvalid:
+        raise NotANumberError(max(whole_texts.drop_null().to_pylist(), key=lambda text: (len(text), text))) from None
+    if pc.all(whole).as_py():
+        return integers
+    floats = pc.replace_substring(unsigned, mark, ".").cast(pa.float64())
+    if len(too_large := texts.filter(pc.is_inf(floats))):
+        raise NotANumberError(too_large[0].as_py())
+    return pc.coalesce(integers, _floats(floats))
+
+
+def _floats(array: pa.Array) -> pa.Array:
+    numbers = array.to_numpy(zero_copy_only=False)
+    slices = (numbers[start : start + _SLICE] for start in range(0, len(numbers), _SLICE))
+    lists = [orjson.dumps(part, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] for part in slices]
+    return pc.if_else(np.isfinite(numbers), pc.split_pattern(pa.array(lists, _TEXT), ",").flatten(), None)
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    special = data[(data < ord(" ")) | (data == ord('"')) | (data == ord("\\"))]
+    for byte in np.unique(special)[::-1].tolist():  # The backslash comes first.
+        texts = pc.replace_substring(texts, chr(byte), orjson.dumps(chr(byte))[1:-1])
+    return joined('"', texts, '"')
