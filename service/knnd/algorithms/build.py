@@ -1,11 +1,14 @@
 """Making search structures, as the index asks for them."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
+from knnd.algorithms.candidates import build_exact
 from knnd.algorithms.protocol import Request, Rows, Structure, Tuning
 from knnd.algorithms.search import search
+from knnd.algorithms.selector import choose_exact
 from knnd.algorithms.space import Space
 from knnd.algorithms.tree_building import Shape, build_tree, restore_tree
 from knnd.algorithms.tree_view import describe_tree as describe_tree
@@ -13,27 +16,24 @@ from knnd.algorithms.unbuilt import Unbuilt
 from knnd.arrays import Array, Floats, Ints
 from knnd.kernels.simd import LANES
 
+_NO_TUNING = Tuning()
+
 
 def unbuilt(space: Space, start: int, stop: int) -> Structure:
-    shape = _usual_shape(space, Tuning())
-    return Unbuilt(space, range(start, stop), lambda vectors, rows: build_tree(space, shape, vectors, rows))
+    """Rows start:stop, scanned as they were written. Costs nothing to make."""
+    return Unbuilt(space, range(start, stop), partial(build_exact, space, _NO_TUNING, may_compile=False))
 
 
 def quick(space: Space, tuning: Tuning, vectors: Floats, rows: Ints) -> Structure:
-    return build_tree(space, _usual_shape(space, tuning), vectors, rows, may_widen=True)
+    """An exact structure over some rows of the table `vectors`, chosen by rule of thumb. `rows` ascend."""
+    return build_exact(space, tuning, vectors, rows)
 
 
 def best(
     space: Space, tuning: Tuning, vectors: Floats, rows: Ints, previous: Structure | None, cancelled: Callable[[], bool]
 ) -> Structure:
-    return quick(space, tuning, vectors, rows)
-
-
-def _usual_shape(space: Space, tuning: Tuning) -> Shape:
-    algorithm = tuning.algorithm
-    if algorithm in ("auto", "hnsw"):
-        algorithm = "kd_tree" if space.dimension <= 12 and space.metric != "dot" else "brute"
-    return Shape(algorithm, tuning.split, tuning.leaf_size)
+    """The structure for the largest segment, chosen by measuring."""
+    return choose_exact(space, tuning, vectors, rows, cancelled)
 
 
 def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:

@@ -65,8 +65,8 @@ class Batch(NamedTuple):
 
 
 class Structure(Protocol):
-    @property
-    def plan(self) -> Plan: ...
+    plan: Plan
+    query_seconds: float  # Roughly what one query for 10 neighbours costs.
 
     @property
     def count(self) -> int:
@@ -74,10 +74,6 @@ class Structure(Protocol):
 
     @property
     def nbytes(self) -> int: ...
-
-    @property
-    def query_seconds(self) -> float:
-        """Roughly what one query for 10 neighbours costs."""
 
     def search(self, batch: Batch) -> bool:
         """Offer the collector each visible row that can improve an answer. False if some may have been missed."""

@@ -39,6 +39,14 @@ def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats
     return _nearest(job, queries, k)
 
 
+def search_on_this_thread(space: Space, rows: Rows, structure: Structure, queries: Floats, k: int) -> Collector:
+    """For trials, which time the calling thread. The lists come back as the structure left them."""
+    size, request = len(queries) * k, Request(k)
+    collector = _new_collector(request, np.arange(0, size + 1, k), size)
+    structure.search(Batch(space.kernel_metric, rows, queries, request, collector))
+    return collector
+
+
 def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:
     size = len(queries) * k
     collector, exact = _collect(job, queries, np.arange(0, size + 1, k), size)
@@ -82,14 +90,18 @@ def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbo
 
 def _collect(job: _Job, queries: Floats, offsets: Ints, size: int) -> tuple[Collector, bool]:
     _, _, parts, request = job
-    count, radius = len(queries), math.inf if request.radius is None else float(request.radius)
-    counts, distances, rows = np.zeros(count, np.int64), np.empty(size), np.empty(size, np.int64)
-    collector = Collector(offsets, counts, distances, rows, radius, request.k is None)
+    count, collector = len(queries), _new_collector(request, offsets, size)
     if count == 1:
         return collector, _visit(job, queries, collector)
     seconds = sum(part.query_seconds for part in parts) * count * (1 + (request.k or 10) / 20)
     exact = pool.run(lambda span: _visit(job, queries[span], _share(collector, span)), _spans(count, seconds))
     return collector, all(exact)
+
+
+def _new_collector(request: Request, offsets: Ints, size: int) -> Collector:
+    radius = math.inf if request.radius is None else float(request.radius)
+    counts, distances, rows = np.zeros(len(offsets) - 1, np.int64), np.empty(size), np.empty(size, np.int64)
+    return Collector(offsets, counts, distances, rows, radius, request.k is None)
 
 
 def _visit(job: _Job, queries: Floats, collector: Collector) -> bool:

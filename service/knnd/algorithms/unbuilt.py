@@ -31,7 +31,7 @@ class Unbuilt:
         self._seconds_spent = 0.0
         self._lock = threading.Lock()
         per_value = 10e-9 if space.metric == "minkowski" else 0.3e-9
-        self._scan_seconds = len(rows) * (5e-9 + space.dimension * per_value)
+        self.query_seconds = len(rows) * (5e-9 + space.dimension * per_value)
         # No single query should wait for a long build: that is left to a batch that repays it alone.
         self._builds_quickly = self.count * space.dimension <= _QUICKLY_BUILT
 
@@ -44,14 +44,10 @@ class Unbuilt:
     def nbytes(self) -> int:
         return 4 * self.count + (self._built.nbytes if self._built else 0)
 
-    @property
-    def query_seconds(self) -> float:
-        return self._built.query_seconds if self._built else self._scan_seconds
-
     def search(self, batch: Batch) -> bool:
         if self._built is None:
-            self._seconds_spent = self._seconds_spent * self._builds_quickly + self._scan_seconds * len(batch.queries)
-            if self._seconds_spent > _BUILD_OVERHEAD + _SCANS_PER_BUILD * self._scan_seconds:
+            self._seconds_spent = self._seconds_spent * self._builds_quickly + self.query_seconds * len(batch.queries)
+            if self._seconds_spent > _BUILD_OVERHEAD + _SCANS_PER_BUILD * self.query_seconds:
                 self._build(batch.rows.vectors)
         if self._built is not None:
             return self._built.search(batch)
@@ -62,6 +58,7 @@ class Unbuilt:
         with self._lock:
             if self._builder and self._built is None and len(self._rows) >= _WORTH_BUILDING:
                 self._built = self._builder(vectors, self._rows)
+                self.query_seconds = self._built.query_seconds
 
     def restricted(self, mask: Mask) -> Structure:
         return Unbuilt(self._space, self._rows[mask[self._rows]], self._builder)

@@ -1,0 +1,168 @@
+"""`auto` on every metric, dtype, dimension and kind of query, at two sizes, beside the fastest peer for each."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import faiss
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.neighbors import NearestNeighbors
+
+from benchmarks.data import generated
+from benchmarks.exact_engines import Knnd, Peer, kd_trees, race_nearest
+from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
+from knnd.algorithms import build
+from knnd.algorithms.protocol import Request, Tuning
+from knnd.algorithms.space import Space
+from knnd.arrays import Floats
+from knnd.kernels.metrics import EARTH_RADIUS
+
+SIZES = (20_000, 200_000)
+QUERIES = 5_000
+SECONDS = 0.15  # A peer gets as many of the queries as it answers in this time,
+BLAS_QUERIES = 1_000  # but faiss needs this many to be at its best.
+
+
+class Case(NamedTuple):
+    space: Space
+    k: int = 10
+    mode: str = "batch"  # Or "single" or "radius".
+
+    def __str__(self) -> str:
+        space = self.space
+        metric = space.metric if space.p is None else f"p = {space.p:g}"
+        return f"{metric}, {space.dimension}-d, {space.dtype}, k = {self.k:,}, {self.mode}"
+
+
+def cases() -> Iterator[Case]:
+    for dimension in (1, 5, 20, 50):
+        yield from (Case(Space(dimension, dtype=dtype)) for dtype in ("float64", "float32"))
+    for dimension in (5, 50):
+        yield from (Case(Space(dimension, metric)) for metric in ("manhattan", "chebyshev"))
+        yield from (Case(Space(dimension, "minkowski", p=p)) for p in (3, 1.5))
+        yield from (Case(Space(dimension, metric, "float32")) for metric in ("cosine", "dot"))
+    yield Case(Space(2, "haversine"))
+    for space in (Space(1), Space(2, "haversine"), Space(5), Space(50)):
+        yield from (Case(space, 1_000), Case(space, mode="single"), Case(space, mode="radius"))
+
+
+def run(options: Options) -> None:
+    columns = (f"{size:,}: {column}" for size in SIZES for column in ("knnd", "fastest peer", "lead"))
+    table = Table("Gaussian points on one thread, microseconds a query", "Case", *columns)
+    for case in cases():
+        if options.wants(str(case)):
+            build.warm(case.space, Tuning())
+            with using_threads(1):
+                table.add(case, *(cell for size in SIZES for cell in measure(case, size, options.repeats)))
+
+
+def measure(case: Case, size: int, repeats: int) -> tuple[float, str, str]:
+    space = case.space
+    vectors = generated.gaussian(size + QUERIES, space.dimension).vectors * (15 if space.metric == "haversine" else 1)
+    points, queries = space.checked(vectors[:size]), space.checked(vectors[size:])
+    ours, peers = Knnd.build(space, Tuning(), points), list(peers_for(space, points))
+    if case.mode == "radius":
+        name, mine, theirs = race_radius(ours, points, queries, repeats)
+    else:
+        name, mine, theirs = (race_single if case.mode == "single" else race_batch)(
+            ours, peers, queries, case.k, repeats
+        )
+    return mine, f"{theirs:,.{1 if theirs < 100 else 0}f} ({name})", ratio(theirs / mine)
+
+
+def peers_for(space: Space, points: Floats) -> Iterator[Peer]:
+    p = space.p or {"manhattan": 1, "chebyshev": np.inf}.get(space.metric, 2)
+    embed, report = to_euclidean(space), from_euclidean(space)
+    found = []
+    if space.metric != "dot" and space.dimension <= 20:
+        found += kd_trees(embed(points), p)
+    if space.dimension >= 20 or space.metric == "dot":
+        found.append(faiss_flat(space, embed(points), p))
+    if space.dimension >= 20 and space.metric != "dot":
+        found.append(Peer("scikit-learn", NearestNeighbors(algorithm="brute", p=p).fit(embed(points)).kneighbors))
+    for name, nearest, distances in found:
+        yield Peer(
+            name,
+            lambda queries, k, nearest=nearest: nearest(embed(queries), k),
+            lambda result, distances=distances: report(distances(result)),
+        )
+
+
+def faiss_flat(space: Space, points: Floats, p: float) -> Peer:
+    """faiss works in float32 whatever it is given."""
+    known = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2, np.inf: faiss.METRIC_Linf}
+    metric = faiss.METRIC_INNER_PRODUCT if space.metric == "dot" else known.get(p, faiss.METRIC_Lp)
+    index = faiss.IndexFlat(space.dimension, metric)
+    index.metric_arg = p
+    index.add(points)
+    if space.metric == "dot":
+        return Peer("faiss", index.search, lambda result: -result[0])
+    return Peer("faiss", index.search, lambda result: result[0] ** (1 if p == np.inf else 1 / p))
+
+
+def to_euclidean(space: Space):
+    """The fastest way to use these peers on a sphere is on unit vectors."""
+
+    def on_sphere(places: Floats) -> Floats:
+        latitude, longitude = np.radians(places).T
+        ring = np.cos(latitude)
+        return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
+
+    if space.metric == "cosine":
+        return lambda vectors: vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return on_sphere if space.metric == "haversine" else lambda vectors: vectors
+
+
+def from_euclidean(space: Space):
+    if space.metric == "haversine":
+        return lambda chords: 2 * EARTH_RADIUS * np.arcsin(chords / 2)
+    return lambda chords: chords**2 / 2 if space.metric == "cosine" else chords
+
+
+def race_batch(ours: Knnd, peers: list[Peer], queries: Floats, k: int, repeats: int) -> tuple[str, float, float]:
+    uses_blas = ours.space.metric in ("euclidean", "cosine", "dot")
+
+    def affordable(peer: Peer) -> Floats:
+        if uses_blas and peer.name in ("faiss", "scikit-learn"):
+            return queries[:BLAS_QUERIES]
+        return queries[: max(2, int(SECONDS / timed(partial(peer.nearest, queries[:2], k)).seconds * 2))]
+
+    shares = [affordable(peer) for peer in peers]
+    speeds = [
+        timed(partial(peer.nearest, some, k)).seconds / len(some) for peer, some in zip(peers, shares, strict=True)
+    ]
+    peer, some = peers[np.argmin(speeds)], shares[np.argmin(speeds)]
+    mine, theirs = race_nearest(ours, {peer.name: peer}, some, k, repeats, tolerance=1e-4).values()
+    return peer.name, mine, theirs
+
+
+def race_single(ours: Knnd, peers: list[Peer], queries: Floats, k: int, repeats: int) -> tuple[str, float, float]:
+    singles = list(queries[: 300 if ours.space.dimension < 20 else 20, None])
+    contenders = {str(i): lambda peer=peer: [peer.nearest(one, k) for one in singles] for i, peer in enumerate(peers)}
+    runs = race({"knnd": lambda: [ours.search(one, Request(k)) for one in singles], **contenders}, repeats)
+    mine, fastest = runs.pop("knnd"), min(runs, key=lambda i: runs[i].seconds)
+    for found, expected in zip(mine.result, runs[fastest].result, strict=True):
+        check_distances(fastest, found.distances, peers[int(fastest)].distances(expected), 1e-4)
+    return peers[int(fastest)].name, *(run.seconds / len(singles) * 1e6 for run in (mine, runs[fastest]))
+
+
+def race_radius(ours: Knnd, points: Floats, queries: Floats, repeats: int) -> tuple[str, float, float]:
+    """The radius is the median distance to the 10th neighbour."""
+    space, embed = ours.space, to_euclidean(ours.space)
+    queries = queries[:BLAS_QUERIES]
+    radius = float(np.median(ours.search(queries, Request(10)).distances[9::10]))
+    if space.dimension >= 20:
+        index = faiss.IndexFlatL2(space.dimension)
+        index.add(points)
+        name, work, count = "faiss", partial(index.range_search, queries, radius**2), lambda found: found[0][-1]
+    else:
+        tree, chord = (
+            KDTree(embed(points)),
+            2 * np.sin(radius / EARTH_RADIUS / 2) if space.metric == "haversine" else radius,
+        )
+        name, count = "scipy", lambda found: sum(map(len, found))
+        work = lambda: tree.query_ball_point(embed(queries), chord, return_sorted=False)  # noqa: E731
+    mine, theirs = race({"knnd": partial(ours.search, queries, Request(radius=radius)), name: work}, repeats).values()
+    check_distances(name, np.array([len(mine.result.rows)]), np.array([count(theirs.result)], np.int64), 1e-3)
+    return name, *(run.seconds / len(queries) * 1e6 for run in (mine, theirs))

@@ -1,0 +1,20 @@
+"""The exact structures, by the names that the settings give them."""
+
+from knnd.algorithms.protocol import Structure, Tuning
+from knnd.algorithms.space import Space
+from knnd.algorithms.tree_building import Shape, build_tree
+from knnd.arrays import Floats, Ints
+from knnd.settings import Algorithm
+
+_USUALLY_A_TREE = 12  # Dimensions.
+
+
+def usual_algorithm(space: Space) -> Algorithm:
+    """A rule of thumb, for when there is no time to look at the points."""
+    return "kd_tree" if space.dimension <= _USUALLY_A_TREE and space.metric != "dot" else "brute"
+
+
+def build_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, may_compile: bool = True) -> Structure:
+    """Without `may_compile`, it uses only the kernels that `build.warm` loads."""
+    algorithm = usual_algorithm(space) if tuning.algorithm in ("auto", "hnsw") else tuning.algorithm
+    return build_tree(space, Shape(algorithm, tuning.split, tuning.leaf_size), vectors, rows, may_compile)
