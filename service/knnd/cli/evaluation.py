@@ -1,0 +1,86 @@
+"""`knnd evaluate`."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from knnd import limits
+from knnd.cli import output
+from knnd.cli.options import Filter, Name, Session, given, parse_filter
+from knnd.cli.output import counted, print_table
+
+if TYPE_CHECKING:
+    from knnd.client.types import Confusion, Evaluation, Score
+
+_MOST_CLASSES_SHOWN = 20
+
+
+@dataclass
+class Method:
+    task: Annotated[str | None, Option(help="classify or regress.  [default: by the target's values]")] = None
+    target: Annotated[str | None, Option(help="The metadata field to predict.  [default: label]")] = None
+    folds: Annotated[int | None, Option(help="Use this many folds, not leave-one-out.")] = None
+    seed: Annotated[int | None, Option(help="For the folds and the sample.")] = None
+    sample: Annotated[int | None, Option(help="Score at most this many points.  [default: 100000]")] = None
+    apply: Annotated[bool, Option("--apply", help="Save the best choice as the index's settings.")] = False
+
+
+def evaluate(
+    name: Name,
+    k: Annotated[list[str] | None, Option("--k", "-k", help="Values to try, as in 1,3,5 or 1-30 (default).")] = None,
+    weights: Annotated[list[str] | None, Option(help="Weightings to try: uniform,distance.")] = None,
+    scale: Annotated[list[str] | None, Option(help="Scales to try: none,standard,minmax.")] = None,
+    filter: Filter = None,
+    *,
+    method: Method,
+    session: Session,
+) -> None:
+    """Find the best k, weighting and scale by cross-validation."""
+    tried = {
+        "k": [each for span in _items(k) for each in _span(span)] or None,
+        "weights": _items(weights) or None,
+        "scale": _items(scale) or None,
+    }
+    with output.progress_bar("Evaluating"):
+        result = session.client.evaluate(name, filter=parse_filter(filter), **(given(method) | tried))
+    if session.json:
+        output.print_json(result)
+    else:
+        _report(result, name)
+
+
+def _items(lists: list[str] | None) -> list[str]:
+    return [item.strip() for text in lists or () for item in text.split(",")]
+
+
+def _span(text: str) -> range:
+    ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
+    if not ends or not 1 <= int(ends[1]) <= int(ends[2] or ends[1]) <= limits.K:
+        raise typer.BadParameter(f"{text!r} is not a number or a range within 1-{limits.K}", param_hint="--k")
+    return range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+
+
+def _report(result: "Evaluation", name: str) -> None:
+    measure, best = "R squared" if result["task"] == "regress" else "accuracy", result["best"]
+    leaders: dict[tuple[str, str], Score] = {}
+    for each in sorted([best, *result["results"]], key=lambda each: -each["score"]):
+        leaders.setdefault((each["scale"], each["weights"]), each)
+    rows = [[each["scale"], each["weights"], each["k"], f"{each['score']:.4f}"] for each in leaders.values()]
+    print_table([["scale", "weights", "best k", measure], *rows], right=(2, 3))
+    if (confusion := result["confusion"]) and len(confusion["labels"]) <= _MOST_CLASSES_SHOWN:
+        _print_confusion(confusion)
+    print(f"\nBest: k = {best['k']}, {best['weights']} weights, scale {best['scale']}", end="")
+    print(f"; {measure} {best['score']:.4f} on {counted(result['evaluated'], 'point')} ({result['method']}).")
+    if result["duplicates"]:
+        print(f"{result['duplicates']:,} of them have an identical twin, which flatters the score.")
+    print(f"Saved as the settings of {name}." if result["applied"] else "Add --apply to save it.")
+
+
+def _print_confusion(confusion: "Confusion") -> None:
+    labels = confusion["labels"]
+    rows = [[label, *counts] for label, counts in zip(labels, confusion["matrix"], strict=True)]
+    print()
+    print_table([["true \\ predicted", *labels], *rows], right=range(1, len(labels) + 1))

@@ -1,0 +1,93 @@
+"""Commands that list, describe, create, change and drop indexes."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from knnd.cli import output
+from knnd.cli.options import ChangeableSettings, FixedSettings, Name, Session, given
+from knnd.cli.output import counted, print_json, print_table
+
+Features = Annotated[list[str] | None, typer.Option(help="A dimension's name; repeat it for each.")]
+
+
+def list_indexes(session: Session) -> None:
+    """List the indexes."""
+    indexes: list[Any] = session.client.indexes()
+    if session.json:
+        print_json({"indexes": indexes})
+    elif not indexes:
+        print("No indexes yet. Make one with `knnd import INDEX FILE`.")
+    else:
+        header = ["name", "points", "dimension", "metric", "algorithm", "memory", "state"]
+        print_table([header, *map(_summary, indexes)], right=(1, 2, 5))
+
+
+def info(name: Name, session: Session) -> None:
+    """Show an index's settings, size and plan."""
+    _describe(session.client.describe(name), session)
+
+
+def create(
+    name: Name,
+    dimension: Annotated[int, typer.Option("--dimension", "-d", help="Values in each vector.")],
+    fixed: FixedSettings,
+    changeable: ChangeableSettings,
+    features: Features = None,
+    *,
+    session: Session,
+) -> None:
+    """Create an empty index."""
+    _describe(session.client.create(name, dimension, features=features, **given(fixed), **given(changeable)), session)
+
+
+def configure(name: Name, changeable: ChangeableSettings, features: Features = None, *, session: Session) -> None:
+    """Change an index's settings."""
+    _describe(session.client.configure(name, features=features, **given(changeable)), session)
+
+
+def drop(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")] = False,
+    *,
+    session: Session,
+) -> None:
+    """Delete an index and its points."""
+    if not yes and sys.stdin.isatty():
+        typer.confirm(f"Delete {output.printable(name)} and all its points?", abort=True, err=True)
+    session.client.drop(name)
+    if session.json:
+        print_json({"dropped": name})
+    else:
+        print(f"Dropped {name}.")
+
+
+def _summary(index: Any) -> list[Any]:
+    if "error" in index:
+        return [index["name"], *[None] * 5, index["error"]]
+    return [
+        index["name"],
+        f"{index['count']:,}",
+        index["dimension"],
+        index["metric"],
+        index["plan"]["algorithm"],
+        output.size(index["memory_bytes"]),
+        "building" if index["building"] else "ready",
+    ]
+
+
+def _describe(index: Any, session: Session) -> None:
+    if session.json:
+        print_json(index)
+        return
+    plan = index.pop("plan")
+    size = f"{counted(index.pop('count'), 'point')}, {output.size(index.pop('memory_bytes'))}"
+    rows = {"name": None, "size": size, **index, "plan": plan.pop("algorithm"), **plan}
+    print_table(
+        [
+            [field, output.abridged(value) if isinstance(value, list) else value]
+            for field, value in rows.items()
+            if value is not None
+        ]
+    )

@@ -1,0 +1,50 @@
+"""The rows of a local file as queries, read by the same code as an import."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from knnd.arrays import Array, Floats
+from knnd.client import columns, files
+from knnd.client.types import Description
+from knnd.errors import InvalidInputError
+from knnd.importing import rows
+from knnd.importing.options import ReadOptions
+from knnd.importing.roles import Target
+
+
+class Queries(NamedTuple):
+    vectors: Floats
+    kept: dict[str, Array]  # The column asked for with `id`, by its name.
+
+
+def read_queries(file: str, index: Description, given: dict[str, Any]) -> Queries:
+    """No row is skipped, so that the results line up with the file."""
+    try:
+        options = ReadOptions(**{"format": files.format_of(file), **given})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidInputError(f"--{first['loc'][0]}: {first['msg']}") from None
+    target = Target(index["dimension"], index["features"])
+    with _plain_file(file) as path, rows.opened(path, options, target) as (table, roles):
+        found = rows.read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options)
+        kept = {column.name: columns.read(cells.to_pylist()) for column, cells in found.kept.items()}
+        return Queries(found.vectors, kept)
+
+
+@contextmanager
+def _plain_file(file: str) -> Iterator[Path]:
+    """The reader goes through a file more than once, which a pipe does not allow."""
+    if file != "-" and Path(file).is_file():
+        yield Path(file)
+        return
+    with files.reading(sys.stdin.buffer if file == "-" else file) as source, tempfile.NamedTemporaryFile() as copy:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        yield Path(copy.name)

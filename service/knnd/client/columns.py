@@ -1,0 +1,89 @@
+"""Columns on their way between NumPy and JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import ArrayLike
+
+from knnd import packed
+from knnd.arrays import Array, Floats, Ints
+from knnd.errors import InvalidInputError
+
+Column = Array | Sequence[Any]
+_DTYPE_OF: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
+
+
+def matrix(vectors: ArrayLike) -> Floats:
+    try:
+        array = np.asarray(vectors)
+        if array.dtype.kind not in "biufO":
+            raise TypeError
+        array = array.astype(np.float32 if array.dtype.str[1:] in ("f2", "f4") else np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidInputError("vectors must be rows of real numbers, all of one length") from None
+    if array.ndim != 2 and array.shape != (0,):
+        raise InvalidInputError(f"vectors must have the shape (rows, dimensions), not {array.shape}")
+    return array
+
+
+def given(fields: Mapping[str, Any]) -> dict[str, Column]:
+    """The columns that are not None, ready to be sliced by position. They must be of one length."""
+    columns = {name: _column(name, values) for name, values in fields.items() if values is not None}
+    if not columns:
+        raise InvalidInputError("give vectors or ids")
+    if len(set(map(len, columns.values()))) > 1:
+        lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
+        raise InvalidInputError(f"each column needs one entry for each row: {lengths}")
+    return columns
+
+
+def _column(name: str, values: Any) -> Column:
+    if name == "vectors":
+        return matrix(values)
+    if isinstance(values, list | tuple | range):
+        return values
+    array = np.asarray(values)  # A pandas Series, say, whose own slices may go by label.
+    if array.ndim != 1:
+        raise InvalidInputError(f"{name} must be a list or a one-dimensional array")
+    return array
+
+
+def written(columns: Mapping[str, Column], rows: slice = slice(None)) -> dict[str, Any]:
+    """Some rows as fields for `calls.json_body`."""
+    return {name: _written(name, values[rows]) for name, values in columns.items()}
+
+
+def _written(name: str, column: Column) -> Any:
+    if isinstance(column, np.ndarray) and (column.ndim == 2 or (name == "ids" and column.dtype == np.int64)):
+        return orjson.Fragment(orjson.dumps(packed.pack(column)))
+    return column
+
+
+def read(column: Any) -> Array:
+    """A packed array, or a list of JSON values. Anything but numbers or booleans of one kind stays as objects."""
+    if isinstance(column, dict):
+        return packed.unpack(column, "the response", packed.DTYPES, len(column["shape"]))
+    kinds = set(map(type, column))
+    dtype = _DTYPE_OF.get(kinds.pop(), object) if len(kinds) == 1 else object
+    if dtype is np.int64 and max(column) >> 63 > 0:
+        dtype = object
+    return np.fromiter(column, dtype, len(column))
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    # NumPy would turn true into 1, and 1 into 1.0.
+    return np.concatenate(parts, dtype=None if len({part.dtype for part in parts}) == 1 else object)
+
+
+def by_query(flat: Array, counts: Ints, ragged: bool) -> Array:
+    """Cut one entry for each neighbour into one row for each query."""
+    width = int(counts[0]) if len(counts) else 0
+    if not ragged and (counts == width).all():
+        return flat.reshape(len(counts), width, *flat.shape[1:])
+    stops = np.cumsum(counts).tolist()
+    return np.fromiter(map(flat.__getitem__, map(slice, [0, *stops], stops)), object, len(stops))

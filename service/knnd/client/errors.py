@@ -1,0 +1,52 @@
+"""Errors that only a client can meet, and the server's errors made from its responses."""
+
+import re
+
+import httpx
+import orjson
+
+from knnd.errors import KnndError
+
+_ROW = re.compile(r"\b(vectors|ids|labels|metadata)\[(\d+)\]")
+
+
+class ConnectionFailedError(KnndError):
+    """No answer came. If `sent` is true, the server may still have carried out the request."""
+
+    status, title, code = 0, "Connection failed", "connection_failed"
+    sent = False
+
+
+class PartialWriteError(KnndError):
+    """A write that took several requests failed after its first `stored` rows. `__cause__` is the failure."""
+
+    status, title, code = 0, "Partial write", "partial_write"
+    stored = 0
+
+
+def from_transport(error: httpx.RequestError, url: str) -> ConnectionFailedError:
+    reason = str(error) or type(error).__name__
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError):
+        return ConnectionFailedError(f"cannot reach a server at {url} ({reason})")
+    code = "timeout" if isinstance(error, httpx.TimeoutException) else None
+    failure = ConnectionFailedError(f"no answer from {url} ({reason}); the request may have been carried out", code)
+    failure.sent = True
+    return failure
+
+
+def from_response(response: httpx.Response, body: bytes) -> KnndError:
+    status = response.status_code
+    kind = next((kind for kind in KnndError.__subclasses__() if kind.status == status), KnndError)
+    try:
+        problem = orjson.loads(body)
+        error = kind(str(problem["detail"]), problem["code"])
+    except (ValueError, LookupError, TypeError):  # A proxy answered, or something other than knnd.
+        error = kind(f"{response.url.path} answered {status} {response.reason_phrase}", "unexpected_response")
+    error.status = status
+    return error
+
+
+def renumber_rows(error: KnndError, first_row: int) -> None:
+    """Make the places that `error` names count from the start of the caller's input, not of one request."""
+    error.detail = _ROW.sub(lambda place: f"{place[1]}[{int(place[2]) + first_row}]", error.detail)
+    error.args = (error.detail,)
