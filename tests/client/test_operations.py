@@ -83,6 +83,9 @@ def test_large_inputs_are_cut_and_joined_in_order(client, empty):
     assert written["ids"].tolist() == list(range(12_000))
     assert len(reports) > 1 and reports[-1] == (12_000, 12_000)
     np.testing.assert_array_equal(np.concatenate([page["vectors"] for page in client.pages(empty)]), points)
+    sample = client.list_points(empty, limit=500, sample=True, filter={"label": 3})
+    assert (len(set(sample["ids"])), sample["total"], sample["cursor"]) == (500, 1_714, None)
+    assert (sample["ids"] % 7 == 3).all() and 5_500 < sample["ids"].mean() < 6_500
 
     nearest = np.array([((points - query) ** 2).sum(axis=1).argmin() for query in queries])
     found = client.query_batch(empty, queries, k=2, include=["vector", "label", "metadata"])

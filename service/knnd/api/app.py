@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from knnd.api import openapi, replies
+from knnd.api import console, openapi, replies
 from knnd.api.call import Call, Service
 from knnd.api.dispatch import Dispatcher
 from knnd.api.replies import Reply
@@ -52,6 +52,7 @@ def _pages() -> FastAPI:
         exception_handlers={HTTPException: _page_problem},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    console.add_to(pages)
     return pages
 
 

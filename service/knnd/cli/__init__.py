@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -42,7 +43,7 @@ def _root(
 # What is not a known option is passed on: a negative number, or an option of the server's.
 _LENIENT = {"ignore_unknown_options": True}
 app.command(add_help_option=False, context_settings={"allow_extra_args": True, **_LENIENT})(serve)
-for _name, _command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "list": indexes.list_indexes,
     "info": indexes.info,
     "create": indexes.create,
@@ -53,7 +54,8 @@ for _name, _command in {
     "backup": transfers.backup,
     "restore": transfers.restore,
     "evaluate": evaluation.evaluate,
-}.items():
+}
+for _name, _command in _COMMANDS.items():
     app.command(_name)(with_groups(_command))
 for _search in (searches.query, searches.classify, searches.regress):
     app.command(context_settings=_LENIENT)(with_groups(_search))

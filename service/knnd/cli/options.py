@@ -24,7 +24,9 @@ Force = Annotated[bool, Option("--force", help="Overwrite the file if it exists.
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each group's fields in place of the group."""
     own = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in own.items() if dataclasses.is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if dataclasses.is_dataclass(each.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
     flat = [field for name, each in own.items() for field in fields.get(name, {name: each}).values()]
 

@@ -47,12 +47,18 @@ class PointOperations(BaseClient):
 
     @operation
     async def list_points(
-        self, name: str, *, limit: int | None = None, cursor: str | None = None, **selection: Unpack[Selection]
+        self,
+        name: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        sample: bool | None = None,
+        **selection: Unpack[Selection],
     ) -> Page:
-        """One page of points, in id order. `pages` goes through all."""
+        """One page of points, or with `sample` a random choice of them, in id order. `pages` goes through all."""
         from knnd.client import columns
 
-        body = json_body({**selection, "limit": limit, "cursor": cursor, "packed": True})
+        body = json_body({**selection, "limit": limit, "cursor": cursor, "sample": sample, "packed": True})
         page = await self.send(Call("POST", index_path(name, "/vectors/list"), body, repeatable=True))
         return cast("Page", page | {"ids": columns.read(page["ids"]), "vectors": columns.read(page["vectors"])})
 

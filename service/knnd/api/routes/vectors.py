@@ -64,7 +64,11 @@ def list_vectors(call: Call, body: schemas.Listing) -> dict[str, Any]:
     """A page of points in id order. Ids that are not stored are passed over."""
     view, limit = call.view, body.limit or _DEFAULT_PAGE
     after = None if body.cursor is None else _read_cursor(body.cursor, view)
-    if body.ids is None:
+    if body.sample:
+        if body.ids is not None or after is not None:
+            raise InvalidInputError("a sample takes neither ids nor a cursor")
+        points, total = _sample(view, body.filter, limit)
+    elif body.ids is None:
         points, total = view.page(after, limit + 1, STORED, body.filter), view.count(body.filter)
     else:
         points, total = _page_of_ids(view, body.ids, body.filter, after, limit + 1)
@@ -116,6 +120,21 @@ def _page_of_ids(view: View, ids: Ids, where: Filter | None, after: Id | None, l
     order = id_order(distinct)
     start = 0 if after is None else bisect_right(order, after, key=lambda position: _id_at(distinct, position))
     return view.get(distinct.take(order[start : start + limit]))[1], len(order)
+
+
+def _sample(view: View, where: Filter | None, limit: int) -> tuple[Points, int]:
+    """In id order, and the same for as long as the index is."""
+    total = view.count(where)
+    if total <= limit:
+        return view.page(None, limit, STORED, where), total
+    chosen = np.sort(np.random.default_rng(0).choice(total, limit, replace=False))
+    parts, start = [], 0
+    for chunk in view.chunks(Columns(ids=True), where):
+        first, last = chosen.searchsorted((start, start + len(chunk)))
+        parts.append(chunk.take(chosen[first:last] - start))
+        start += len(chunk)
+    ids = Points.concatenate(parts).ids
+    return view.get(ids.take(id_order(ids)))[1], total
 
 
 def _id_at(ids: Ids, position: int) -> Any:

@@ -52,6 +52,7 @@ class Listing(Body):
     filter: Where = None
     limit: int | None = Field(None, ge=1, le=limits.LIST_PAGE, description="100 by default.")
     cursor: str | None = Field(None, max_length=8_192, description="From the page before.")
+    sample: bool | None = Field(None, description="Return `limit` points drawn evenly from all, in place of a page.")
     packed: bool | None = Field(None, description="Return the vectors as a packed array.")
 
 
