@@ -53,12 +53,12 @@ class Cluster:
 
     def _wait_for_start(self, links: Sequence[Link]) -> None:
         deadline = time.monotonic() + self._start_seconds
-        while (links := [link for link in links if not link.answers_ping(POLL_SECONDS / len(links))]) and (
-            time.monotonic() < deadline
-        ):
-            time.sleep(0.01)
         for link in links:
-            link.mark_down(ShardLostError("its process has not started; does a node have room for it, and knnd?"))
+            while not link.answers_ping(POLL_SECONDS):
+                if time.monotonic() > deadline:
+                    link.mark_down(ShardLostError(link.ping_failure or "no node has started its process"))
+                    break
+                time.sleep(0.01)
 
     def _spare_hosts(self, count: int) -> Sequence[Host]:
         """A whole set or none, since a set was spread over the nodes."""

@@ -43,6 +43,7 @@ class Link:
         self.fill = 0
         self.changed_at = sequence  # The last change that the shard should have.
         self.report: Report | None = None
+        self.ping_failure: str | None = None
         self._changed = threading.Condition()
         self._down_since: float | None = None
         self._silent_since = math.inf
@@ -70,8 +71,8 @@ class Link:
             ping(seconds)
         except TimeoutError:
             return False
-        except ShardLostError:
-            self._ping = None
+        except ShardLostError as error:
+            self._ping, self.ping_failure = None, str(error)
             return False
         self._end_silence()
         return True

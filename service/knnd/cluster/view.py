@@ -94,7 +94,7 @@ class ShardedView:
         return []
 
     def _rounds(self, question: Question, queries: Floats) -> Iterator[Found]:
-        """Without `k`, rounds grow as the answers show their size."""
+        """With a radius, rounds grow as the answers show their size."""
         k, per_shard = question.request.k, _ENTRIES_PER_ROUND // len(self.changed_at)
         size = _FIRST_RADIUS_ROUND if k is None else max(1, per_shard // min(k, max(1, self.count())))
         start = total = 0
@@ -105,8 +105,8 @@ class ShardedView:
             yield found
             if start >= len(queries):
                 return
-            if k is None:
-                size = max(1, min(16 * size, _ENTRIES_PER_ROUND * start // max(1, total)))
+            if question.request.radius is not None:
+                size = max(1, min(16 * size, per_shard * start // max(1, total)))
 
     def _read(self, work: Callable[..., Any], where: Filter | None, *arguments: Any) -> Read:
         return Read(self.moment, self.changed_at, pickle.dumps(where), work, arguments)

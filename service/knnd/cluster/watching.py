@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.1
 _IDLE_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS = 30.0
-_HUNG_PATIENCES = 6
+_HUNG_SECONDS = 60.0
 
 
 class Watcher:
@@ -64,7 +64,7 @@ class Watcher:
     def _recover(self) -> None:
         link = self._link
         if not link.answers_ping(POLL_SECONDS):
-            if link.silent_seconds > _HUNG_PATIENCES * max(link.patience, 10):
+            if link.silent_seconds > max(_HUNG_SECONDS, link.patience):
                 link.replace_host()
             return
         if not self._is_whole():

@@ -1,0 +1,18 @@
+"""Runs the API's contract tests and those in on_ray/ against a real cluster, in one sandbox: Ray is slow to start."""
+
+import pytest
+
+from tests.cluster import sandbox
+
+
+def test_the_contract_and_failures_on_a_real_cluster(tmp_path):
+    if obstacle := sandbox.obstacle():
+        pytest.skip(obstacle)
+    options = "-q", "-p", "tests.cluster.sharded", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inside"
+    inner = sandbox.run("-m", "pytest", *options, "tests/api/contract", "tests/cluster/on_ray", timeout=1_200)
+    assert inner.returncode == 0, "see the captured output"
+
+
+def test_ray_is_not_started_outside_the_sandbox():
+    with pytest.raises(RuntimeError, match="refusing to start Ray"), sandbox.ray_nodes(1):
+        pass
