@@ -41,7 +41,7 @@ def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats
 
 def search_on_this_thread(space: Space, rows: Rows, structure: Structure, queries: Floats, k: int) -> Collector:
     """For trials, which time the calling thread. The lists come back as the structure left them."""
-    size, request = len(queries) * k, Request(k)
+    size, request, queries = len(queries) * k, Request(k), np.ascontiguousarray(queries, rows.vectors.dtype)
     collector = _new_collector(request, np.arange(0, size + 1, k), size)
     structure.search(Batch(space.kernel_metric, rows, queries, request, collector))
     return collector
