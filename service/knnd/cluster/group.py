@@ -1,32 +1,14 @@
 """The shards of one index, as its views reach them."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from knnd.algorithms.protocol import Request
-from knnd.arrays import Floats
-from knnd.cluster import merging, reads
 from knnd.cluster.link import Lane, Link
 from knnd.cluster.messages import Moment, Read, ShardLostError
 from knnd.cluster.sharing import SharedCalls
 from knnd.cluster.worker import Call, Result, Worker, call
-from knnd.index.points import Columns
-from knnd.index.store import Found
-
-
-class Question(NamedTuple):
-    """A search without its queries. Searches that ask the same go through a shard as one batch."""
-
-    moment: Moment
-    changed_at: tuple[int, ...]
-    where: bytes
-    request: Request
-    columns: Columns
 
 
 class HeldViews:
@@ -49,43 +31,23 @@ class Group:
     def __init__(self, links: Sequence[Link]) -> None:
         self.links = links
         self.held = HeldViews()
-        self._shared: SharedCalls[tuple[Question, Floats], Found] = SharedCalls()
+        self._shared: SharedCalls[Read, Sequence[Any]] = SharedCalls()
 
     def read(self, wanted: Mapping[int, Read]) -> list[Any]:
         """Each of these shards answers its own read."""
         calls = {self.links[number]: call(Worker.read, [read]) for number, read in wanted.items()}
         return [answer for [answer] in _gathered("long", calls)]
 
-    def read_all(self, read: Read) -> list[Any]:
-        return [answer for [answer] in _gathered("long", dict.fromkeys(self.links, call(Worker.read, [read])))]
+    def read_all(self, read: Read) -> Sequence[Any]:
+        """Every shard's answer."""
+        return self._read_together([read], "long")[0]
 
-    def search(self, question: Question, queries: Floats) -> Found:
-        return self._search_all([(question, queries)], "long")[0]
+    def read_all_with_others(self, read: Read) -> Sequence[Any]:
+        """For a read so small that the call is most of its cost."""
+        return self._shared.answer(read, self._read_together)
 
-    def search_with_others(self, question: Question, queries: Floats) -> Found:
-        return self._shared.answer((question, queries), self._search_all)
-
-    def _search_all(self, jobs: Sequence[tuple[Question, Floats]], lane: Lane = "quick") -> list[Found]:
-        batches: dict[Question, list[Floats]] = defaultdict(list)
-        for question, queries in jobs:
-            batches[question].append(queries)
-        message = call(Worker.read, [_search_of(question, parts) for question, parts in batches.items()])
-        by_question = zip(*_gathered(lane, dict.fromkeys(self.links, message)), strict=True)
-        found = {
-            question: merging.merged(parts, question.request.k)
-            for question, parts in zip(batches, by_question, strict=True)
-        }
-        answers, starts = [], dict.fromkeys(batches, 0)
-        for question, queries in jobs:
-            answers.append(merging.cut(found[question], starts[question], starts[question] + len(queries)))
-            starts[question] += len(queries)
-        return answers
-
-
-def _search_of(question: Question, parts: Sequence[Floats]) -> Read:
-    moment, changed_at, where, request, columns = question
-    queries = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return Read(moment, changed_at, where, reads.search, (queries, request, columns))
+    def _read_together(self, reads: Sequence[Read], lane: Lane = "quick") -> list[Sequence[Any]]:
+        return list(zip(*_gathered(lane, dict.fromkeys(self.links, call(Worker.read, reads))), strict=True))
 
 
 def _gathered(lane: Lane, calls: Mapping[Link, Call[Result]]) -> list[Result]:

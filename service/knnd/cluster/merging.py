@@ -1,4 +1,4 @@
-"""Putting the shards' answers together, and taking a shared answer apart."""
+"""Putting the shards' answers together."""
 
 from collections.abc import Sequence
 
@@ -35,12 +35,3 @@ def joined(answers: Sequence[Found]) -> Found:
         Points.concatenate([answer.points for answer in answers]),
         all(answer.exact for answer in answers),
     )
-
-
-def cut(found: Found, start: int, stop: int) -> Found:
-    """The answer to queries start:stop."""
-    if stop - start == len(found.offsets) - 1:
-        return found
-    offsets = found.offsets[start : stop + 1]
-    first, last = offsets[0], offsets[-1]
-    return Found(offsets - first, found.distances[first:last], found.points.take(np.arange(first, last)), found.exact)

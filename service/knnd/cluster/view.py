@@ -13,7 +13,7 @@ from knnd.algorithms.search import check_total
 from knnd.algorithms.space import Space
 from knnd.arrays import Floats, Mask
 from knnd.cluster import merging, reads
-from knnd.cluster.group import Group, Question
+from knnd.cluster.group import Group
 from knnd.cluster.messages import Moment, Read
 from knnd.cluster.placement import positions_by_shard
 from knnd.index.conditions import Filter
@@ -21,7 +21,7 @@ from knnd.index.points import STORED, Columns, Id, Ids, Points, concatenate_ids,
 from knnd.index.store import Found, SavedStructures, State
 from knnd.index.texts import Texts
 
-_SMALL_QUERIES = 16
+_SMALL_QUERIES = 32
 _SMALL_K = 256
 _ENTRIES_PER_ROUND = 2_000_000  # From all shards together; the HTTP process holds them while it merges.
 _FIRST_RADIUS_ROUND = 32
@@ -47,13 +47,13 @@ class ShardedView:
         return self.size
 
     def search(self, queries: Floats, request: Request, where: Filter | None, columns: Columns) -> Found:
-        question = Question(self.moment, self.changed_at, pickle.dumps(where), request, columns)
         if len(queries) <= _SMALL_QUERIES and request.k is not None and request.k <= _SMALL_K:
-            found = self.group.search_with_others(question, queries)
+            read = self._read(reads.search, where, queries, request, columns)
+            found = merging.merged(self.group.read_all_with_others(read), request.k)
         else:
             if where is None and request.radius is None and request.k is not None:
                 check_total(len(queries) * min(request.k, self.count()))
-            found = merging.joined(list(self._rounds(question, queries)))
+            found = merging.joined(list(self._rounds(queries, request, where, columns)))
         return found if len(found.distances) else found._replace(points=self._typed(found.points))
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
@@ -93,25 +93,27 @@ class ShardedView:
         """None: they would have to pass through this process, and together they are as large as the points."""
         return []
 
-    def _rounds(self, question: Question, queries: Floats) -> Iterator[Found]:
+    def _rounds(self, queries: Floats, request: Request, where: Filter | None, columns: Columns) -> Iterator[Found]:
         """With a radius, rounds grow as the answers show their size."""
-        k, per_shard = question.request.k, _ENTRIES_PER_ROUND // len(self.changed_at)
+        k, per_shard = request.k, _ENTRIES_PER_ROUND // len(self.changed_at)
         size = _FIRST_RADIUS_ROUND if k is None else max(1, per_shard // min(k, max(1, self.count())))
         start = total = 0
         while True:
-            found = self.group.search(question, queries[start : start + size])
+            found = merging.merged(
+                self._read_all(reads.search, where, queries[start : start + size], request, columns), k
+            )
             start, total = start + size, total + len(found.distances)
             check_total(total)
             yield found
             if start >= len(queries):
                 return
-            if question.request.radius is not None:
+            if request.radius is not None:
                 size = max(1, min(16 * size, per_shard * start // max(1, total)))
 
     def _read(self, work: Callable[..., Any], where: Filter | None, *arguments: Any) -> Read:
         return Read(self.moment, self.changed_at, pickle.dumps(where), work, arguments)
 
-    def _read_all(self, work: Callable[..., Any], where: Filter | None, *arguments: Any) -> list[Any]:
+    def _read_all(self, work: Callable[..., Any], where: Filter | None, *arguments: Any) -> Sequence[Any]:
         return self.group.read_all(self._read(work, where, *arguments))
 
     def _typed(self, points: Points) -> Points:

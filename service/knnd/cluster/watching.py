@@ -37,21 +37,17 @@ class Watcher:
 
     def _run(self) -> None:
         while not self._stopping.wait(_TICK_SECONDS):
+            work, on_failure = self._ask_for_report, self._link.mark_down
+            if self._link.is_down:
+                work, on_failure = self._recover, self._back_off
             try:
-                if self._link.is_down:
-                    self._recover()
-                else:
-                    self._ask_for_report()
+                work()
             except Exception as error:
-                self._failed(error)
+                if not self._stopping.is_set():
+                    on_failure(error)
 
-    def _failed(self, error: Exception) -> None:
-        if self._stopping.is_set():
-            return
-        if not self._link.is_down:
-            self._link.mark_down(error)
-            return
-        log.warning("%s was not refilled: %s", self._link.name, error, exc_info=not isinstance(error, ShardLostError))
+    def _back_off(self, cause: Exception) -> None:
+        log.warning("%s was not refilled: %s", self._link.name, cause, exc_info=not isinstance(cause, ShardLostError))
         self._retry_seconds = min(2 * self._retry_seconds, _LONGEST_RETRY_SECONDS)
         self._stopping.wait(self._retry_seconds)
 
