@@ -73,6 +73,13 @@ def test_only_neighbours_that_exist_count_towards_the_limit(monkeypatch):
     assert ask(VECTORS[:1_000], Request(50, 0)).rows.tolist() == list(range(1_000))
 
 
+@pytest.mark.kernels
+def test_a_scan_that_outgrows_the_cache():
+    space, vectors = Space(30, "manhattan"), np.random.default_rng(1).random((40_000, 30))
+    found = search(space, table_of(vectors), [structure_of("brute", space, vectors)], vectors[-3:], Request(20))
+    assert_exact(space, vectors, vectors[-3:], Request(20), found)
+
+
 def test_queries_in_another_layout_are_read_correctly():
     queries = np.asfortranarray(VECTORS[:9])
     assert ask(queries, Request(1)).rows.tolist() == list(range(9))

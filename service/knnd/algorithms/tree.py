@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from knnd.algorithms import scratch
+from knnd.algorithms import pool, scratch
 from knnd.algorithms.judging import judge_nominees
 from knnd.algorithms.protocol import Batch, Plan, Structure
 from knnd.algorithms.space import Space
@@ -20,6 +20,8 @@ from knnd.kernels.tree_splits import Cuts
 from knnd.kernels.tree_walk import NO_HOME, nominate, order_by_home
 
 _AS_GIVEN = np.array([(query, NO_HOME) for query in range(128)])  # So few are not worth ordering.
+_ONLY_TURN = _AS_GIVEN[:1]
+_CACHED_BYTES = 2 << 20
 _nominate = Direct(nominate)
 _order_by_home = Direct(order_by_home)
 # A filter that passes fewer points than both of these gets a structure of its own.
@@ -42,18 +44,28 @@ class Tree:
         return sum(field.nbytes for field in (*self.nodes, *self.cuts) if isinstance(field, np.ndarray))
 
     def search(self, batch: Batch) -> bool:
-        metric, table, queries, _, collector = batch
-        nodes, wide_queries = self.nodes, queries.astype(np.float64, copy=False)
-        died, sequence = table.died, table.sequence if table.any_hidden else 0
-        turns = _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.turns_of(metric, wide_queries)
+        queries, blocks = batch.queries.astype(np.float64, copy=False), len(self.nodes.rows) // LANES
+        if len(queries) == 1:
+            self._search_window(batch, queries, _ONLY_TURN, (0, blocks))
+            return True
+        turns = _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.turns_of(batch.metric, queries)
+        # A scan takes all queries through one cached stretch before the next, or it would wait for memory.
+        pieces = -(-self.nodes.points.nbytes // _CACHED_BYTES) if self.nodes.leaf_blocks == blocks else 1
+        for window in pool.spans(blocks, pieces):
+            self._search_window(batch, queries, turns, window)
+        return True
+
+    def _search_window(self, batch: Batch, queries: Floats, turns: Ints, window: tuple[int, int]) -> None:
+        metric, table, _, _, collector = batch
+        nodes, died, sequence = self.nodes, table.died, table.sequence if table.any_hidden else 0
         width = nodes.points.itemsize
         walker, walk = scratch.per_thread.walkers[width], _nominate[width]
         while True:
-            done, spans = walk(nodes, self.frame, metric, died, sequence, wide_queries, turns, collector, walker)
+            done, spans = walk(nodes, self.frame, metric, died, sequence, window, queries, turns, collector, walker)
             if spans:
                 judge_nominees(batch, walker.rows, walker.spans[:spans])
             if done == len(turns):
-                return True
+                return
             turns = turns[done:]
             if not done:
                 walker = scratch.new_walker(len(nodes.rows) + LANES, nodes.points.dtype)

@@ -21,6 +21,9 @@ EARTH_RADIUS = 6_371_008.8
 RADIANS = math.pi / 180
 _SAFE_SUM = 1e-250  # In a larger sum, terms that underflowed do not matter.
 _BOOST = 2.0**600
+_SINE_TERMS = np.array([(-1) ** n / math.factorial(2 * n + 1) for n in range(12)])
+_ARCSINE_TERMS = np.array([math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(12)])
+_SHORT_ARC = 0.05  # The haversine of about 2,900 km. Up to here, the arcsine's further terms round away.
 
 
 class Metric(NamedTuple):
@@ -40,7 +43,7 @@ class Probe(NamedTuple):
 def probe_of(metric: Metric, vector: Floats) -> Probe:
     if metric.kind == COSINE:
         return Probe(vector, inverse_length(metric, vector))
-    return Probe(vector, math.cos(vector[0] * RADIANS) if metric.kind == HAVERSINE else 1.0)
+    return Probe(vector, _cosine(vector[0]) if metric.kind == HAVERSINE else 1.0)
 
 
 @inline
@@ -52,7 +55,7 @@ def distance(metric: Metric, probe: Probe, vector: Floats) -> float:
 
 @inline
 def is_plainly_beyond(metric: Metric, probe: Probe, vector: Floats, reach: float) -> bool:
-    """A cheap test that spares the metrics whose distances need libm."""
+    """A cheap test that spares the metrics whose distances are costly."""
     if metric.kind == HAVERSINE:
         return bool(abs(vector[0] - probe.vector[0]) * (RADIANS * EARTH_RADIUS * 0.999999) > reach + 1e-100)
     if metric.kind == MINKOWSKI:
@@ -149,10 +152,33 @@ def _great_circle(probe: Probe, place: Floats) -> float:
     """The haversine formula; past a quarter turn it is applied to the antipode, where it is accurate."""
     latitude, other_latitude = float(place[0]), float(probe.vector[0])
     turn = float(place[1] - probe.vector[1])
-    half_turn = (turn - 360 * np.rint(turn / 360)) * (RADIANS / 2)
-    cosines = math.cos(latitude * RADIANS) * probe.factor
-    near = math.sin((latitude - other_latitude) * (RADIANS / 2)) ** 2 + cosines * math.sin(half_turn) ** 2
+    half_turn, cosines = (turn - 360 * np.rint(turn * (1 / 360))) / 2, _cosine(latitude) * probe.factor
+    near = _sine((latitude - other_latitude) / 2) ** 2 + cosines * _sine(half_turn) ** 2
+    if near <= _SHORT_ARC:
+        return 2 * EARTH_RADIUS * math.sqrt(near) * _series(_ARCSINE_TERMS, near)
     if near <= 0.5:
         return 2 * EARTH_RADIUS * math.asin(math.sqrt(near))
-    far = math.sin((latitude + other_latitude) * (RADIANS / 2)) ** 2 + cosines * math.cos(half_turn) ** 2
+    far = _sine((latitude + other_latitude) / 2) ** 2 + cosines * _cosine(half_turn) ** 2
     return 2 * EARTH_RADIUS * math.acos(math.sqrt(far))
+
+
+@inline
+def _sine(degrees: float) -> float:
+    """Up to 90 degrees either way. As accurate as libm's, which takes several times as long."""
+    angle = degrees * RADIANS
+    return angle * _series(_SINE_TERMS, angle * angle)
+
+
+@inline
+def _cosine(degrees: float) -> float:
+    return _sine(90 - abs(degrees))
+
+
+@inline
+def _series(terms: Floats, value: float) -> float:
+    """Twelve terms in two interleaved chains."""
+    square = value * value
+    even, odd = terms[10], terms[11]
+    for power in (8, 6, 4, 2, 0):
+        even, odd = even * square + terms[power], odd * square + terms[power + 1]
+    return float(even + odd * value)

@@ -13,7 +13,7 @@ from knnd.kernels.metrics import Metric
 from knnd.kernels.norms import keys_to
 from knnd.kernels.shortlist import Progress, Shortlist, begin, finish, note, review
 from knnd.kernels.simd import LANES
-from knnd.kernels.tree_nodes import LEVEL_BITS, Nodes, block_count, child_keys
+from knnd.kernels.tree_nodes import LEVEL_BITS, Nodes, child_keys
 
 STACK_SIZE = 8 * LANES  # Enough levels for 2 ** 31 points.
 NO_HOME = -1
@@ -36,6 +36,7 @@ class _Walk(NamedTuple):
     p: float
     died: Ints
     sequence: int
+    window: tuple[int, int]
     point: Floats
     shortlist: Shortlist
 
@@ -55,6 +56,7 @@ def nominate(
     metric: Metric,
     died: Ints,
     sequence: int,
+    window: tuple[int, int],
     queries: Floats,
     turns: Ints,
     collector: Collector,
@@ -63,6 +65,7 @@ def nominate(
     """Take `turns` until the walker is full. Returns how many were done, and how many spans they filled.
 
     A turn is a query's number and the level-0 node to start from, or NO_HOME. `sequence` is 0 if no row is hidden.
+    Only the blocks in `window`, a start and a stop, are looked at.
     """
     keep_loops_rolled()
     point, used, spans = walker.stack[STACK_SIZE : STACK_SIZE + len(frame.centre)], 0, 0
@@ -78,7 +81,10 @@ def nominate(
         shortlist = Shortlist(k, slack, walker.rows[used:], walker.keys, walker.spare)
         progress = begin(shortlist, limit_from_reach(metric, frame, slack, reach_of(collector, query)))
         progress = _walk(
-            _Walk(nodes, frame, metric.p, died, sequence, point, shortlist), progress, turns[turn, 1], walker.stack
+            _Walk(nodes, frame, metric.p, died, sequence, window, point, shortlist),
+            progress,
+            turns[turn, 1],
+            walker.stack,
         )
         if _is_full(shortlist, progress) or spans == len(walker.spans):
             return turn, spans
@@ -129,9 +135,9 @@ def _walk(walk: _Walk, progress: Progress, home: int, stack: Floats) -> Progress
 
 @inline
 def _scan_leaf(walk: _Walk, progress: Progress, copies: _Copies, leaf: int) -> tuple[Progress, _Copies]:
-    nodes, frame, p, _, _, point, shortlist = walk
+    nodes, frame, p, _, _, window, point, shortlist = walk
     run_end = nodes.run_ends[np.uint64(leaf)]
-    start, stop = leaf * nodes.leaf_blocks, min((leaf + 1) * nodes.leaf_blocks, block_count(nodes))
+    start, stop = max(leaf * nodes.leaf_blocks, window[0]), min((leaf + 1) * nodes.leaf_blocks, window[1])
     simd.prefetch(nodes.rows, start * LANES)
     simd.prefetch(nodes.rows, (start + 1) * LANES)
     for block in range(start, stop):
