@@ -44,7 +44,7 @@ def test_the_read_only_key_changes_nothing(locked):
         for route in ROUTES:
             if route.method == "GET" or route.name in READS:
                 assert call(reader, route).status_code in (200, 422), route.name
-            elif route.name != "preview":
+            else:
                 assert refused(call(reader, route), 403) == "read_only", route.name
         assert len(ok(reader.post("/indexes/a/query", json={"vector": [0]}))["neighbors"]) == 3
 
