@@ -33,7 +33,7 @@ export function showAnswer(host, answer, index, colours) {
   const verdict = answer.label != null ? format.text(answer.label) : answer.value != null && format.number(answer.value, 6);
   fill(
     host,
-    html("div", {}, muted(vector ? `At ${vector.join(", ")}` : `Around point ${id}`), verdict && html("p", { class: "verdict" }, verdict)),
+    html("div", {}, muted(verdict ? "Predicted " : "Searched ", vector ? `at ${vector.join(", ")}` : `around point ${id}`), verdict && html("p", { class: "verdict" }, verdict)),
     answer.probabilities && html("table", { class: "votes", "aria-label": "Vote" }, answer.probabilities.slice(0, MOST_VOTES_SHOWN).map(vote)),
     html("h2", {}, format.counted(answer.neighbors.length, "neighbour")),
     html("div", { class: "scroll" }, html("table", { class: "neighbors" }, row("th", "id", "label", "distance"), answer.neighbors.map(neighbor))),

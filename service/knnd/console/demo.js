@@ -3,12 +3,12 @@
 import { call, indexPath } from "./api.js";
 
 const ARMS = ["heron", "otter", "newt"];
-const POINTS = 900;
+const POINTS = 480;
 
 export async function createDemo(name) {
   let state = 7;
   const uniform = () => (state = (state * 48271) % 2147483647) / 2147483647;
-  const noise = () => 0.62 * Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
+  const noise = () => 0.95 * Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
   const labels = Array.from({ length: POINTS }, (_, row) => ARMS[row % ARMS.length]);
   const vectors = labels.map((_, row) => {
     const radius = 0.6 + 7 * uniform() ** 0.7;

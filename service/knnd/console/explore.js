@@ -6,7 +6,7 @@ import { fill, html, latestOnly, muted, show } from "./dom.js";
 import { listen, ZOOM_STEP } from "./gestures.js";
 import { cached, dot, Plot } from "./plot.js";
 import { featureName, principalComponents, twoDimensions } from "./projection.js";
-import { regionsLayer } from "./regions.js";
+import { regionLayers } from "./regions.js";
 import { describePoint, describeSample, drawPoints, loadSample, nearestPoint } from "./sample.js";
 import { drawTree } from "./tree.js";
 
@@ -79,9 +79,10 @@ export function showExplorer(host, app, name, lifetime) {
     const filter = colours.task !== "query" && points.some(({ label }) => label === null) ? HAS_LABEL : undefined;
     const scene = { name, projection, colours, options: { ...options(), filter } };
     const wanted = fields.regions.checked && (colours.task !== "query" || scene.options.k === 1);
-    regions = wanted ? await regionsLayer(scene, plot.frame, signal) : null;
-    await plot.redraw();
-    parts.canvas.dataset.regions = wanted ? `${scene.options.k} ${scene.options.weights}` : "";
+    for await (regions of wanted ? regionLayers(scene, plot.frame, signal) : [null]) {
+      await plot.redraw();
+      parts.canvas.dataset.regions = regions ? `${scene.options.k} ${scene.options.weights}` : "";
+    }
   }, lifetime);
 
   const updateTree = latestOnly(async (signal) => {

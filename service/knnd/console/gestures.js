@@ -38,7 +38,9 @@ function followPointers(plot, { onPoint, onPick }) {
     else plot.pan(now[0] - before[0], now[1] - before[1]);
   };
   canvas.onpointerup = (event) => {
-    if (down.delete(event.pointerId) && !dragged && inside(plot.pixelOf(event))) onPick(plot.pixelOf(event));
+    if (!down.delete(event.pointerId) || dragged || !inside(plot.pixelOf(event))) return;
+    onPoint(null); // Or the tip would cover the neighbours.
+    onPick(plot.pixelOf(event));
   };
   canvas.onpointercancel = (event) => down.delete(event.pointerId);
   canvas.onpointerleave = () => onPoint(null);

@@ -106,7 +106,7 @@ export class Plot {
     const context = canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     context.translate(MARGIN.left, MARGIN.top);
-    drawAxes(context, frame, theme, this.#projection.titles);
+    drawAxes(context, frame, theme, this.#projection);
     context.beginPath();
     context.rect(0, 0, frame.width, frame.height);
     context.clip();
@@ -118,13 +118,13 @@ export class Plot {
   }
 }
 
-function drawAxes(context, frame, theme, [across, up]) {
+function drawAxes(context, frame, theme, { titles: [across, up], highest = Infinity }) {
   const { width, height } = frame;
   const [right, bottom] = frame.toData(width, height);
   Object.assign(context, { font: "11.5px system-ui, sans-serif", fillStyle: theme.muted, strokeStyle: theme.line });
   context.strokeRect(-0.5, -0.5, width + 1, height + 1);
   Object.assign(context, { textAlign: "center", textBaseline: "middle" });
-  for (const { value, text } of ticks(frame.left, right, Math.max(3, width / 80))) {
+  for (const { value, text } of ticks(frame.left, right, Math.max(3, width / 70))) {
     const [column] = frame.toPixel(value, 0);
     context.fillRect(column, height, 1, 4);
     if (column + context.measureText(text).width / 2 < width + MARGIN.right) context.fillText(text, column, height + 13);
@@ -134,7 +134,8 @@ function drawAxes(context, frame, theme, [across, up]) {
   context.fillText(up, -height / 2, 8 - MARGIN.left, height);
   context.rotate(Math.PI / 2);
   context.textAlign = "right";
-  for (const { value, text } of up ? ticks(bottom, frame.top, Math.max(3, height / 60)) : []) {
+  for (const { value, text } of up ? ticks(bottom, frame.top, Math.max(3, height / 45)) : []) {
+    if (Math.abs(value) > highest) continue;
     const [, row] = frame.toPixel(0, value);
     context.fillRect(-4, row, 4, 1);
     context.fillText(text, -7, Math.max(row, 3), MARGIN.left - 22);

@@ -19,6 +19,8 @@ export function twoDimensions(index, across, up) {
     if (index.metric === "haversine") return Math.abs(y) <= 90 && Math.abs(x) <= 360 ? [y, x] : null;
     return index.metric === "cosine" && !x && !y ? null : [x, y];
   };
+  // A degree of longitude is shorter than one of latitude, by this much where most people live.
+  if (index.metric === "haversine") Object.assign(projection, { units: [1.3, 1], highest: 90 });
   return index.dimension === 2 ? { ...projection, vectorAt } : projection;
 }
 

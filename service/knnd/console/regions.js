@@ -6,25 +6,34 @@
 import { call, indexPath, pack } from "./api.js";
 
 const COARSE_CELLS = 8_000;
-const MOST_QUERIES = 36_000; // For one picture; more would lag behind the slider.
+const QUERIES = { first: 24_000, all: 300_000 }; // The first picture has to keep up with the slider.
+const REST_MS = 100; // Before finer work, which is wasted if the slider moves on.
 const ALPHA = { fill: 64, edge: 150 };
 const OUTSIDE = { key: null, colour: null };
 
-/** Returns a layer that stays in place while the plot moves. */
-export async function regionsLayer({ name, projection, colours, options }, frame, signal) {
+/** Yields layers, each finer than the last, which stay in place while the plot moves. */
+export async function* regionLayers({ name, projection, colours, options }, frame, signal) {
   const ask = spotReader(name, colours, options, signal);
   const side = 2 ** Math.ceil(Math.log2(Math.max(1, Math.sqrt((frame.width * frame.height) / COARSE_CELLS))));
   let grid = { side, columns: Math.ceil(frame.width / side), rows: Math.ceil(frame.height / side) };
   grid.spots = new Array(grid.columns * grid.rows).fill(OUTSIDE);
   let open = [...grid.spots.keys()];
-  for (let left = MOST_QUERIES - open.length; ; left -= open.length) {
+  for (let asked = open.length; ; asked += open.length) {
     await fillIn(grid, open, frame, projection, ask);
-    const borders = cellsOnBorders(grid);
-    if (grid.side === 1 || 4 * borders.length > left) break;
+    const borders = grid.side > 1 ? cellsOnBorders(grid) : [];
+    const next = borders.length ? asked + 4 * borders.length : Infinity;
+    if (next > QUERIES.first) {
+      yield layerOf(painted(grid, options.k === 1), grid.side, frame);
+      if (next > QUERIES.all) return;
+      await new Promise((wake) => setTimeout(wake, REST_MS));
+      signal.throwIfAborted();
+    }
     [grid, open] = halved(grid, borders);
   }
-  const picture = painted(grid, options.k === 1);
-  const corners = [frame.toData(0, 0), frame.toData(grid.columns * grid.side, grid.rows * grid.side)];
+}
+
+function layerOf(picture, side, frame) {
+  const corners = [frame.toData(0, 0), frame.toData(picture.width * side, picture.height * side)];
   return (context, now) => {
     const [[left, top], [right, bottom]] = corners.map((corner) => now.toPixel(...corner));
     context.drawImage(picture, left, top, right - left, bottom - top);

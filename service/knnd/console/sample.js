@@ -50,11 +50,11 @@ export function nearestPoint({ points }, [column, row], reach) {
   return nearest;
 }
 
-export function describePoint({ id, place, metadata }) {
+export function describePoint({ id, vector, metadata }) {
   const fields = Object.entries(metadata).slice(0, MOST_FIELDS_SHOWN);
   return [
     html("b", {}, `id ${id}`),
     ...fields.map(([field, value]) => html("span", {}, `${field}: ${format.text(value)}`)),
-    html("span", {}, `at ${place.map((value) => format.number(value)).join("; ")}`),
+    html("span", {}, `[${Array.from(vector.subarray(0, 5), (value) => Number(value.toPrecision(4))).join(", ")}${vector.length > 5 ? ", …" : ""}]`),
   ];
 }
