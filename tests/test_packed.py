@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from knnd.errors import InvalidInputError
-from knnd.packed import DTYPES, pack, unpack
+from knnd.packed import DTYPES, frame_start, pack, read_frame, unpack
 
 ONE_TWO = {"dtype": "float32", "shape": [1, 2], "data": "AACAPwAAAEA="}
 
@@ -19,6 +19,13 @@ def test_any_layout_reads_back(dtype, rows):
     back = unpack(pack(array), dtypes=DTYPES)
     assert back.dtype == dtype and back.flags.writeable and back.flags.c_contiguous
     np.testing.assert_array_equal(back, array)
+
+
+@pytest.mark.parametrize("largest", [10, 2**31 - 1, 2**31, -(2**31) - 1])
+def test_a_frame_reads_back(largest):
+    arrays = {"ids": np.array([0, 10, largest]), "none": np.empty((0, 3)), "distances": np.array([[0.5], [1e300]])}
+    frame = b"".join([*frame_start(arrays), b'{"exact":true}'])
+    np.testing.assert_equal(read_frame(frame), arrays | {"exact": True})
 
 
 @pytest.mark.parametrize(

@@ -50,11 +50,13 @@ def _held_to(cores: int) -> Iterator[None]:
 
 
 def _stored(client: Client, data: Dataset) -> tuple[Dataset, np.ndarray]:
-    stored, queries = data.held_out(len(data.vectors) // 7)
+    """Write six sevenths of the data, and hold the rest out as queries."""
+    rows, held = Dataset(np.arange(len(data.vectors))).held_out(len(data.vectors) // 7)
+    stored = Dataset(data.vectors[rows], data.labels[rows] if len(data.labels) else data.labels)
     client.create("data", stored.vectors.shape[1])
-    client.write("data", stored.vectors, labels=stored.labels)
+    client.write("data", stored.vectors, labels=stored.labels if len(stored.labels) else None)
     client.wait_until_built("data")
-    return stored, queries.vectors
+    return stored, data.vectors[held]
 
 
 def _queries(client: Client, stored: Dataset, queries: np.ndarray, cores: int, repeats: int) -> list[float]:

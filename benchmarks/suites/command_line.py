@@ -52,7 +52,9 @@ def _python(*words: object) -> Callable[[], Any]:
 
 def _small_cases(server: Server, client: Client, name: str) -> dict[str, Case]:
     knnd = partial(_python, "-m", "knnd", "--url", server.url)
-    fetch = _python("-c", f"import http.client as h; h.HTTPConnection('127.0.0.1', {server.port}).request('GET', '/ready')")
+    fetch = _python(
+        "-c", f"import http.client as h; h.HTTPConnection('127.0.0.1', {server.port}).request('GET', '/ready')"
+    )
     vectors = np.random.default_rng(1).random((CALLS, 3)).tolist()
     return {
         "`knnd --help`": (knnd("--help"), "Python importing Typer", _python("-c", "import typer")),

@@ -1,9 +1,15 @@
-"""Packed arrays: `{"dtype", "shape", "data"}`, with the values as little-endian, row-major base64."""
+"""Packed arrays: `{"dtype", "shape", "data"}`, with the values as little-endian, row-major base64.
+
+A frame carries such arrays without base64: a line of JSON that gives each one's dtype and shape, then their bytes one
+after another, then a JSON object with the document's other fields.
+"""
 
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict
 
 import numpy as np
+import orjson
 import pybase64
 
 from knnd.arrays import Array
@@ -22,9 +28,7 @@ class Packed(TypedDict):
 
 def pack(array: Array) -> Packed:
     """`array` has one of `DTYPES`, in any layout and byte order."""
-    stored = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-    data = pybase64.b64encode_as_string(stored.reshape(-1).view(np.uint8).data)
-    return {"dtype": array.dtype.name, "shape": list(array.shape), "data": data}
+    return {"dtype": array.dtype.name, "shape": list(array.shape), "data": pybase64.b64encode_as_string(_raw(array))}
 
 
 def unpack(packed: Any, place: str = "vectors", dtypes: tuple[str, ...] = FLOAT_DTYPES, axes: int = 2) -> Array:
@@ -44,6 +48,34 @@ def unpack(packed: Any, place: str = "vectors", dtypes: tuple[str, ...] = FLOAT_
             f"{place}.data holds {len(data)} bytes; shape {shape} of {dtype} needs {needed}", "invalid_packed_array"
         )
     return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(shape)
+
+
+def frame_start(arrays: Mapping[str, Array]) -> Iterator[bytes | memoryview]:
+    """All of a frame but its closing object."""
+    arrays = {name: _narrowed(array) for name, array in arrays.items()}
+    yield orjson.dumps({name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in arrays.items()})
+    yield b"\n"
+    yield from map(_raw, arrays.values())
+
+
+def read_frame(frame: bytes) -> dict[str, Any]:
+    """The whole document. Its arrays are read-only views of `frame`."""
+    start, fields = frame.index(b"\n") + 1, {}
+    for name, form in orjson.loads(frame[:start]).items():
+        dtype = np.dtype(form["dtype"]).newbyteorder("<")
+        fields[name] = np.frombuffer(frame, dtype, math.prod(form["shape"]), start).reshape(form["shape"])
+        start += fields[name].nbytes
+    return fields | dict(orjson.loads(memoryview(frame)[start:]))
+
+
+def _raw(array: Array) -> memoryview:
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
+
+
+def _narrowed(array: Array) -> Array:
+    """Most ids fit in half the bytes."""
+    fits = array.dtype.kind == "i" and array.size and array.min() >= -(1 << 31) and array.max() < 1 << 31
+    return array.astype(np.int32) if fits else array
 
 
 def _form_problem(packed: Any, dtypes: tuple[str, ...], axes: int) -> str | None:

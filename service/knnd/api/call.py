@@ -40,6 +40,7 @@ class Service:
         route, name, point = match
         assert route
         call = Call(self, route, name, point, self.guard.admit(headers, route.public))
+        call.accept = headers.get(b"accept", b"")
         if route.lane == "write":
             call.require_write()
         return call
@@ -67,6 +68,7 @@ class Call:
     point: bytes  # The id in the path, still percent-encoded.
     may_write: bool
     upload: Path = Path()  # The request body, on routes that take a file.
+    accept: bytes = b""
     inline: bool = False
     gathered: int = 1  # How many requests this call answers.
     _view: View | None = None

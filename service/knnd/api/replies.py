@@ -4,10 +4,12 @@ import logging
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from types import GeneratorType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import orjson
 
+from knnd import media, packed
+from knnd.arrays import Array
 from knnd.errors import KnndError
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,17 @@ def document(status: int, fields: Mapping[str, Any]) -> Reply:
     if GeneratorType not in map(type, fields.values()):
         return Reply(status, JSON, dumps(fields))
     return Reply(status, JSON, rest=chain(_members(fields), (b"}",))).advanced()
+
+
+def frame(arrays: Mapping[str, Array], others: Mapping[str, Any]) -> Reply:
+    """A document whose arrays travel as raw bytes. `others` is not empty, and as for `document`."""
+    blocks = (
+        part[start : start + _SEND_BYTES]
+        for part in packed.frame_start(arrays)
+        for start in range(0, len(part), _SEND_BYTES)
+    )
+    pieces = cast("Pieces", chain(blocks, _members(others), (b"}",)))  # Views join as bytes do.
+    return Reply(200, ((b"content-type", media.FRAME.encode()),), rest=pieces).advanced()
 
 
 def _members(fields: Mapping[str, Any]) -> Pieces:

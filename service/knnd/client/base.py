@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 import httpx
 import orjson
 
+from knnd import media
 from knnd.client import errors
 from knnd.client.calls import Call
 from knnd.errors import InvalidInputError, KnndError
@@ -79,7 +80,7 @@ class BaseClient(ABC):
                 again = not lost.sent or (call.repeatable and lost.code != "timeout")
             else:
                 if response.is_success:
-                    return self._parse(body)
+                    return self._parse(response, body)
                 error = errors.from_response(response, body)
                 again = _is_worth_repeating(call, error)
                 if (asked := response.headers.get("retry-after", "")).isdecimal():
@@ -99,7 +100,11 @@ class BaseClient(ABC):
         body: dict[str, Any] = {"content" if isinstance(call.body, bytes) else "stream": call.body}
         return httpx.Request(call.method, url, headers=headers, extensions={"timeout": timeout.as_dict()}, **body)
 
-    def _parse(self, body: bytes) -> Any:
+    def _parse(self, response: httpx.Response, body: bytes) -> Any:
+        if response.headers.get("content-type") == media.FRAME:
+            from knnd.packed import read_frame
+
+            return read_frame(body)
         try:
             return orjson.loads(body) if body else None
         except orjson.JSONDecodeError:

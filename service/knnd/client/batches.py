@@ -15,8 +15,8 @@ from knnd.errors import ConflictError, KnndError
 
 Answer = dict[str, Any]
 
-_ROWS = 32_768
-_NEIGHBORS = 160_000  # In one response: enough to pay for the call, and few enough to stay in the CPU's cache.
+_ROWS = 65_536
+_NEIGHBORS = 400_000  # In one response: enough to pay for the call, and few enough to stay in the CPU's cache.
 _NEIGHBORS_PER_VOTE = 2_000_000
 _USUAL_K = 10
 _CURED_BY_FEWER_ROWS = ("too_large", "too_many_neighbors")
@@ -94,7 +94,9 @@ async def regress(batch: Batch, options: Mapping[str, Any]) -> RegressedBatch:
 
 
 def _read_columns(answer: Answer) -> Answer:
-    return {name: values if name == "exact" else columns.read(values) for name, values in answer.items()}
+    return {
+        name: columns.read(values) if isinstance(values, list | dict) else values for name, values in answer.items()
+    }
 
 
 def _read_votes(answer: Answer) -> Answer:

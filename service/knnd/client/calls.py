@@ -8,6 +8,7 @@ from urllib.parse import quote
 import httpx
 import orjson
 
+from knnd import media
 from knnd.errors import InvalidInputError
 
 
@@ -16,7 +17,7 @@ class Call(NamedTuple):
     path: str
     body: bytes | httpx.SyncByteStream = b""
     parameters: Mapping[str, Any] = {}
-    headers: Mapping[str, str] = {"content-type": "application/json"}
+    headers: Mapping[str, str] = {"content-type": "application/json", "accept": f"{media.FRAME}, application/json"}
     repeatable: bool = False  # Sending it twice changes neither the index nor the answer.
     slow: bool = False  # Its time grows with the index or the file, so no time limit applies.
     receiver: Callable[[httpx.Response], Callable[[bytes], object]] | None = None  # Takes the body of a success.

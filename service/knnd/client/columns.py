@@ -73,11 +73,10 @@ def read(column: Any) -> Array:
 
 
 def joined(parts: Sequence[Array]) -> Array:
+    """A new array, whose integers are int64. Parts of different kinds stay apart as objects: true is not 1."""
     parts = [part for part in parts if len(part)] or parts[:1]
-    if len(parts) == 1:
-        return parts[0]
-    # NumPy would turn true into 1, and 1 into 1.0.
-    return np.concatenate(parts, dtype=None if len({part.dtype for part in parts}) == 1 else object)
+    kinds = {part.dtype.kind for part in parts}
+    return np.concatenate(parts, dtype=object if len(kinds) > 1 else np.int64 if kinds == {"i"} else None)
 
 
 def by_query(flat: Array, counts: Ints, ragged: bool) -> Array:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from knnd.api import writing
+from knnd import media
+from knnd.api import replies, writing
 from knnd.api.call import Call
 from knnd.api.routing import INDEX, Router
 from knnd.api.schemas.search import BatchQuery, BatchResult, Query, QueryResult
@@ -26,7 +27,7 @@ def query(call: Call, body: Query) -> list[dict[str, Any]]:
 
 
 @router.add("POST", INDEX + "/query/batch", BatchResult, "inline")
-def query_batch(call: Call, body: BatchQuery) -> dict[str, Any]:
+def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | replies.Reply:
     """Many queries, on all cores. `packed` answers are several times faster to write and to read."""
     include = body.include or ()
     found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
@@ -44,12 +45,15 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any]:
             "exact": found.exact
         }
     sources["counts"] = found.offsets[1:] - found.offsets[:-1]
+    framed = media.FRAME.encode() in call.accept
+    arrays = {name: source for name, source in sources.items() if framed and isinstance(source, np.ndarray)}
     fields: dict[str, Any] = {
-        name: writing.packed_if_numbers(source) for name, source in sources.items() if name != "vectors"
+        name: writing.packed_if_numbers(source) for name, source in sources.items() if name not in {"vectors", *arrays}
     }
     if "vector" in include:
         fields["vectors"] = writing.packed_rows(settings.dtype, (len(ids), settings.dimension), stored.vectors)
-    return fields | {"exact": found.exact}
+    fields["exact"] = found.exact
+    return replies.frame(arrays, fields) if framed else fields
 
 
 def _search(call: Call, body: Query | BatchQuery, columns: Columns, place: str) -> Found:
