@@ -26,7 +26,7 @@ _SLICE = 4096
 
 class Described(NamedTuple):
     metadata: Texts | None
-    column_types: dict[str, str]
+    column_types: Mapping[str, str]
     empty: list[Column]  # Columns without a single value, which are left out.
 
 
@@ -51,10 +51,12 @@ def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None) -> I
 
 def describe(rows: Rows, roles: Roles, options: ReadOptions, known_types: Mapping[str, str]) -> Described:
     columns = [roles.label, *roles.metadata] if roles.label else roles.metadata
-    names = distinct_names("label" if column is roles.label else column.name for column in columns)
+    spellings = {cells.folded(name): name for name in known_types}  # One field, however later files spell it.
+    given = distinct_names("label" if column is roles.label else column.name for column in columns)
+    names = [spellings.get(cells.folded(name), name) for name in given]
     members, types, empty, canonical, spread = [], {}, [], True, None
     for name, column in zip(names, columns, strict=True):
-        known = known_types.get(cells.folded(name))
+        known = known_types.get(name)
         wanted: ColumnType | None = "number" if known == "number" else "text" if known else None
         found, positions = _column_values(rows, column, roles, options, wanted)
         if found.json.null_count == len(found.json) or (column.content == "blank" and _is_debris(found)):
@@ -65,8 +67,8 @@ def describe(rows: Rows, roles: Roles, options: ReadOptions, known_types: Mappin
             _refuse_late_numbers(column, found, roles)
             # A JSON object that lacks a key is not the same as one whose value is null.
             texts = found.json if options.format == "jsonl" else found.json.fill_null("null")
-            members.append(values.joined(f",{orjson.dumps(name).decode()}:", texts).fill_null("").take(positions))
-            types.update({cells.folded(name): found.type} if found.type else {})
+            members.append((values.joined(f",{orjson.dumps(name).decode()}:", texts).fill_null(""), positions))
+            types.update({name: found.type} if found.type else {})
             canonical &= found.canonical
     if not members and spread is None:
         return Described(None, types, empty)
@@ -132,14 +134,21 @@ def _integers(texts: pa.Array, roles: Roles) -> Ids | int:
         return int(np.abs(texts.cast(pa.float64()).to_numpy()).argmax())
 
 
-def _objects(members: list[pa.Array]) -> Texts:
-    """Each member starts with a comma, or is empty. The first comma becomes the opening brace."""
+def _objects(members: list[tuple[pa.Array, pa.Array]]) -> Texts:
+    """Each member has its distinct texts, which start with a comma or are empty, and each point's position there."""
+    if len(members) == 1:
+        [(distinct, positions)] = members
+        return _braced([distinct]).take(positions.to_numpy())
+    return _braced([distinct.take(positions) for distinct, positions in members])
+
+
+def _braced(members: list[pa.Array]) -> Texts:
     joined = values.joined(*members, "}")
-    objects = _texts(
-        pc.if_else(pc.equal(joined, "}"), "", joined) if pc.min(pc.binary_length(joined)).as_py() == 1 else joined
-    )
+    if pc.min(pc.binary_length(joined)).as_py() == 1:
+        joined = pc.if_else(pc.equal(joined, "}"), "", joined)
+    objects = _texts(joined)
     starts = objects.offsets[:-1]
-    objects.data[starts[np.diff(objects.offsets) > 0]] = ord("{")
+    objects.data[starts[np.diff(objects.offsets) > 0]] = ord("{")  # In place of the first comma.
     return objects
 
 

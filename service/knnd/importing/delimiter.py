@@ -10,6 +10,7 @@ from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.database import Connection, file_literal
 from knnd.importing.layout import Record
+from knnd.importing.text_file import LINE_BYTES
 
 _SPACED_NUMBERS = re.compile(r"[0-9]\s+[-+.]?[0-9]")
 _OPTION_VALUES = {None: "whitespace", ";": ";", "\t": "tab", ",": ","}
@@ -21,7 +22,8 @@ def sniff(connection: Connection, path: Path) -> str:
         with suppress(duckdb.InvalidInputException):
             [(found, width)] = connection.sql(
                 f"SELECT Delimiter, len(Columns) FROM sniff_csv({file_literal(path)}, all_varchar = true, "
-                f"quote = '\"', escape = '\"', comment = '', compression = 'none', sample_size = 200{leniency})"
+                f"quote = '\"', escape = '\"', comment = '', compression = 'none', sample_size = 200, "
+                f"max_line_size = {LINE_BYTES}, buffer_size = {LINE_BYTES}{leniency})"
             ).fetchall()
             if width > 1:
                 return str(found)

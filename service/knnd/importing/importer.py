@@ -95,7 +95,7 @@ def _existing(catalog: Catalog, name: str) -> Index | None:
 
 
 def _target(index: Index | None) -> Target | None:
-    return index and Target(index.view.state.settings.dimension, index.view.state.settings.features)
+    return Target(index.view.state.settings.dimension, index.view.state.settings.features) if index else None
 
 
 def _admit(catalog: Catalog, size: int) -> None:
@@ -106,7 +106,7 @@ def _admit(catalog: Catalog, size: int) -> None:
 
 def _store(catalog: Catalog, index: Index | None, job: Job, roles: Roles, found: Rows) -> Report:
     state = index and index.view.state
-    ids = roles.id and attributes.read_ids(found, roles.id, roles, state.id_kind if state else None)
+    ids = attributes.read_ids(found, roles.id, roles, state.id_kind if state else None) if roles.id else None
     described = attributes.describe(found, roles, job.options, state.column_types if state else {})
     found.kept.clear()
     settings = {**job.settings, "features": _feature_names(found.table, roles, state.settings if state else None, job)}
@@ -122,7 +122,8 @@ def _store(catalog: Catalog, index: Index | None, job: Job, roles: Roles, found:
         with _committing:
             check(index, job)
             count = index.write(write(replace_all=job.mode == "replace", changes=changes)).count
-    used = roles.of(found.table.columns) | dict.fromkeys(described.empty, "ignored")
+    used = roles.of(found.table.columns)
+    used.update(dict.fromkeys(described.empty, "ignored"))
     return Report(len(found.vectors), len(found.skipped), count, roles.selection.dimension, _columns(used))
 
 

@@ -53,19 +53,18 @@ class JsonLinesTable(QueriedTable):
             return f"line {next(islice(numbers, row, None), row + 1)}"
 
     def _keys(self, connection: Connection, file: str) -> list[str]:
-        """Of every line, in order of appearance: a key that only the last line has is a column too."""
-        shapes = connection.sql(
-            "SELECT keys, min(row) AS row FROM (SELECT row_number() OVER () - 1 AS row, keys FROM "
-            f"(SELECT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys "
-            f"FROM read_ndjson_objects({file}, ignore_errors = true))) GROUP BY keys ORDER BY row"
-        )
-        keys: dict[str, None] = {}
-        while (shape := shapes.fetchone()) and len(keys) <= _MOST_KEYS:
-            if shape[0] is None:
-                raise InvalidInputError(f"{self.place(shape[1])} is not one whole JSON object", "invalid_file")
-            keys.update(dict.fromkeys(shape[0]))
+        """Of every line, since a key that only the last line has is a column too. The first line sets the order."""
+        keys_of_line = "CASE WHEN starts_with(json, '{') THEN json_keys(json) ELSE [NULL] END"
+        lines = f"(SELECT {keys_of_line} AS keys FROM read_ndjson_objects({file}, ignore_errors = true))"
+        query = f"SELECT DISTINCT unnest(keys) FROM (SELECT DISTINCT keys FROM {lines}) LIMIT {_MOST_KEYS + 1}"
+        keys = [key for (key,) in connection.sql(query).fetchall()]
+        if None in keys:
+            numbered = f"(SELECT row_number() OVER () - 1 AS row, keys FROM {lines})"
+            [(row,)] = connection.sql(f"SELECT row FROM {numbered} WHERE keys = [NULL] LIMIT 1").fetchall()
+            raise InvalidInputError(f"{self.place(row)} is not one whole JSON object", "invalid_file")
         if len(keys) > _MOST_KEYS:
             raise InvalidInputError(f"the objects have over {_MOST_KEYS:,} different keys", "invalid_file")
         if not keys:
             raise InvalidInputError("the file has no rows", "empty_file")
-        return list(keys)
+        [(first,)] = connection.sql(f"FROM {lines} LIMIT 1").fetchall()
+        return list(dict.fromkeys([*first, *sorted(keys)]))

@@ -16,6 +16,7 @@ from knnd.importing.table import Batch, Column, Selection, place_of
 
 _BATCH_ROWS = 16_384
 _BATCH_VALUES = 1 << 20
+_WIDE = 32  # Past this, planning an expression for each column costs more than it saves.
 
 
 class QueriedTable(ABC):
@@ -53,7 +54,7 @@ class QueriedTable(ABC):
         features = selection.features
         if selection.is_vector:
             return self._list_sql(features[0], element)
-        if all(column.syntax != "typed" for column in features):  # One expression, however wide the file is.
+        if len(features) > _WIDE and all(column.syntax != "typed" for column in features):
             texts = ", ".join(f"c{column.position}::VARCHAR" for column in features)
             return f"list_transform([{texts}], lambda cell: {self._number_sql('cell', selection)})"
         numbers = (

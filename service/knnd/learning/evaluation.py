@@ -1,7 +1,7 @@
 """Choosing k, weighting and scale: one search for each scale, at the largest k, scores all the rest."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -123,6 +123,10 @@ def _score(view: View, trial: _Trial, scorer: Accuracy | RSquared) -> Floats:
 
 def _under(view: View, scale: Scale) -> View:
     divisors = scale if isinstance(scale, list) else None if scale == "none" else reading.fit_divisors(view, scale)
+    if isinstance(scale, list):
+        space = replace(view.space, divisors=tuple(scale))
+        for points in view.chunks(Columns(vectors=True)):
+            space.checked(points.vectors, "scale is too small: a stored vector")
     return view if divisors == view.state.settings.divisors else view.rescaled(divisors)
 
 
@@ -183,8 +187,9 @@ def _check_sizes(experiment: Experiment, task: TaskName, count: int) -> None:
         raise InvalidInputError("give folds, or a held-out set as vectors and labels, but not both")
     if (size := 0 if held_out is None else len(held_out)) != len(experiment.labels):
         raise InvalidInputError(f"the held-out set has {size} vectors and {len(experiment.labels)} labels")
-    if None in experiment.labels:
-        raise InvalidInputError(f"labels[{experiment.labels.index(None)}] is null; a held-out point needs a label")
+    for position, label in enumerate(experiment.labels):
+        if label is None or (isinstance(label, int) and not -(2**63) <= label < 2**64):
+            raise InvalidInputError(f"labels[{position}] is null, or an integer beyond 64 bits")
     if count < (least := 2 if held_out is None else 1):
         raise InvalidInputError(f"{count} points match and have the target; this evaluation needs at least {least}")
     scored = min(experiment.sample, count if held_out is None else size)
@@ -203,8 +208,5 @@ def _scorers(experiment: Experiment, task: TaskName, trial: _Trial) -> Callable[
         if isinstance(label, str | bool):
             raise InvalidInputError(f"labels[{position}] is not a number, and the task is regress")
     known = stored.numbers.take(stored.codes)
-    try:
-        values = np.array(given, float) if given else known
-    except OverflowError:
-        raise InvalidInputError("labels holds an integer that is too large") from None
+    values = np.array(given, float) if given else known
     return lambda: RSquared(trial.grid, values, float(max(np.abs(known).max(), np.abs(values).max())))
