@@ -106,7 +106,9 @@ def test_heaps_of_duplicates_are_pruned(engine, values, monkeypatch):
     assert search(space, table_of(vectors), [tree], vectors[:1], Request(10)).rows.tolist() == list(
         range(0, 10 * values, values)
     )
-    monkeypatch.setattr("knnd.algorithms.tree.judge_nominees", lambda batch, rows, spans: nominees.append(spans[-1, 1]))
+    monkeypatch.setattr(
+        "knnd.algorithms.tree.judge_nominees", lambda batch, rows, spans, extra: nominees.append(spans[-1, 1])
+    )
     search(space, table_of(vectors), [tree], vectors[:1] - 0.1, Request(10))
     assert 10 <= sum(nominees) <= 200
 

@@ -55,15 +55,20 @@ class Tree:
             self._search_window(batch, queries, turns, window)
         return True
 
-    def _search_window(self, batch: Batch, queries: Floats, turns: Ints, window: tuple[int, int]) -> None:
+    def _search_window(
+        self, batch: Batch, queries: Floats, turns: Ints, window: tuple[int, int], is_retry: bool = False
+    ) -> None:
+        """Looking up whether each point met is hidden is slow, so that is left to the few queries that need it."""
         metric, table, _, _, collector = batch
-        nodes, died, sequence = self.nodes, table.died, table.sequence if table.any_hidden else 0
-        width = nodes.points.itemsize
+        nodes, frame, died, sequence = self.nodes, self.frame, table.died, table.sequence * is_retry
+        extra, width = table.any_hidden and not (is_retry or collector.keeps_all), nodes.points.itemsize
         walker, walk = scratch.per_thread.walkers[width], _nominate[width]
         while True:
-            done, spans = walk(nodes, self.frame, metric, died, sequence, window, queries, turns, collector, walker)
-            if spans:
-                judge_nominees(batch, walker.rows, walker.spans[:spans])
+            done, spans = walk(nodes, frame, metric, died, sequence, extra, window, queries, turns, collector, walker)
+            if spans and (undone := judge_nominees(batch, walker.rows, walker.spans[:spans], extra)):
+                retries = walker.spans[:undone].copy()
+                retries[:, 1] = NO_HOME
+                self._search_window(batch, queries, retries, window, True)
             if done == len(turns):
                 return
             turns = turns[done:]

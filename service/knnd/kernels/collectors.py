@@ -48,6 +48,12 @@ def is_hidden(rows: Rows, row: int) -> bool:
 
 
 @inline
+def extra_nominees(k: int) -> int:
+    """How many more than k to nominate, instead of looking up whether each point met is hidden."""
+    return k // 4 + 1
+
+
+@inline
 def room_of(collector: Collector, query: int) -> int:
     return int(collector.offsets[query + 1] - collector.offsets[query])
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from knnd.arrays import Floats, Ints
 from knnd.kernels import simd
-from knnd.kernels.collectors import Collector, Rows, is_hidden, offer_many, reach_of, room_of
+from knnd.kernels.collectors import Collector, Rows, extra_nominees, is_hidden, offer_many, reach_of, room_of
 from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import Metric, distance, is_plainly_beyond, probe_of
 from knnd.kernels.pairs import Pairs
@@ -23,15 +23,25 @@ def judge(
     collector: Collector,
     pending: Pairs,
     spare: Pairs,
-) -> None:
-    """Each of `spans` is a query's number and where its int32 `rows` end. With no spans, every query gets all."""
+    took_extra: bool,
+) -> int:
+    """Each of `spans` is a query's number and where its int32 `rows` end. With no spans, every query gets all.
+
+    With `took_extra`, a query is left undone if too many of its nominees are hidden. Returns the number of such
+    queries, which then head `spans`.
+    """
     keep_loops_rolled()
     start, stop, last = 0, len(rows), (spans[-1, 1] if len(spans) else len(rows)) - 1
+    undone = 0
     for turn in range(len(spans) or len(queries)):
         query = turn
         if len(spans):
             query, start, stop = spans[turn, 0], stop if turn else 0, spans[turn, 1]
             _prefetch_lists(collector, spans, turn)
+            if took_extra and _lacks_nominees(table, rows, start, stop, last, room_of(collector, query)):
+                spans[undone, 0] = query
+                undone += 1
+                continue
         probe, reach, count = probe_of(metric, queries[query]), reach_of(collector, query), 0
         enough = min(room_of(collector, query) + LANES, len(pending.rows) - LANES)
         for at in range(start, stop):
@@ -50,6 +60,17 @@ def judge(
                     offer_many(collector, query, pending, count, spare)
                     reach, count = reach_of(collector, query), 0
         offer_many(collector, query, pending, count, spare)
+    return undone
+
+
+@inline
+def _lacks_nominees(table: Rows, rows: Ints, start: int, stop: int, last: int, k: int) -> bool:
+    """Fewer than k and the extra ones were nominated only if there are no others."""
+    hidden = 0
+    for at in range(start, stop):
+        simd.prefetch(table.died, rows[np.uint64(min(at + _LOOK_AHEAD, last))])
+        hidden += is_hidden(table, rows[np.uint64(at)])
+    return hidden > extra_nominees(k) and stop - start >= k + extra_nominees(k)
 
 
 @inline

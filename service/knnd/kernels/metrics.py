@@ -176,8 +176,10 @@ def _cosine(degrees: float) -> float:
 
 @inline
 def _series(terms: Floats, value: float) -> float:
-    """Twelve terms in two interleaved chains."""
+    """Twelve terms in two interleaved chains, or four where the others would round away."""
     square = value * value
+    if value < 1e-4:
+        return float(terms[0] + (terms[1] * value + (terms[2] + terms[3] * value) * square))
     even, odd = terms[10], terms[11]
     for power in (8, 6, 4, 2, 0):
         even, odd = even * square + terms[power], odd * square + terms[power + 1]

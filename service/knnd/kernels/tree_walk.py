@@ -6,7 +6,7 @@ import numpy as np
 
 from knnd.arrays import Floats, Ints
 from knnd.kernels import simd
-from knnd.kernels.collectors import Collector, has_died, reach_of, room_of
+from knnd.kernels.collectors import Collector, extra_nominees, has_died, reach_of, room_of
 from knnd.kernels.frame import Frame, limit_from_reach, place, place_query
 from knnd.kernels.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.metrics import Metric
@@ -39,6 +39,7 @@ class _Walk(NamedTuple):
     window: tuple[int, int]
     point: Floats
     shortlist: Shortlist
+    stack: Floats
 
 
 class _Copies(NamedTuple):
@@ -56,6 +57,7 @@ def nominate(
     metric: Metric,
     died: Ints,
     sequence: int,
+    takes_extra: bool,
     window: tuple[int, int],
     queries: Floats,
     turns: Ints,
@@ -64,8 +66,8 @@ def nominate(
 ) -> tuple[int, int]:
     """Take `turns` until the walker is full. Returns how many were done, and how many spans they filled.
 
-    A turn is a query's number and the level-0 node to start from, or NO_HOME. `sequence` is 0 if no row is hidden.
-    Only the blocks in `window`, a start and a stop, are looked at.
+    A turn is a query's number and the level-0 node to start from, or NO_HOME. Rows that had died by `sequence`
+    are passed over; at 0, `died` is not read. Only the blocks in `window`, a start and a stop, are looked at.
     """
     keep_loops_rolled()
     point, used, spans = walker.stack[STACK_SIZE : STACK_SIZE + len(frame.centre)], 0, 0
@@ -74,18 +76,13 @@ def nominate(
         simd.prefetch(queries, upcoming * queries.shape[1])
         simd.prefetch(collector.offsets, upcoming)
         simd.prefetch(collector.counts, upcoming)
-        k, slack = (
-            _ALL if collector.keeps_all else room_of(collector, query),
-            place_query(metric, frame, queries[query], point),
-        )
+        slack = place_query(metric, frame, queries[query], point)
+        limit = limit_from_reach(metric, frame, slack, reach_of(collector, query))
+        k = _ALL if collector.keeps_all else room_of(collector, query)
+        k += extra_nominees(k) if takes_extra else 0
         shortlist = Shortlist(k, slack, walker.rows[used:], walker.keys, walker.spare)
-        progress = begin(shortlist, limit_from_reach(metric, frame, slack, reach_of(collector, query)))
-        progress = _walk(
-            _Walk(nodes, frame, metric.p, died, sequence, window, point, shortlist),
-            progress,
-            turns[turn, 1],
-            walker.stack,
-        )
+        walk = _Walk(nodes, frame, metric.p, died, sequence, window, point, shortlist, walker.stack)
+        progress = _walk(walk, begin(shortlist, limit), turns[turn, 1])
         if _is_full(shortlist, progress) or spans == len(walker.spans):
             return turn, spans
         count = finish(shortlist, frame, progress)
@@ -103,7 +100,7 @@ def _is_full(shortlist: Shortlist, progress: Progress) -> bool:
 
 
 @inline
-def _walk(walk: _Walk, progress: Progress, home: int, stack: Floats) -> Progress:
+def _walk(walk: _Walk, progress: Progress, home: int) -> Progress:
     root = len(walk.nodes.level_starts) - 2
     level, index = (root, 0) if home == NO_HOME else (0, home)
     highest, copies = level, _Copies(0, 0, 0)
@@ -119,14 +116,14 @@ def _walk(walk: _Walk, progress: Progress, home: int, stack: Floats) -> Progress
             if level == 0:
                 progress, copies = _scan_leaf(walk, progress, copies, child)
                 continue
-            simd.store(stack, level * LANES, waiting)
+            simd.store(walk.stack, level * LANES, waiting)
             level, index, walked = level - 1, child, 0
         elif level == root:
             break
         else:
             level, index, walked = level + 1, index >> LEVEL_BITS, 1 << index % LANES
             if level <= highest:
-                waiting = simd.load(stack, level * LANES)
+                waiting = simd.load(walk.stack, level * LANES)
                 continue
             highest = level
         waiting = child_keys(walk.nodes, walk.frame, walk.p, walk.point, level, index, walked)
@@ -135,7 +132,7 @@ def _walk(walk: _Walk, progress: Progress, home: int, stack: Floats) -> Progress
 
 @inline
 def _scan_leaf(walk: _Walk, progress: Progress, copies: _Copies, leaf: int) -> tuple[Progress, _Copies]:
-    nodes, frame, p, _, _, window, point, shortlist = walk
+    nodes, frame, p, _, _, window, point, shortlist, _ = walk
     run_end = nodes.run_ends[np.uint64(leaf)]
     start, stop = max(leaf * nodes.leaf_blocks, window[0]), min((leaf + 1) * nodes.leaf_blocks, window[1])
     simd.prefetch(nodes.rows, start * LANES)
