@@ -61,7 +61,7 @@ class Contender(ExitStack):
     def wait_until_built(self) -> None: ...
 
     def body(self, query: Floats, share: Share) -> dict[str, Any]:
-        return {"vector": query, "k": K, "filter": share.where}
+        return {"vector": query, "k": K} | ({"filter": share.where} if share.where else {})
 
     def ids(self, answer: Any) -> list[int]:
         return [neighbor["id"] for neighbor in answer["neighbors"]]

@@ -5,6 +5,7 @@ request for an inline route goes to the gatherer instead. Such requests only rea
 time: when its answer turns out long, when the client sends another before the answer, or at shutdown.
 """
 
+from functools import lru_cache
 from time import monotonic, perf_counter
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -14,6 +15,7 @@ from knnd.api.dispatch import Dispatcher
 from knnd.api.gathering import Ticket
 from knnd.api.handling import INLINE_BYTES
 from knnd.api.replies import Reply
+from knnd.api.routing import Match, RouteTable
 
 _HEAD_BYTES = 64 << 10
 _PROGRESS_BYTES = 1 << 10  # A client that sends less within the timeout has stalled.
@@ -44,13 +46,16 @@ class Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         if self._ticket:
             self._hand_over()
-        super().on_message_begin()
+        self.url, self.headers = b"", []
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.append((name.lower(), value.rstrip()))
 
     def on_headers_complete(self) -> None:
         self._in_head, self._head_bytes = False, 0
         self._ticket = self._short_cut()
         if not self._ticket:
-            super().on_headers_complete()
+            self._replay_head()
 
     def on_body(self, body: bytes) -> None:
         if self._ticket:
@@ -91,9 +96,8 @@ class Connection(HttpToolsProtocol):
         return not self._ticket and (self.cycle is None or self.cycle.response_complete)
 
     def _short_cut(self) -> Ticket | None:
-        method = self.parser.get_method()
-        match = self.app.table.find(method.decode(), self.url)
-        if match.route is None or match.route.lane != "inline" or method == b"HEAD" or b"?" in self.url:
+        match = _inline_match(self.app.table, self.parser.get_method(), self.url)
+        if match is None:
             return None
         headers = dict(self.headers)
         if int(headers.get(b"content-length", 0)) > INLINE_BYTES or not _NEED_UVICORN.isdisjoint(headers):
@@ -116,17 +120,36 @@ class Connection(HttpToolsProtocol):
     def _hand_over(self) -> None:
         ticket, self._ticket = self._ticket, None
         if ticket and not self.transport.is_closing():
-            super().on_headers_complete()
+            self._replay_head()
             super().on_body(ticket.body)
             if self._in_head:
                 super().on_message_complete()
 
+    def _replay_head(self) -> None:
+        url, headers = self.url, self.headers
+        super().on_message_begin()
+        super().on_url(url)
+        for header in headers:
+            super().on_header(*header)
+        super().on_headers_complete()
+
     def _write(self, reply: Reply) -> None:
-        headers = b"".join([b"%b: %b\r\n" % header for header in (*self.server_state.default_headers, *reply.headers)])
-        parts = STATUS_LINE[reply.status], headers, len(reply.body), reply.body
-        self.transport.write(b"%b%bcontent-length: %d\r\n\r\n%b" % parts)
+        status, headers, body, _ = reply
+        head = _head(status, *self.server_state.default_headers, *headers)
+        self.transport.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
 
     def _end(self, reply: Reply) -> None:
         if not self.transport.is_closing():
             self._write(reply._replace(headers=(*reply.headers, (b"connection", b"close"))))
             self.transport.close()
+
+
+@lru_cache(maxsize=64)
+def _inline_match(table: RouteTable, method: bytes, url: bytes) -> Match | None:
+    match = table.find(method.decode(), url)
+    return match if match.route and match.route.lane == "inline" and method != b"HEAD" and b"?" not in url else None
+
+
+@lru_cache(maxsize=8)
+def _head(status: int, *headers: tuple[bytes, bytes]) -> bytes:
+    return STATUS_LINE[status] + b"".join(b"%b: %b\r\n" % header for header in headers)

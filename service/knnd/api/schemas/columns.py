@@ -85,8 +85,7 @@ def _read_vector(value: Any, info: Info) -> Floats:
     if isinstance(value, dict):
         vector = packed.unpack(value, "vector", axes=1)[np.newaxis]
     else:
-        vector = np.empty((1, len(numbers := _numbers(_NUMBERS, value, "vector"))))
-        struct.pack_into(f"{len(numbers)}d", vector.data, 0, *numbers)
+        vector = np.fromiter(_numbers(_NUMBERS, value, "vector"), np.float64, len(value))[np.newaxis]
     if vector.shape[1] != dimension:
         raise _wrong_dimension("vector", vector.shape[1], dimension)
     return vector
