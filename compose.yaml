@@ -19,7 +19,7 @@ x-ray-node: &ray-node
   entrypoint: [sh, -euc]
   init: true
   networks: [ray]
-  shm_size: 1gb
+  shm_size: 512mb
   restart: unless-stopped
 
 x-ray-environment: &ray-environment
@@ -64,7 +64,7 @@ services:
       - |
         : "$${RAY_AUTH_TOKEN:?choose a token, for example with openssl rand -hex 32}"
         echo '{}' > ~/ray_bootstrap_config.yaml # Or Ray probes the clouds' metadata services.
-        ray start --head --port 6379 --num-cpus 0 --include-dashboard false --object-store-memory 500000000
+        ray start --head --port 6379 --num-cpus 0 --include-dashboard false --object-store-memory 200000000
         sleep 5 # Stored shards are spread over the workers that have joined by then.
         exec knnd serve --cluster auto
     environment:
@@ -77,7 +77,7 @@ services:
 
   worker:
     <<: *ray-node
-    command: [exec ray start --address head:6379 --object-store-memory 500000000 --block]
+    command: [exec ray start --address head:6379 --object-store-memory 200000000 --block]
     environment: *ray-environment
     volumes: [kernels:/cache]
     healthcheck: {disable: true}

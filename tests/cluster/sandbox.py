@@ -92,7 +92,7 @@ class Nodes:
 
     def add(self, **options):
         no_tpus = {"TPU": 0}  # A node that finds some asks the cloud's metadata service about them.
-        return self._cluster.add_node(num_cpus=1, resources=no_tpus, object_store_memory=200 << 20, **options)
+        return self._cluster.add_node(num_cpus=1, resources=no_tpus, object_store_memory=200_000_000, **options)
 
     def kill(self, node):
         """As when the machine fails: its shards die at the same moment."""

@@ -21,6 +21,11 @@ from knnd.errors import InvalidInputError, UnavailableError
 
 _PROCESS_BYTES = 256 << 20  # What an empty shard takes.
 _MEMORY_SHARE = 0.8  # Of a node's memory; the rest is for the processes themselves and for calls.
+_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Past 100 KB by default, a message goes through the object store, which only pays for megabytes.
+    "RAY_max_direct_call_object_size": str(2 << 20),
+}
 _ACTOR_OPTIONS: dict[str, Any] = {
     "num_cpus": 0.01,  # Shards share their node's cores. More than 0 keeps them off a node that offers none.
     "memory": _PROCESS_BYTES,
@@ -83,9 +88,9 @@ def connected(address: str, patience: float) -> Iterator[Cluster]:
     """Join a running cluster, through a node of it on this machine."""
     if address == "local" or "://" in address:  # Ray would start a cluster of its own, or go through a slow proxy.
         raise InvalidInputError(f"cluster: give the head's HOST:PORT, or auto, not {address!r}")
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.update(_ENVIRONMENT)
     try:
-        ray.init(address, configure_logging=False, log_to_driver=False)
+        ray.init(address, configure_logging=False, log_to_driver=False, runtime_env={"env_vars": _ENVIRONMENT})
     except (RayError, OSError, RuntimeError, ValueError) as error:
         raise UnavailableError(f"cannot join the Ray cluster at {address}: {_summary(error)}") from None
     try:

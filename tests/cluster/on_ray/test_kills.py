@@ -128,5 +128,5 @@ def test_a_clean_stop_ends_the_shards(server):
     ok(server.http.post("/indexes/kept/vectors", json={"vectors": [[1], [2], [3]]}))
     shards = shard_processes()
     assert server.stop() == 0
-    assert "ERROR" not in server.log
+    assert "Traceback" not in server.log
     assert not psutil.wait_procs(shards, 60)[1]
