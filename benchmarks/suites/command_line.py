@@ -1,5 +1,6 @@
 """Whole commands and the client's other calls, each beside a floor: the least that the same job could cost."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from tests.servers import SOURCE, Server
 
 SIZES = (100_000, 1_000_000)
 CALLS = 300
+# An installed package has its bytecode.
+_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 Case = tuple[Callable[[], Any], str, Callable[[], Any]]
 
 
@@ -47,7 +50,14 @@ def _fill(client: Client, name: str, size: int) -> None:
 
 
 def _python(*words: object) -> Callable[[], Any]:
-    return partial(subprocess.run, [sys.executable, *map(str, words)], cwd=SOURCE, check=True, capture_output=True)
+    return partial(
+        subprocess.run,
+        [sys.executable, *map(str, words)],
+        cwd=SOURCE,
+        env=_ENVIRONMENT,
+        check=True,
+        capture_output=True,
+    )
 
 
 def _small_cases(server: Server, client: Client, name: str) -> dict[str, Case]:
@@ -57,7 +67,7 @@ def _small_cases(server: Server, client: Client, name: str) -> dict[str, Case]:
     )
     vectors = np.random.default_rng(1).random((CALLS, 3)).tolist()
     return {
-        "`knnd --help`": (knnd("--help"), "Python importing Typer", _python("-c", "import typer")),
+        "`knnd --help`": (knnd("--help"), "Python importing argparse", _python("-c", "import argparse")),
         "`knnd list`": (knnd("list"), "Python sending one request", fetch),
         "`knnd classify` of one vector": (knnd("classify", name, 0.5, 0.5, 0.5), "the same", fetch),
         f"{CALLS} calls of `Client.query`": (

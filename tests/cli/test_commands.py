@@ -4,13 +4,12 @@ import csv
 import io
 import json
 import shlex
-import sys
 
 import numpy as np
 import pytest
 
 from knnd import Client
-from knnd.cli import main
+from knnd.cli import run as run_command
 
 TABLE = "height,weight,kind\n-1,-2,cat\n-1.5,-2,cat\n-1,-3,cat\n5,6,dog\n5.5,6,dog\n5,7,dog\n"
 
@@ -22,11 +21,9 @@ def knnd(server, monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def run(line, fails=False):
-        monkeypatch.setattr(sys, "argv", ["knnd", *shlex.split(line)])
-        with pytest.raises(SystemExit) as end:
-            main()
+        status = run_command(shlex.split(line))
         printed = capsys.readouterr()
-        assert bool(end.value.code) == fails, printed.err
+        assert bool(status) == fails, printed.err
         assert printed.err.count("\n") == int(fails)
         return printed.err if fails else printed.out
 
@@ -93,7 +90,7 @@ def test_regression(knnd, client, new_name, tmp_path):
     [
         ("classify {} 1 x", "'x' is not a number"),
         ("classify {} 1 2 3", "2 dimensions"),
-        ("classify {} 1 2 --radios 3", "No such option: --radios"),
+        ("classify {} 1 2 --radios 3", "unrecognized arguments: --radios"),
         ("classify {} absent.csv", "absent.csv: No such file"),
         ("classify {}", "give a vector"),
         ("query {} 1 2 --filter year", "not JSON"),

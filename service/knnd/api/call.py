@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 
+from knnd import media
 from knnd.algorithms.protocol import Request
 from knnd.api.guard import Guard
 from knnd.api.lanes import Lane, LaneName
@@ -21,6 +22,7 @@ from knnd.index.store import View
 
 access_log = logging.getLogger("knnd.access")
 
+_FRAME = media.FRAME.encode()
 _INLINE_SECONDS = 0.0005
 _INLINE_QUERIES = 32  # A larger batch may build a structure first, or wait for other threads.
 _QUICK_SECONDS = 0.02
@@ -40,7 +42,7 @@ class Service:
         route, name, point = match
         assert route
         call = Call(self, route, name, point, self.guard.admit(headers, route.public))
-        call.accept = headers.get(b"accept", b"")
+        call.wants_frame = _FRAME in headers.get(b"accept", b"")
         if route.lane == "write":
             call.require_write()
         return call
@@ -68,7 +70,7 @@ class Call:
     point: bytes  # The id in the path, still percent-encoded.
     may_write: bool
     upload: Path = Path()  # The request body, on routes that take a file.
-    accept: bytes = b""
+    wants_frame: bool = False
     inline: bool = False
     gathered: int = 1  # How many requests this call answers.
     _view: View | None = None

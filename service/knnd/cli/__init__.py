@@ -1,86 +1,98 @@
 """The command line. Each command imports what it needs when it runs, so that all start quickly."""
 
+import argparse
+import gc
 import os
 import re
 import sys
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Sequence
 
-import typer
-
-from knnd.cli import evaluation, indexes, searches, transfers
-from knnd.cli.options import with_groups
+from knnd.cli import evaluation, indexes, parsing, searches, transfers
 from knnd.cli.output import printable
 from knnd.cli.serve import serve
 from knnd.errors import KnndError
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-
-
-@app.callback(invoke_without_command=True)
-def _root(
-    context: typer.Context,
-    url: Annotated[str | None, typer.Option(help="The server, for any command.")] = None,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """knnd, a nearest-neighbour service. KNND_URL and KNND_API_KEY say which server to call, and with what key."""
-    if url:
-        os.environ["KNND_URL"] = url
-    if version:
-        from importlib import metadata
-
-        print(f"knnd {metadata.version('knnd')}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        print(context.get_help())
-
-
-# What is not a known option is passed on: a negative number, or an option of the server's.
-_LENIENT = {"ignore_unknown_options": True}
-app.command(add_help_option=False, context_settings={"allow_extra_args": True, **_LENIENT})(serve)
 _COMMANDS: dict[str, Callable[..., None]] = {
+    "serve": serve,
     "list": indexes.list_indexes,
     "info": indexes.info,
     "create": indexes.create,
     "configure": indexes.configure,
     "drop": indexes.drop,
     "import": transfers.import_file,
+    "query": searches.query,
+    "classify": searches.classify,
+    "regress": searches.regress,
+    "evaluate": evaluation.evaluate,
     "export": transfers.export,
     "backup": transfers.backup,
     "restore": transfers.restore,
-    "evaluate": evaluation.evaluate,
 }
-for _name, _command in _COMMANDS.items():
-    app.command(_name)(with_groups(_command))
-for _search in (searches.query, searches.classify, searches.regress):
-    app.command(context_settings=_LENIENT)(with_groups(_search))
-
-
-def main() -> None:
-    # httpx would load a command line of its own, which takes longer than a call. It does without if that fails.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    try:
-        status = app(prog_name="knnd", standalone_mode=False)
-    except typer.TyperException as error:
-        status = _fail(error.format_message(), error.exit_code)
-    except typer.Abort:
-        status = _fail("cancelled")
-    except KnndError as error:
-        status = _fail(_with_flags(error.detail) + _HINTS.get(error.code, ""))
-    except OSError as error:
-        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    sys.exit(status)
-
-
 _HINTS = {
     "connection_failed": "; start one with `knnd serve`, or set --url or KNND_URL",
     "missing_key": "; the command line takes the key from KNND_API_KEY",
 }
+
+
+def main() -> None:
+    if "serve" not in sys.argv:
+        _trim_start_up()
+    sys.exit(run(sys.argv[1:]))
+
+
+def _trim_start_up() -> None:
+    """Each of these would take longer than a call to the server."""
+    for unused in ("httpx._main", "pandas"):  # httpx and PyArrow load them if they can.
+        sys.modules[unused] = None  # type: ignore[assignment]
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+
+
+def run(words: Sequence[str]) -> int:
+    """Returns the exit status."""
+    try:
+        _dispatch(words)
+        sys.stdout.flush()
+    except parsing.UsageError as error:
+        return _fail(str(error), 2)
+    except KnndError as error:
+        return _fail(_with_flags(error.detail) + _HINTS.get(error.code, ""))
+    except BrokenPipeError:  # As into `head`. Python's own flush at exit must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (KeyboardInterrupt, EOFError):
+        return _fail("interrupted", 130)
+    return 0
+
+
+def _dispatch(words: Sequence[str]) -> None:
+    summaries = "\n".join(f"  {name:<11}{command.__doc__}" for name, command in _COMMANDS.items())
+    parser = parsing.Parser(
+        "knnd",
+        f"A nearest-neighbour service.\n\ncommands:\n{summaries}",
+        usage="knnd COMMAND [arguments] [options]",
+        epilog="KNND_URL and KNND_API_KEY say which server to call, and with what key.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--url", help="The server.")
+    parser.add_argument("--version", action="store_true", help="Print the version.")
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    given = parser.parse_args(words)
+    name, *rest = given.words or [None]
+    if given.version:
+        from importlib import metadata
+
+        print(f"knnd {metadata.version('knnd')}")
+    elif name is None:
+        parser.print_help()
+    elif name not in _COMMANDS:
+        parser.error(f"there is no command {name!r}")
+    elif name == "serve":
+        serve(rest)
+    else:
+        parsing.call(f"knnd {name}", _COMMANDS[name], [f"--url={given.url}", *rest] if given.url else rest)
 
 
 def _with_flags(detail: str) -> str:

@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Option
-
 from knnd import limits
 from knnd.cli import output
 from knnd.cli.options import Filter, Name, Session, given, parse_filter
 from knnd.cli.output import counted, print_table
+from knnd.cli.parsing import Option, UsageError
 
 if TYPE_CHECKING:
     from knnd.client.types import Confusion, Evaluation, Score
@@ -20,19 +18,19 @@ _MOST_CLASSES_SHOWN = 20
 
 @dataclass
 class Method:
-    task: Annotated[str | None, Option(help="classify or regress.  [default: by the target's values]")] = None
-    target: Annotated[str | None, Option(help="The metadata field to predict.  [default: label]")] = None
-    folds: Annotated[int | None, Option(help="Use this many folds, not leave-one-out.")] = None
-    seed: Annotated[int | None, Option(help="For the folds and the sample.")] = None
-    sample: Annotated[int | None, Option(help="Score at most this many points.  [default: 100000]")] = None
-    apply: Annotated[bool, Option("--apply", help="Save the best choice as the index's settings.")] = False
+    task: Annotated[str | None, Option("classify or regress. Default: by the target's values.")] = None
+    target: Annotated[str | None, Option("The metadata field to predict. Default: label.")] = None
+    folds: Annotated[int | None, Option("Use this many folds, not leave-one-out.")] = None
+    seed: Annotated[int | None, Option("For the folds and the sample.")] = None
+    sample: Annotated[int | None, Option("Score at most this many points. Default: 100000.")] = None
+    apply: Annotated[bool, Option("Save the best choice as the index's settings.")] = False
 
 
 def evaluate(
     name: Name,
-    k: Annotated[list[str] | None, Option("--k", "-k", help="Values to try, as in 1,3,5 or 1-30 (default).")] = None,
-    weights: Annotated[list[str] | None, Option(help="Weightings to try: uniform,distance.")] = None,
-    scale: Annotated[list[str] | None, Option(help="Scales to try: none,standard,minmax.")] = None,
+    k: Annotated[list[str] | None, Option("Values to try, as in 1,3,5 or 1-30 (default).", "-k")] = None,
+    weights: Annotated[list[str] | None, Option("Weightings to try: uniform,distance.")] = None,
+    scale: Annotated[list[str] | None, Option("Scales to try: none,standard,minmax.")] = None,
     filter: Filter = None,
     *,
     method: Method,
@@ -59,7 +57,7 @@ def _items(lists: list[str] | None) -> list[str]:
 def _span(text: str) -> range:
     ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
     if not ends or not 1 <= int(ends[1]) <= int(ends[2] or ends[1]) <= limits.K:
-        raise typer.BadParameter(f"{text!r} is not a number or a range within 1-{limits.K}", param_hint="--k")
+        raise UsageError(f"--k: {text!r} is not a number or a range within 1-{limits.K}")
     return range(int(ends[1]), int(ends[2] or ends[1]) + 1)
 
 

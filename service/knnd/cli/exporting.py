@@ -24,12 +24,10 @@ class Layout(NamedTuple):
 
 def write_json_lines(pages: Iterable[Page], file: IO[bytes]) -> Layout:
     for page in pages:
-        points = zip(page["ids"].tolist(), page["vectors"], page["metadata"], strict=True)
-        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-        file.writelines(
-            orjson.dumps({"id": id, "vector": vector, "metadata": metadata}, option=options)
-            for id, vector, metadata in points
-        )
+        # Written together, vectors take a fraction of the time.
+        vectors = map(str.encode, spreadsheet.number_rows(page["vectors"]))
+        points = zip(map(orjson.dumps, page["ids"].tolist()), vectors, map(orjson.dumps, page["metadata"]), strict=True)
+        file.write(b"".join([b'{"id":%b,"vector":[%b],"metadata":%b}\n' % point for point in points]))
     return Layout()
 
 

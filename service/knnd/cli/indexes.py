@@ -3,13 +3,12 @@
 import sys
 from typing import Annotated, Any
 
-import typer
-
 from knnd.cli import output
 from knnd.cli.options import ChangeableSettings, FixedSettings, Name, Session, given
 from knnd.cli.output import counted, print_json, print_table
+from knnd.cli.parsing import Option, UsageError
 
-Features = Annotated[list[str] | None, typer.Option(help="A dimension's name; repeat it for each.")]
+Features = Annotated[list[str] | None, Option("A dimension's name; repeat it for each.")]
 
 
 def list_indexes(session: Session) -> None:
@@ -31,7 +30,7 @@ def info(name: Name, session: Session) -> None:
 
 def create(
     name: Name,
-    dimension: Annotated[int, typer.Option("--dimension", "-d", help="Values in each vector.")],
+    dimension: Annotated[int, Option("Values in each vector.", "-d")],
     fixed: FixedSettings,
     changeable: ChangeableSettings,
     features: Features = None,
@@ -49,13 +48,15 @@ def configure(name: Name, changeable: ChangeableSettings, features: Features = N
 
 def drop(
     name: Name,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")] = False,
+    yes: Annotated[bool, Option("Do not ask, even on a terminal.", "-y")] = False,
     *,
     session: Session,
 ) -> None:
     """Delete an index and its points."""
     if not yes and sys.stdin.isatty():
-        typer.confirm(f"Delete {output.printable(name)} and all its points?", abort=True, err=True)
+        print(f"Delete {output.printable(name)} and all its points? [y/N] ", end="", file=sys.stderr, flush=True)
+        if input().strip().lower() not in ("y", "yes"):
+            raise UsageError("nothing was deleted")
     session.client.drop(name)
     if session.json:
         print_json({"dropped": name})

@@ -14,9 +14,9 @@ from knnd.arrays import Array, Floats
 from knnd.client import columns, files
 from knnd.client.types import Description
 from knnd.errors import InvalidInputError
-from knnd.importing import rows
 from knnd.importing.options import ReadOptions
 from knnd.importing.roles import Target
+from knnd.importing.rows import opened, read
 
 
 class Queries(NamedTuple):
@@ -32,8 +32,8 @@ def read_queries(file: str, index: Description, given: dict[str, Any]) -> Querie
         first = error.errors()[0]
         raise InvalidInputError(f"--{first['loc'][0]}: {first['msg']}") from None
     target = Target(index["dimension"], index["features"])
-    with _plain_file(file) as path, rows.opened(path, options, target) as (table, roles):
-        found = rows.read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options)
+    with _plain_file(file) as path, opened(path, options, target) as (table, roles):
+        found = read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options)
         kept = {column.name: columns.read(cells.to_pylist()) for column, cells in found.kept.items()}
         return Queries(found.vectors, kept)
 

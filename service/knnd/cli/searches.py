@@ -5,14 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import typer
-from typer import Argument, Option
-
 from knnd.cli import output
 from knnd.cli.options import FileOptions, Filter, Force, Name, Session, given, number, parse_filter
 from knnd.cli.output import print_table, shown
+from knnd.cli.parsing import Argument, Option, UsageError, flag
 
-Weights = Annotated[str | None, Option(help="uniform or distance.  [default: the index's]")]
+Weights = Annotated[str | None, Option("uniform or distance. Default: the index's.")]
 Column = tuple[str, Any]
 Tabulate = Callable[[Any, Column], list[Column]]  # From a batch's result, and the column that names the file's rows.
 
@@ -23,20 +21,17 @@ _MOST_PROBABILITIES_SHOWN = 10
 class Subject:
     values: Annotated[
         list[str] | None,
-        Argument(metavar="[VALUE... | FILE]", help="A vector, or a file with one in each row (- for standard input)."),
+        Argument(metavar="VALUE... | FILE", help="A vector, or a file with one in each row (- for standard input)."),
     ] = None
-    id: Annotated[
-        str | None, Option(help="Ask about this stored point. With a file: a column to copy to the results.")
-    ] = None
-    output: Annotated[str, Option("--output", "-o", help="Where a file's results go, as CSV or JSON.")] = "-"
+    id: Annotated[str | None, Option("Ask about this stored point. With a file: a column to copy to the results.")] = (
+        None
+    )
+    output: Annotated[str, Option("Where a file's results go, as CSV or JSON.", "-o")] = "-"
     force: Force = False
 
     def __post_init__(self) -> None:
-        values = self.values or []
-        if unknown := [value for value in values if re.match(r"--|-[A-Za-z]$", value)]:
-            raise typer.TyperException(f"No such option: {unknown[0]}")
-        if not values and self.id is None:
-            raise typer.TyperException("give a vector's values, a file, or --id")
+        if not self.values and self.id is None:
+            raise UsageError("give a vector's values, a file, or --id")
 
     @property
     def file(self) -> str | None:
@@ -48,10 +43,10 @@ class Subject:
 
 @dataclass
 class Reach:
-    k: Annotated[int | None, Option("--k", "-k", help="How many neighbours.")] = None
-    radius: Annotated[float | None, Option(help="Only neighbours within this distance.")] = None
+    k: Annotated[int | None, Option("How many neighbours.", "-k")] = None
+    radius: Annotated[float | None, Option("Only neighbours within this distance.")] = None
     filter: Filter = None
-    exact: Annotated[bool | None, Option("--exact", help="An exact answer, even from an approximate index.")] = None
+    exact: Annotated[bool | None, Option("An exact answer, even from an approximate index.")] = None
 
     def __post_init__(self) -> None:
         self.filter = parse_filter(self.filter)
@@ -76,7 +71,7 @@ class Search:
             self._run_file(file, batch, tabulate)
             return
         if unused := [*given(self.file_options), *(["output"] if self.subject.output != "-" else [])]:
-            raise typer.TyperException(f"--{unused[0].replace('_', '-')} applies to a file only")
+            raise UsageError(f"{flag(unused[0])} applies to a file only")
         result = single(self.name, self._vector(), id=self._stored_id(), **self.options)
         (output.print_json if self.session.json else show)(result)
 
@@ -111,8 +106,8 @@ def query(
     name: Name,
     subject: Subject,
     reach: Reach,
-    ef: Annotated[int | None, Option(help="HNSW's beam width.")] = None,
-    include: Annotated[list[str] | None, Option(help="vector or metadata (repeatable).")] = None,
+    ef: Annotated[int | None, Option("HNSW's beam width.")] = None,
+    include: Annotated[list[str] | None, Option("vector or metadata (repeatable).")] = None,
     *,
     file_options: FileOptions,
     session: Session,
@@ -128,8 +123,8 @@ def classify(
     subject: Subject,
     reach: Reach,
     weights: Weights = None,
-    target: Annotated[str | None, Option(help="The metadata field to predict.  [default: label]")] = None,
-    probabilities: Annotated[bool, Option("--probabilities", help="For a file: add each class's column.")] = False,
+    target: Annotated[str | None, Option("The metadata field to predict. Default: label.")] = None,
+    probabilities: Annotated[bool, Option("For a file: add each class's column.")] = False,
     *,
     file_options: FileOptions,
     session: Session,
@@ -146,7 +141,7 @@ def regress(
     subject: Subject,
     reach: Reach,
     weights: Weights = None,
-    target: Annotated[list[str] | None, Option(help="A field to predict (repeatable).  [default: label]")] = None,
+    target: Annotated[list[str] | None, Option("A field to predict (repeatable). Default: label.")] = None,
     *,
     file_options: FileOptions,
     session: Session,

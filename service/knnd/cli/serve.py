@@ -1,11 +1,9 @@
 """`knnd serve`. Its options are the fields of the server's configuration."""
 
-import typer
-
 from knnd.errors import InvalidInputError
 
 
-def serve(context: typer.Context) -> None:
+def serve(words: list[str]) -> None:
     """Run the service."""
     from pydantic import ValidationError
     from pydantic_settings import CliSettingsSource, SettingsError
@@ -22,7 +20,7 @@ def serve(context: typer.Context) -> None:
         cli_exit_on_error=False,
     )
     try:
-        config = ServerConfig(_cli_settings_source=options(args=context.args))
+        config = ServerConfig(_cli_settings_source=options(args=words))
     except SettingsError as error:
         raise InvalidInputError(str(error)) from None
     except ValidationError as error:

@@ -6,9 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-from typer import Argument, Option
-
 from knnd.cli import output
 from knnd.cli.options import (
     ChangeableSettings,
@@ -22,6 +19,7 @@ from knnd.cli.options import (
     parse_filter,
 )
 from knnd.cli.output import counted, print_json, print_table, printable
+from knnd.cli.parsing import Argument, Option, UsageError
 
 if TYPE_CHECKING:
     from knnd.cli.exporting import Layout
@@ -33,11 +31,11 @@ Destination = Annotated[str, Argument(metavar="FILE", help="The file, or - for s
 
 @dataclass
 class ImportOptions:
-    id: Annotated[str | None, Option(help="The column of ids.  [default: the points are numbered]")] = None
-    drop: Annotated[list[str] | None, Option(help="A column that is not to be stored (repeatable).")] = None
-    missing: Annotated[str | None, Option(help="For a row that lacks a feature: error (default) or skip.")] = None
-    mode: Annotated[str | None, Option(help="For an index that has points: append or replace.")] = None
-    preview: Annotated[bool, Option("--preview", help="Show how the file would be read, and store nothing.")] = False
+    id: Annotated[str | None, Option("The column of ids. Default: the points are numbered.")] = None
+    drop: Annotated[list[str] | None, Option("A column that is not to be stored (repeatable).")] = None
+    missing: Annotated[str | None, Option("For a row that lacks a feature: error (default) or skip.")] = None
+    mode: Annotated[str | None, Option("For an index that has points: append or replace.")] = None
+    preview: Annotated[bool, Option("Show how the file would be read, and store nothing.")] = False
 
 
 def import_file(
@@ -65,7 +63,7 @@ def import_file(
 def export(
     name: Name,
     file: Destination = "-",
-    format: Annotated[str | None, Option(help="csv, or jsonl, which keeps all types.  [default: by suffix]")] = None,
+    format: Annotated[str | None, Option("csv, or jsonl, which keeps all types. Default: by suffix.")] = None,
     filter: Filter = None,
     force: Force = False,
     *,
@@ -77,7 +75,7 @@ def export(
 
     format = format or ("jsonl" if session.json and file == "-" else files.format_of(file))
     if format not in ("csv", "jsonl"):
-        raise typer.TyperException(f"export writes csv or jsonl, not {format}")
+        raise UsageError(f"export writes csv or jsonl, not {format}")
     index, count = session.client.describe(name), 0
 
     def pages() -> Iterator["Page"]:
@@ -111,8 +109,8 @@ def backup(name: Name, file: Destination, force: Force = False, *, session: Sess
 def restore(
     name: Name,
     file: Source,
-    replace: Annotated[bool, Option("--replace", help="Swap out an index of this name.")] = False,
-    shards: Annotated[int | None, Option(help="Parts to spread the index over, on a cluster.")] = None,
+    replace: Annotated[bool, Option("Swap out an index of this name.")] = False,
+    shards: Annotated[int | None, Option("Parts to spread the index over, on a cluster.")] = None,
     *,
     session: Session,
 ) -> None:

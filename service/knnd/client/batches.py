@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnd.arrays import Array, Floats
+from knnd.arrays import Array
 from knnd.client import columns, errors
 from knnd.client.base import BaseClient
 from knnd.client.calls import Call, index_path, json_body
@@ -19,7 +19,7 @@ _ROWS = 65_536
 _NEIGHBORS = 400_000  # In one response: enough to pay for the call, and few enough to stay in the CPU's cache.
 _NEIGHBORS_PER_VOTE = 2_000_000
 _USUAL_K = 10
-_CURED_BY_FEWER_ROWS = ("too_large", "too_many_neighbors")
+_CURED_BY_FEWER_ROWS = ("too_large", "too_many_neighbors", "too_many_results")
 
 
 class Batch:
@@ -77,7 +77,8 @@ async def query(batch: Batch, options: Mapping[str, Any]) -> FoundBatch:
 async def classify(batch: Batch, options: Mapping[str, Any]) -> ClassifiedBatch:
     answers = await batch.answers("classify", options, _NEIGHBORS_PER_VOTE, _read_votes)
     result = ClassifiedBatch(labels=_joined(answers, "labels"), confidence=_joined(answers, "confidence"))
-    if (classes := answers[0].get("classes")) is not None:
+    if "probabilities" in answers[0]:
+        classes = answers[0]["classes"]
         if any(answer["classes"] != classes for answer in answers):
             raise ConflictError("the index's classes changed while the batch ran; ask again", "classes_changed")
         result["classes"], result["probabilities"] = columns.read(classes), _joined(answers, "probabilities")
@@ -85,11 +86,7 @@ async def classify(batch: Batch, options: Mapping[str, Any]) -> ClassifiedBatch:
 
 
 async def regress(batch: Batch, options: Mapping[str, Any]) -> RegressedBatch:
-    target = options.get("target")
-    width = None if target is None or isinstance(target, str) else len(target)
-    answers = await batch.answers(
-        "regress", options, _NEIGHBORS_PER_VOTE, lambda answer: {"values": _numbers(answer["values"], width)}
-    )
+    answers = await batch.answers("regress", options, _NEIGHBORS_PER_VOTE, _read_columns)
     return {"values": _joined(answers, "values")}
 
 
@@ -100,17 +97,10 @@ def _read_columns(answer: Answer) -> Answer:
 
 
 def _read_votes(answer: Answer) -> Answer:
-    if (classes := answer.get("classes")) is not None:
-        answer["probabilities"] = _numbers(answer["probabilities"], len(classes))
-    return answer | {"labels": columns.read(answer["labels"]), "confidence": _numbers(answer["confidence"])}
-
-
-def _numbers(rows: list[Any], width: int | None = None) -> Floats:
-    """Null becomes NaN, or a row of them."""
-    if width is None:
-        return np.array(rows, float)
-    blank = [None] * width
-    return np.array([blank if row is None else row for row in rows], float).reshape(len(rows), width)
+    """Each winner is a position in `classes`, or -1 without a neighbour."""
+    winners, classes = answer["winners"], answer["classes"]
+    labels = columns.read([*classes, None] if (winners < 0).any() else classes)
+    return answer | {"labels": labels[winners]}
 
 
 def _joined(answers: Sequence[Answer], name: str) -> Array:

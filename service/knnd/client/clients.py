@@ -22,10 +22,15 @@ class Client(IndexOperations, PointOperations, SearchOperations):
 
     def pages(self, name: str, **selection: Unpack[Selection]) -> Iterator[Page]:
         """Every selected point, a page at a time, in id order."""
+        from concurrent.futures import ThreadPoolExecutor
+
         page = self.list_points(name, limit=LIST_PAGE, **selection)
+        with ThreadPoolExecutor(1) as ahead:  # The server prepares the next page while the caller works on this one.
+            while page["cursor"] is not None:
+                following = ahead.submit(self.list_points, name, limit=LIST_PAGE, cursor=page["cursor"], **selection)
+                yield page
+                page = following.result()
         yield page
-        while page["cursor"] is not None:
-            yield (page := self.list_points(name, limit=LIST_PAGE, cursor=page["cursor"], **selection))
 
     def close(self) -> None:
         self._http.close()

@@ -9,7 +9,7 @@ import orjson
 from knnd import limits
 from knnd.api import writing
 from knnd.api.call import Call, TooSlowError
-from knnd.api.replies import dumps
+from knnd.api.replies import Reply, dumps, frame
 from knnd.api.routing import INDEX, Router
 from knnd.api.schemas import prediction as schemas
 from knnd.arrays import Floats
@@ -41,12 +41,16 @@ def classify(call: Call, body: schemas.Classify) -> list[dict[str, Any]]:
 
 
 @router.add("POST", INDEX + "/classify/batch", schemas.Classifications, "inline")
-def classify_batch(call: Call, body: schemas.ClassifyBatch) -> dict[str, Any]:
+def classify_batch(call: Call, body: schemas.ClassifyBatch) -> dict[str, Any] | Reply:
     """Many classifications, on all cores."""
     if body.include and call.inline:
         raise TooSlowError("long")  # Listing the classes reads every candidate.
     ballot = _poll(call, CLASSIFY, body)
     classes, winners, confidence, probabilities = prediction.classify(call.view, ballot, bool(body.include))
+    if call.wants_frame:
+        arrays = {"winners": winners, "confidence": confidence, "probabilities": probabilities}
+        others = {"classes": writing.flat(classes.field(np.arange(len(classes)))), "exact": ballot.found.exact}
+        return frame({name: array for name, array in arrays.items() if array is not None}, others)
     fields = {"labels": writing.flat(classes.field(winners)), "confidence": writing.flat(confidence)}
     if probabilities is not None:
         fields["classes"] = writing.flat(classes.field(np.arange(len(classes))))
@@ -67,10 +71,12 @@ def regress(call: Call, body: schemas.Regress) -> list[dict[str, Any]]:
 
 
 @router.add("POST", INDEX + "/regress/batch", schemas.Regressions, "inline")
-def regress_batch(call: Call, body: schemas.RegressBatch) -> dict[str, Any]:
+def regress_batch(call: Call, body: schemas.RegressBatch) -> dict[str, Any] | Reply:
     """Many regressions, on all cores."""
     ballot = _poll(call, REGRESS, body)
     means = prediction.regress(ballot)
+    if call.wants_frame:
+        return frame({"values": means if isinstance(body.target, list) else means[:, 0]}, {"exact": ballot.found.exact})
     values = _rows_or_nulls(means) if isinstance(body.target, list) else means[:, 0]
     return {"values": writing.flat(values), "exact": ballot.found.exact}
 

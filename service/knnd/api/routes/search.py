@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from knnd import media
 from knnd.api import replies, writing
 from knnd.api.call import Call
 from knnd.api.routing import INDEX, Router
@@ -45,7 +44,7 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | replies.Reply:
             "exact": found.exact
         }
     sources["counts"] = found.offsets[1:] - found.offsets[:-1]
-    framed = media.FRAME.encode() in call.accept
+    framed = call.wants_frame
     arrays = {name: source for name, source in sources.items() if framed and isinstance(source, np.ndarray)}
     fields: dict[str, Any] = {
         name: writing.packed_if_numbers(source) for name, source in sources.items() if name not in {"vectors", *arrays}
