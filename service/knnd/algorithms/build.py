@@ -3,18 +3,14 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-import numpy as np
-
 from knnd.algorithms.candidates import build_exact
-from knnd.algorithms.protocol import Request, Rows, Structure, Tuning
-from knnd.algorithms.search import search
+from knnd.algorithms.protocol import Structure, Tuning
 from knnd.algorithms.selector import choose_exact
 from knnd.algorithms.space import Space
-from knnd.algorithms.tree_building import Shape, build_tree, restore_tree
+from knnd.algorithms.tree_building import restore_tree, warm_trees
 from knnd.algorithms.tree_view import describe_tree as describe_tree
 from knnd.algorithms.unbuilt import Unbuilt
 from knnd.arrays import Array, Floats, Ints
-from knnd.kernels.simd import LANES
 
 _NO_TUNING = Tuning()
 
@@ -42,8 +38,4 @@ def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Struct
 
 def warm(space: Space, tuning: Tuning) -> None:
     """Compile, or load, what the first writes and searches need."""
-    vectors = space.checked(np.ones((2 * LANES, space.dimension)))
-    rows = Rows(vectors, np.zeros(len(vectors), np.int64), 0, False)
-    tree = build_tree(space, Shape("kd_tree", leaf_size=1), vectors, np.arange(len(vectors)))
-    search(space, rows, [tree], vectors[:1], Request(radius=1.0))
-    tree.turns_of(space.kernel_metric, vectors[:1].astype(np.float64))
+    warm_trees(space)

@@ -79,7 +79,7 @@ class _Trial:
 
     def _others(self, count: int) -> Ints:
         rows = _spread(self._rows, count)
-        return rows[self._query_rows.take(self._query_rows.searchsorted(rows), mode="clip") != rows]
+        return rows.compress(self._query_rows.take(self._query_rows.searchsorted(rows), mode="clip") != rows)
 
     def intrinsic_dimension(self) -> float:
         """In d dimensions, a ball that holds n times the points is the d-th root of n times as wide."""
@@ -121,4 +121,5 @@ class _Trial:
 def _spread(rows: Ints, count: int) -> Ints:
     """One row from each of `count` even stretches, at places that follow no period in the data."""
     stretches, length = np.arange(count), len(rows) // count
-    return rows[stretches * len(rows) // count + (stretches + count) * 2_654_435_761 % 1_000_003 % length]
+    places: Ints = stretches * len(rows) // count + (stretches + count) * 2_654_435_761 % 1_000_003 % length
+    return rows[places]

@@ -98,7 +98,7 @@ class Tree:
 
     def masked(self, mask: Mask) -> Self:
         allowed = np.empty_like(self.nodes.allowed)
-        count = allow(self.nodes, np.require(mask, bool, "CW"), allowed)
+        count = allow(self.nodes, np.require(mask, bool, ["C", "W"]), allowed)
         return replace(self, nodes=self.nodes._replace(allowed=allowed), count=count)
 
     def candidates(self) -> Mask:

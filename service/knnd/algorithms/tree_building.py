@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from knnd.algorithms import pool
-from knnd.algorithms.protocol import Plan
+from knnd.algorithms.protocol import Plan, Request, Rows
 from knnd.algorithms.scratch import aligned, aligned_empty
+from knnd.algorithms.search import search
 from knnd.algorithms.space import Space
 from knnd.algorithms.tree import Tree
 from knnd.arrays import Array, Floats, Ints
@@ -24,6 +26,7 @@ from knnd.settings import Algorithm, Split
 _WORTH_A_THREAD = 1 << 15  # Coordinates.
 _BLUR = 8  # A leaf is blurred if it is narrower than this many times the slack of a query inside it.
 _MANY_LEAVES = 64
+_UNTRIED = "The settings or a rule of thumb chose this, until the points have been tried."
 
 
 class Shape(NamedTuple):
@@ -34,24 +37,32 @@ class Shape(NamedTuple):
 
 def build_tree(space: Space, shape: Shape, vectors: Floats, rows: Ints, may_widen: bool = False) -> Tree:
     """With `may_widen`, points that float32 cannot tell apart are held in float64, which needs its own kernels."""
-    for dtype in (np.float32, np.float64):
-        frame, nodes, cuts = _arrange(space, shape, vectors, rows, np.dtype(dtype))
-        blurred = find_runs(nodes, vectors, _BLUR * frame.slack_per_length, _BLUR * frame.least_slack)
-        leaves = len(nodes.run_ends)
-        if not may_widen or leaves == 1 or blurred <= min(_MANY_LEAVES, leaves // 4):
-            break
-    plan = Plan(shape.algorithm, f"The algorithm is set to {shape.algorithm}.")
-    seconds = _guess_query_seconds(space, shape, len(rows))
-    return Tree(space, frame, nodes, cuts, len(rows), plan, seconds, partial(build_tree, space, shape))
+    tree, is_blurred = _build(space, shape, vectors, rows, np.dtype(np.float32))
+    if may_widen and is_blurred:
+        del tree
+        warm_trees(space, np.float64)
+        tree, _ = _build(space, shape, vectors, rows, np.dtype(np.float64))
+    return tree
+
+
+def warm_trees(space: Space, dtype: DTypeLike = np.float32) -> None:
+    """Compile, or load, every kernel of trees whose points have this dtype, so that no query has to."""
+    vectors = space.checked(np.ones((2 * LANES, space.dimension)))
+    tree, _ = _build(space, Shape("kd_tree", leaf_size=LANES), vectors, np.arange(len(vectors)), np.dtype(dtype))
+    search(space, Rows(vectors, np.zeros(len(vectors), np.int64), 0, False), [tree], vectors[:1], Request(radius=1.0))
+    tree.turns_of(space.kernel_metric, vectors[:1].astype(np.float64))
 
 
 def restore_tree(space: Space, arrays: Mapping[str, Array]) -> Tree:
     def field(name: str) -> Any:
         return aligned(arrays[name], arrays[name].dtype) if arrays[name].ndim else arrays[name].item()
 
-    frame, nodes, cuts = (kind._make(map(field, kind._fields)) for kind in (Frame, Nodes, Cuts))
+    frame, nodes = Frame._make(map(field, Frame._fields)), Nodes._make(map(field, Nodes._fields))
+    cuts = Cuts._make(map(field, Cuts._fields))
+    if nodes.points.dtype == np.float64:
+        warm_trees(space, np.float64)
     plan, builder = Plan(field("tree"), field("reason")), partial(build_tree, space, Shape(field("tree")))
-    return Tree(space, frame, nodes, cuts, field("count"), plan, field("query_seconds"), builder)  # type: ignore[arg-type]
+    return Tree(space, frame, nodes, cuts, field("count"), plan, field("query_seconds"), builder)
 
 
 def _guess_query_seconds(space: Space, shape: Shape, count: int) -> float:
@@ -60,9 +71,8 @@ def _guess_query_seconds(space: Space, shape: Shape, count: int) -> float:
     return 0.3e-6 + visited * space.dimension * (1e-9 if space.metric == "minkowski" else 0.15e-9)
 
 
-def _arrange(
-    space: Space, shape: Shape, vectors: Floats, given_rows: Ints, dtype: np.dtype[Any]
-) -> tuple[Frame, Nodes, Cuts]:
+def _build(space: Space, shape: Shape, vectors: Floats, given_rows: Ints, dtype: np.dtype[Any]) -> tuple[Tree, bool]:
+    """Also returns whether rounding to `dtype` blurs many leaves, which would make searches slow."""
     count, dimension = len(given_rows), 3 if space.metric == "haversine" else space.dimension
     blocks = -(-count // LANES)
     rows = aligned_empty((blocks * LANES,), np.int32)
@@ -76,7 +86,10 @@ def _arrange(
     _split(nodes, cuts, tree_splits.FAR_APART if nodes.has_balls else by_axis, dimension)
     _bound(nodes, frame, space.kernel_metric.p)
     _allow_all_but_filling(nodes, len(rows) - count, int(given_rows[-1]))
-    return frame, nodes, cuts
+    blurred = find_runs(nodes, vectors, _BLUR * frame.slack_per_length, _BLUR * frame.least_slack)
+    plan, seconds = Plan(shape.algorithm, _UNTRIED), _guess_query_seconds(space, shape, count)
+    tree = Tree(space, frame, nodes, cuts, count, plan, seconds, partial(build_tree, space, shape))
+    return tree, leaves > 1 and blurred > min(_MANY_LEAVES, leaves // 4)
 
 
 def _pieces(points: Floats) -> int:

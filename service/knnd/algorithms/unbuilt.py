@@ -38,7 +38,7 @@ class Unbuilt:
     @cached_property
     def _rows(self) -> Ints:
         rows = self._given
-        return np.arange(rows.start, rows.stop, 1, np.int32) if isinstance(rows, range) else rows.astype(np.int32)
+        return np.arange(rows.start, rows.stop, dtype=np.int32) if isinstance(rows, range) else rows.astype(np.int32)
 
     @property
     def nbytes(self) -> int:

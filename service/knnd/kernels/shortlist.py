@@ -4,7 +4,7 @@ Points within a limit are noted unsorted. Now and then a review lowers the limit
 the rounding error. Those still within it at the end are the nominees: k of them, unless some are all but tied.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Shortlist(NamedTuple):
 
 
 class Progress(NamedTuple):
-    limit: float
+    limit: Any  # In the dtype of the keys.
     noted: int
     reviewed: int
     next_review: int

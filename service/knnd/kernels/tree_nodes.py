@@ -132,7 +132,7 @@ def allow(nodes: Nodes, mask: Mask, allowed: Array) -> int:
         chosen = 0
         if nodes.allowed[block]:
             for lane in range(LANES):
-                chosen |= np.int64(mask[np.uint64(nodes.rows[np.uint64(block * LANES + lane)])]) << lane
+                chosen |= int(mask[np.uint64(nodes.rows[np.uint64(block * LANES + lane)])]) << lane
         allowed[block] = chosen = chosen & nodes.allowed[block]
         count += simd.count_bits(chosen)
         leaf = np.uint32(block) // np.uint32(nodes.leaf_blocks)
