@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -47,6 +48,7 @@ def build_tree(space: Space, shape: Shape, vectors: Floats, rows: Ints, may_wide
 
 def warm_trees(space: Space, dtype: DTypeLike = np.float32) -> None:
     """Compile, or load, every kernel of trees whose points have this dtype, so that no query has to."""
+    space = replace(space, divisors=None)  # They need no kernel of their own, and tiny ones put 1 out of range.
     vectors = space.checked(np.ones((2 * LANES, space.dimension)))
     tree, _ = _build(space, Shape("kd_tree", leaf_size=LANES), vectors, np.arange(len(vectors)), np.dtype(dtype))
     search(space, Rows(vectors, np.zeros(len(vectors), np.int64), 0, False), [tree], vectors[:1], Request(radius=1.0))

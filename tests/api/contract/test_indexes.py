@@ -77,6 +77,15 @@ def test_a_fitted_scale_takes_effect_at_once_and_stays_frozen(http, fill):
     assert ok(http.get(index))["divisors"] == [100, 1, 1]
 
 
+@pytest.mark.parametrize(("dtype", "unit"), [("float32", 1e-19), ("float64", 1e-150)])
+def test_tiny_values_can_be_scaled(http, fill, dtype, unit):
+    vectors = [[0], [4 * unit], [unit]]
+    fitted, given = fill(vectors, dtype=dtype), fill(vectors, dtype=dtype, scale=[4 * unit])
+    ok(http.patch(fitted, json={"scale": "minmax"}))
+    for index in (fitted, given):
+        assert distances_of(ok(http.post(f"{index}/query", json={"vector": [0]}))) == pytest.approx([0, 0.25, 1])
+
+
 def test_a_delete_with_a_body_or_a_stray_slash_drops_nothing(http, six):
     refused(http.request("DELETE", six, json={"ids": [1]}), 422, "ids")
     refused(http.delete(f"{six}?id=1"), 422, "id")
