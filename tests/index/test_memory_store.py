@@ -126,6 +126,13 @@ def test_divisors_survive_offsets_and_constant_columns():
     assert reading.divisors_of(chunks, "minmax") == [np.ptp(vectors[:, 0]), 1]
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e-160, 1e99])
+def test_the_standard_deviation_scales_with_the_values(unit):
+    vectors = np.random.default_rng(2).random((1000, 1))
+    [divisor] = reading.divisors_of(np.array_split(vectors * unit, 7), "standard")
+    assert divisor / unit == pytest.approx(vectors.std())
+
+
 @pytest.mark.parametrize(
     ("values", "kind", "cause"),
     [

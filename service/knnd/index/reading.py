@@ -98,19 +98,21 @@ def divisors_of(chunks: Iterable[Floats], scale: Literal["standard", "minmax"]) 
     low: Any = np.inf
     high: Any = -np.inf
     mean: Any = 0.0
-    squares: Any = 0.0
+    root: Any = 0.0  # Of the sum of squared deviations. The sum itself underflows for tiny values.
     count = 0
     for chunk in filter(len, chunks):
         columns = np.ascontiguousarray(chunk.T, np.float64)
         low, high = np.minimum(low, columns.min(axis=1)), np.maximum(high, columns.max(axis=1))
         if scale == "standard":  # Chan's pairwise update, which does not cancel under a large offset.
             shift, share = columns.mean(axis=1) - mean, len(chunk) / (count + len(chunk))
-            squares = squares + columns.var(axis=1) * len(chunk) + shift**2 * count * share
+            unit = np.ldexp(1.0, np.frexp(high - low)[1])
+            within = (columns / unit[:, None]).std(axis=1) * np.sqrt(len(chunk)) * unit
+            root = np.hypot(np.hypot(root, within), shift * np.sqrt(count * share))
             mean = mean + shift * share
         count += len(chunk)
     if not count:
         raise InvalidInputError(
             f"scale {scale!r} is fitted to the stored points, and the index is empty", "empty_index"
         )
-    spread = np.sqrt(squares / count) if scale == "standard" else high - low
+    spread = root / np.sqrt(count) if scale == "standard" else high - low
     return [float(value) for value in np.where((low < high) & (spread > 0), spread, 1)]
