@@ -12,6 +12,7 @@ from knnd.learning.classes import Classes, Label
 from knnd.settings import Weights
 
 CONFUSION_CLASSES = 1_000
+_WORST_SCORE = 1e300  # In magnitude. JSON has no infinity.
 
 
 class Grid(NamedTuple):
@@ -75,7 +76,7 @@ class RSquared:
         spread = truth.var() * len(truth)
         if truth.min() == truth.max() or not spread:
             return np.isclose(losses, 0, atol=1e-24).astype(float)  # As in scikit-learn: 1 if perfect, else 0.
-        return np.asarray(1 - losses / spread)
+        return np.asarray(1 - losses / np.maximum(spread, losses / _WORST_SCORE))
 
     def confusion(self, weighting: int, column: int) -> None:
         return None

@@ -101,6 +101,11 @@ def test_evaluate_and_apply(http, post, fill):
     assert (described["k"], described["weights"], described["scale"]) == (3, "distance", "standard")
 
 
+def test_a_hopeless_score_is_still_a_number(post, fill):
+    index = fill([[0], [1]], labels=[1e160, -1e160])
+    assert post(f"{index}/evaluate", task="regress", k=[1], vectors=[[0], [1]], labels=[0, 1])["best"]["score"] < -1e200
+
+
 def test_twins_samples_and_filters(post, fill):
     index = fill([[0.0], [-0.0], [1], [2], [2], [2], [3], [4]], labels=[0.5, 1, 1, 2, 2, 2, 3, 3])
     answer = post(f"{index}/evaluate")

@@ -149,6 +149,13 @@ def test_integer_ids_come_back_packed(batch, six):
     assert unpack(answer["ids"], dtypes=("int64",), axes=1).tolist() == [1, 3, 5, 1]
 
 
+def test_string_ids_stay_a_list_once_every_point_is_gone(http, server, batch, fill):
+    index = fill([[1, 2]], ids=["a"])
+    ok(http.delete(f"{index}/vectors/a"), 204)
+    server.wait_until_built(index.removeprefix("/indexes/"))
+    assert batch(index, vectors=[[0, 0]], packed=True)["ids"] == []
+
+
 def test_a_long_single_answer_is_complete(query, cloud):
     index, points, ids, metadata = cloud
     order = nearest(points, np.zeros((1, 3)), None)[0][0]

@@ -31,6 +31,8 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | replies.Reply:
     include = body.include or ()
     found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
     ids, settings = found.points.ids, call.view.state.settings
+    if not len(ids):  # An index without points has no column that would tell the kind.
+        ids = reading.parse_ids((), call.view.state.id_kind)
     stored = _Stored(call.view, ids)
     sources: dict[str, writing.Source] = {"ids": ids, "distances": found.distances}
     if "vector" in include:
