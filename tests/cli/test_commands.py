@@ -4,12 +4,15 @@ import csv
 import io
 import json
 import shlex
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from knnd import Client
 from knnd.cli import run as run_command
+from tests.servers import SOURCE
 
 TABLE = "height,weight,kind\n-1,-2,cat\n-1.5,-2,cat\n-1,-3,cat\n5,6,dog\n5.5,6,dog\n5,7,dog\n"
 
@@ -74,6 +77,15 @@ def test_a_whole_file_is_predicted_by_column_name(knnd, pets, tmp_path):
     assert records(knnd(f"query {pets} new.csv -k 1 --include vector"))[2] == ["1", "0", "0.0", "cat", "[-1.0,-2.0]"]
     knnd(f"classify {pets} new.csv --json -o out.json")
     assert json.loads((tmp_path / "out.json").read_text())["labels"] == ["dog", "cat"]
+
+
+def test_as_a_program_in_a_pipe(pets, server):
+    command = [sys.executable, "-m", "knnd", "classify", pets, "-", "--url", server.url]
+    done = subprocess.run(command, cwd=SOURCE, input=TABLE, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [row[1] for row in records(done.stdout)] == ["label", *["cat"] * 3, *["dog"] * 3]
+    done = subprocess.run(command, cwd=SOURCE, input=TABLE + "1,,cat\n", capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (1, "", 'knnd: line 8, column "weight": a value is missing\n')
 
 
 def test_regression(knnd, client, new_name, tmp_path):

@@ -40,10 +40,17 @@ def main() -> None:
     sys.exit(run(sys.argv[1:]))
 
 
+class _WithoutExtras:
+    """Hides modules that httpx and PyArrow load if they can, and that no command uses."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in ("httpx._main", "pandas"):
+            raise ModuleNotFoundError(name=name)
+
+
 def _trim_start_up() -> None:
     """Each of these would take longer than a call to the server."""
-    for unused in ("httpx._main", "pandas"):  # httpx and PyArrow load them if they can.
-        sys.modules[unused] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, _WithoutExtras())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
 

@@ -33,7 +33,10 @@ def read_queries(file: str, index: Description, given: dict[str, Any]) -> Querie
         raise InvalidInputError(f"--{first['loc'][0]}: {first['msg']}") from None
     target = Target(index["dimension"], index["features"])
     with _plain_file(file) as path, opened(path, options, target) as (table, roles):
-        found = read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options)
+        try:
+            found = read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options)
+        except InvalidInputError as error:  # Its advice is for an import.
+            raise InvalidInputError(error.detail.partition("; missing=skip")[0], error.code) from None
         kept = {column.name: columns.read(cells.to_pylist()) for column, cells in found.kept.items()}
         return Queries(found.vectors, kept)
 
