@@ -5,11 +5,19 @@ import importlib.metadata
 
 import numpy as np
 
-from benchmarks.sources import cached, debian_package
+from benchmarks.data.store import Dataset, cached, debian_package
+
+
+def glosses() -> np.ndarray:
+    return _glosses().vectors
+
+
+def fashion_mnist() -> np.ndarray:
+    return _fashion_mnist().vectors
 
 
 @cached
-def glosses() -> np.ndarray:
+def _glosses() -> Dataset:
     """117,659 x 256, of unit length: the mean WordLlama token vector of each gloss in Princeton's WordNet 3.0."""
     from safetensors.numpy import load_file
     from tokenizers import Tokenizer
@@ -22,16 +30,16 @@ def glosses() -> np.ndarray:
     table = load_file(package / "weights/l2_supercat_256.safetensors")["embedding.weight"].astype(np.float32)
     tokenizer = Tokenizer.from_file(str(package / "tokenizers/l2_supercat_tokenizer_config.json"))
     means = np.array([table[text.ids].mean(0) for text in tokenizer.encode_batch_fast(texts, add_special_tokens=False)])
-    return np.random.default_rng(0).permutation(means / np.linalg.norm(means, axis=1, keepdims=True))
+    return Dataset(np.random.default_rng(0).permutation(means / np.linalg.norm(means, axis=1, keepdims=True)))
 
 
 @cached
-def fashion_mnist() -> np.ndarray:
+def _fashion_mnist() -> Dataset:
     """70,000 x 784: the pixels of Zalando's article images."""
     with debian_package("dataset-fashion-mnist") as root:
         files = [root / f"usr/share/datasets/fashion-mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
         pixels = np.concatenate([np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8)[16:] for file in files])
-    return np.random.default_rng(0).permutation(pixels.reshape(-1, 784)).astype(np.float32)
+    return Dataset(np.random.default_rng(0).permutation(pixels.reshape(-1, 784)).astype(np.float32))
 
 
 def clustered(count: int, dimension: int, clusters: int = 1000, rank: int = 24) -> np.ndarray:

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from knnd.algorithms.candidates import build_exact
+from knnd.algorithms import approximate
+from knnd.algorithms.candidates import build_exact, scans_codes
+from knnd.algorithms.code_scan import CodeScan, warm_code_scan
+from knnd.algorithms.hnsw import Hnsw
 from knnd.algorithms.protocol import Structure, Tuning
 from knnd.algorithms.selector import choose_exact
 from knnd.algorithms.space import Space
@@ -29,13 +32,21 @@ def best(
     space: Space, tuning: Tuning, vectors: Floats, rows: Ints, previous: Structure | None, cancelled: Callable[[], bool]
 ) -> Structure:
     """The structure for the largest segment, chosen by measuring."""
+    if tuning.recall < 1 and tuning.algorithm in ("auto", "hnsw"):
+        return approximate.choose(space, tuning, vectors, rows, previous, cancelled)
     return choose_exact(space, tuning, vectors, rows, cancelled)
 
 
 def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:
+    if "links" in arrays:
+        return Hnsw.restore(CodeScan.restore(space, arrays), arrays)
+    if "fine_values" in arrays:
+        return CodeScan.restore(space, arrays)
     return restore_tree(space, arrays) if "tree" in arrays else None
 
 
 def warm(space: Space, tuning: Tuning) -> None:
     """Compile, or load, what the first writes and searches need."""
     warm_trees(space)
+    if scans_codes(space):
+        warm_code_scan(space)

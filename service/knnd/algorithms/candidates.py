@@ -1,5 +1,7 @@
 """The exact structures, by the names that the settings give them."""
 
+from knnd.algorithms.code_scan import CodeScan
+from knnd.algorithms.coding import can_be_coded
 from knnd.algorithms.protocol import Structure, Tuning
 from knnd.algorithms.space import Space
 from knnd.algorithms.tree_building import Shape, build_tree
@@ -7,6 +9,7 @@ from knnd.arrays import Floats, Ints
 from knnd.settings import Algorithm
 
 _USUALLY_A_TREE = 12  # Dimensions.
+_CODED_DIMENSION, _CODED_POINTS = 32, 256  # Below either, a plain scan is as fast.
 
 
 def usual_algorithm(space: Space) -> Algorithm:
@@ -14,7 +17,15 @@ def usual_algorithm(space: Space) -> Algorithm:
     return "kd_tree" if space.dimension <= _USUALLY_A_TREE and space.metric != "dot" else "brute"
 
 
+def scans_codes(space: Space) -> bool:
+    return can_be_coded(space) and space.dimension >= _CODED_DIMENSION
+
+
 def build_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, may_compile: bool = True) -> Structure:
     """Without `may_compile`, it uses only the kernels that `build.warm` loads."""
     algorithm = usual_algorithm(space) if tuning.algorithm in ("auto", "hnsw") else tuning.algorithm
+    if algorithm == "brute" and scans_codes(space) and len(rows) >= _CODED_POINTS:
+        scan = CodeScan.build(space, vectors, rows)
+        if scan.beats_plain_scan:
+            return scan
     return build_tree(space, Shape(algorithm, tuning.split, tuning.leaf_size), vectors, rows, may_compile)

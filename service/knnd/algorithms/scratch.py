@@ -2,6 +2,7 @@
 
 import math
 import threading
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -33,6 +34,11 @@ def aligned(array: Array, dtype: DTypeLike) -> Array:
     return copy
 
 
+def restored(saved: Array) -> Any:
+    """A saved field as kernels want it: a number, or an aligned array."""
+    return aligned(saved, saved.dtype) if saved.ndim else saved.item()
+
+
 def new_walker(capacity: int, dtype: DTypeLike) -> Walker:
     rows, spans = np.empty(capacity, np.int32), np.empty((_WALKER_QUERIES, 2), np.int64)
     stack = aligned_empty((STACK_SIZE + limits.DIMENSION,), dtype)
@@ -46,6 +52,7 @@ def empty_pairs(count: int) -> Pairs:
 class _Buffers(threading.local):
     def __init__(self) -> None:
         self.pairs = empty_pairs(PAIR_CAPACITY), empty_pairs(2 * PAIR_CAPACITY)
+        self.shortlist, self.sorting = empty_pairs(PAIR_CAPACITY), empty_pairs(2 * PAIR_CAPACITY)
         self.walkers = {4: new_walker(_WALKER_CAPACITY, np.float32), 8: new_walker(_WALKER_CAPACITY, np.float64)}
 
 

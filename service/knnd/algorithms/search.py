@@ -41,10 +41,16 @@ def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats
 
 def search_on_this_thread(space: Space, rows: Rows, structure: Structure, queries: Floats, k: int) -> Collector:
     """For trials, which time the calling thread. The lists come back as the structure left them."""
-    size, request, queries = len(queries) * k, Request(k), np.ascontiguousarray(queries, rows.vectors.dtype)
-    collector = _new_collector(request, np.arange(0, size + 1, k), size)
-    structure.search(Batch(space.kernel_metric, rows, queries, request, collector))
-    return collector
+    batch = new_batch(space, rows, queries, Request(k))
+    structure.search(batch)
+    return batch.collector
+
+
+def new_batch(space: Space, rows: Rows, queries: Floats, request: Request) -> Batch:
+    assert request.k
+    size, queries = len(queries) * request.k, np.ascontiguousarray(queries, rows.vectors.dtype)
+    collector = _new_collector(request, np.arange(0, size + 1, request.k), size)
+    return Batch(space.kernel_metric, rows, queries, request, collector)
 
 
 def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:

@@ -52,15 +52,15 @@ def choose_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, canc
 def _fastest(trial: "_Trial", points: str) -> Structure:
     algorithms: tuple[Algorithm, ...] = ("brute", "kd_tree")
     seconds = {algorithm: trial.predicted_seconds(algorithm) for algorithm in algorithms}
-    figures = " and ".join(f"{_microseconds(seconds[algorithm])} for {_NAMES[algorithm]}" for algorithm in algorithms)
+    figures = " and ".join(f"{microseconds(seconds[algorithm])} for {_NAMES[algorithm]}" for algorithm in algorithms)
     reason = f"{points}, and trials on {len(trial.sample):,} of them predict {figures}"
     winner = trial.final(min(algorithms, key=seconds.__getitem__), reason)
     if winner.plan.algorithm != "brute" and winner.query_seconds > _CLEARLY * seconds["brute"]:
-        return trial.final("brute", f"{reason}, but the full tree took {_microseconds(winner.query_seconds)}")
+        return trial.final("brute", f"{reason}, but the full tree took {microseconds(winner.query_seconds)}")
     return winner
 
 
-def _microseconds(seconds: float) -> str:
+def microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:,.{int(seconds < 1e-5)}f} µs"
 
 
@@ -100,7 +100,7 @@ class _Trial:
         structure = self._build(self._tuning._replace(algorithm=algorithm), self._rows)
         if algorithm != "brute":  # A scan's cost is known, and timing it would take longer than building it.
             structure.query_seconds = self._seconds(structure, 11)
-            reason += f"; the tree answers a query in {_microseconds(structure.query_seconds)}"
+            reason += f"; the tree answers a query in {microseconds(structure.query_seconds)}"
         structure.plan = Plan(algorithm, f"{reason}.")
         return structure
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from knnd.algorithms import pool
 from knnd.algorithms.protocol import Plan, Request, Rows
-from knnd.algorithms.scratch import aligned, aligned_empty
+from knnd.algorithms.scratch import aligned_empty, restored
 from knnd.algorithms.search import search
 from knnd.algorithms.space import Space
 from knnd.algorithms.tree import Tree
@@ -57,7 +57,7 @@ def warm_trees(space: Space, dtype: DTypeLike = np.float32) -> None:
 
 def restore_tree(space: Space, arrays: Mapping[str, Array]) -> Tree:
     def field(name: str) -> Any:
-        return aligned(arrays[name], arrays[name].dtype) if arrays[name].ndim else arrays[name].item()
+        return restored(arrays[name])
 
     frame, nodes = Frame._make(map(field, Frame._fields)), Nodes._make(map(field, Nodes._fields))
     cuts = Cuts._make(map(field, Cuts._fields))
