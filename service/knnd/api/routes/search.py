@@ -6,7 +6,6 @@ import numpy as np
 
 from knnd.api import replies, writing
 from knnd.api.call import Call
-from knnd.api.replies import Reply
 from knnd.api.routing import INDEX, Router
 from knnd.api.schemas.search import BatchQuery, BatchResult, Query, QueryResult
 from knnd.arrays import Floats
@@ -27,7 +26,7 @@ def query(call: Call, body: Query) -> list[dict[str, Any]]:
 
 
 @router.add("POST", INDEX + "/query/batch", BatchResult, "inline")
-def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | Reply:
+def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | replies.Reply:
     """Many queries, on all cores. `packed` answers are several times faster to write and to read."""
     include = body.include or ()
     found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
@@ -43,19 +42,18 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | Reply:
     if "label" in include:
         sources["labels"] = found.points.fields["label"]
     if not body.packed:
-        lists = {name: writing.grouped(source, found.offsets) for name, source in sources.items()}
-        return {**lists, "exact": found.exact}
-    others: dict[str, Any] = {"exact": found.exact}
-    if sources.pop("vectors", None):
-        others["vectors"] = writing.packed_rows(settings.dtype, (len(ids), settings.dimension), stored.vectors)
-    return _flat_answer(sources | {"counts": np.diff(found.offsets)}, others, media.FRAME.encode() in call.accept)
-
-
-def _flat_answer(sources: dict[str, writing.Source], others: dict[str, Any], framed: bool) -> dict[str, Any] | Reply:
+        return {name: writing.grouped(source, found.offsets) for name, source in sources.items()} | {
+            "exact": found.exact
+        }
+    sources["counts"] = found.offsets[1:] - found.offsets[:-1]
+    framed = call.wants_frame
     arrays = {name: source for name, source in sources.items() if framed and isinstance(source, np.ndarray)}
-    fields = {
-        name: writing.packed_if_numbers(source) for name, source in sources.items() if name not in arrays
-    } | others
+    fields: dict[str, Any] = {
+        name: writing.packed_if_numbers(source) for name, source in sources.items() if name not in {"vectors", *arrays}
+    }
+    if "vector" in include:
+        fields["vectors"] = writing.packed_rows(settings.dtype, (len(ids), settings.dimension), stored.vectors)
+    fields["exact"] = found.exact
     return replies.frame(arrays, fields) if framed else fields
 
 

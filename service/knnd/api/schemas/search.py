@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from knnd import limits, media
+from knnd import limits
 from knnd.algorithms.protocol import Request
 from knnd.api.schemas.columns import Id, Ids, OneId, PackedArray, Vector, Vectors, Where
 from knnd.api.schemas.common import Body, Result, examples
@@ -107,8 +107,6 @@ class BatchResult(Result):
     """A list for each query or, if packed, flat columns in which query i owns the next counts[i] entries."""
 
     model_config = examples({"ids": [["a", "b"], ["b", "a"]], "distances": [[1.8, 2.06], [4.47, 7.62]], "exact": True})
-
-    other_media = (media.FRAME,)
 
     ids: list[list[Id]] | list[str] | PackedArray
     distances: list[list[float]] | PackedArray
