@@ -47,6 +47,14 @@ def test_a_structure_comes_back_from_plain_arrays(engine):
     check(restored.restricted(mask), VECTORS, mask)
 
 
+@pytest.mark.parametrize("space", [Space(2, "cosine"), Space(2, "haversine"), Space(2, divisors=(1e-200, 1.0))])
+def test_any_space_can_be_warmed_and_searched(space):
+    build.warm(space, TUNINGS["kd_tree"])
+    vectors = space.checked(np.array([[1e-150, 1.0], [1e-150, -1.0]]))
+    found = search(space, table_of(vectors), [structure_of("kd_tree", space, vectors)], vectors, Request(1))
+    assert found.rows.tolist() == [0, 1]
+
+
 def test_unknown_arrays_are_not_restored():
     assert build.restore(SPACE, TUNINGS["kd_tree"], {"other": np.zeros(1)}) is None
 

@@ -50,7 +50,8 @@ class _Describer:
         gaps = blocks - centre[:, None].astype(blocks.dtype)
         widest = float(np.abs(gaps).max()) or 1.0
         gaps /= widest
-        radius = widest * float(np.linalg.norm(gaps, space.p or _ORDERS.get(space.metric, 2), axis=1).max())
+        order = min(space.p, 1e30) if space.p else _ORDERS.get(space.metric, 2)
+        radius = widest * float(np.linalg.norm(gaps, order, axis=1).max())
         return {
             "centre": ((centre / frame.scale + frame.centre) * self._units).tolist(),
             "radius": radius / frame.scale,
