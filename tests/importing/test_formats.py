@@ -71,6 +71,10 @@ def test_json_lines_keep_their_values(load):
     assert stored.texts == list(map(orjson.dumps, objects))
 
 
+def test_numbers_in_json_strings_are_features_if_named(load):
+    assert load('{"x": "1.5", "y": 2}', format="jsonl", features=["x", "y"]).vectors == [[1.5, 2]]
+
+
 def test_a_metadata_object_is_spread(load):
     content = '{"id": 1, "x": 1, "y": 2, "metadata": {"label": "a", "n": null}}\n{"y": 4, "x": 3, "id": 2}'
     stored = load(content, format="jsonl", id="id")

@@ -62,6 +62,13 @@ def test_an_option_settles_it(load, content, cause, options):
     assert load(content, **options).vectors == VECTORS
 
 
+@pytest.mark.parametrize("title", ["", "Pets, 2024\n\n"])
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+def test_a_decimal_comma_in_every_cell(load, title, delimiter):
+    stored = load(title + "x;y, kg;label\n1,5;2,25;0,5\n3,5;4,75;1,5\n".replace(";", delimiter))
+    assert (stored.vectors, stored.metadata) == ([[1.5, 2.25], [3.5, 4.75]], [{"label": 0.5}, {"label": 1.5}])
+
+
 def test_thousands_separators_need_the_decimal_mark(load):
     assert "decimal=." in load.refusal('x,y\n"1,200.5",2.5\n"3,000",1\n')
     assert load('x,y\n"1,200.5",2.5\n"3,000",1\n', decimal=".").vectors == [[1200.5, 2.5], [3000, 1]]
@@ -93,6 +100,10 @@ def test_thousands_separators_need_the_decimal_mark(load):
         ("a,b\nc,d\n", "no column of numbers"),
         (b"PK\x03\x04\xff\xfe", "workbook"),
         ("x,y\n1,2\n3," + "4" * 3_000_000, "line 3"),
+        ("x,y\n1,2\n3," + "4" * 1_900_000, "line 3"),
+        (LONG + "1,2," + "4" * 3_000_000 + "\n1,2,3\n", "line 30002"),
+        (LONG + "1,2," + "4" * 20_000_000 + "\n1,2,3\n", "line 30002"),
+        (LONG + '1,2,"3\n' + LONG * 20, "line 30002"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,
 )

@@ -32,9 +32,11 @@ def opened(
         text_file.normalized(path, options.encoding, scratch, collapse_spaces=separator == " ") as text,
         database.connected(text, "delimited text") as connection,
     ):
-        separator = separator or delimiter.sniff(connection, text)
+        separator = separator or delimiter.sniff(text, scratch, options.skip_lines)
         head = _head(text, separator, options.skip_lines)
         if not options.delimiter:
+            if (better := delimiter.without_decimal_commas(separator, head)) != separator:
+                separator, head = better, _head(text, better, options.skip_lines)
             delimiter.confirm(separator, head)
         yield DelimitedTable(connection, text, separator, find_layout(head, options, expected_names), options)
 

@@ -1,33 +1,66 @@
 """DuckDB finds the delimiter. A choice that would leave numbers stuck together is refused."""
 
 import re
+import tempfile
 from contextlib import suppress
+from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
 
 import duckdb
 
 from knnd.errors import InvalidInputError
-from knnd.importing import cells
-from knnd.importing.database import Connection, file_literal
+from knnd.importing import cells, database
+from knnd.importing.database import Connection
 from knnd.importing.layout import Record
 from knnd.importing.text_file import LINE_BYTES
 
+_SNIFFED_LINES = 200
+_SNIFFED_BYTES = 20_000
 _SPACED_NUMBERS = re.compile(r"[0-9]\s+[-+.]?[0-9]")
 _OPTION_VALUES = {None: "whitespace", ";": ";", "\t": "tab", ",": ","}
 
 
-def sniff(connection: Connection, path: Path) -> str:
+def sniff(path: Path, scratch: Path | None, skip: int) -> str:
+    """The sniffer gets a copy of the first lines, cut short, since a huge line would occupy it for a minute."""
+    with path.open("rb") as file, tempfile.NamedTemporaryFile(dir=scratch) as head:
+        lines = islice(iter(partial(file.readline, LINE_BYTES), b""), skip, skip + _SNIFFED_LINES)
+        head.writelines(map(_shortened, lines))
+        head.flush()
+        with database.connected(Path(head.name), "delimited text") as connection:
+            return _sniffed(connection, Path(head.name))
+
+
+def _shortened(line: bytes) -> bytes:
+    if len(line) <= _SNIFFED_BYTES:
+        return line
+    start = line[:_SNIFFED_BYTES].decode(errors="ignore").encode()
+    return start + b'"' * ((start.count(b'"') - line.count(b'"')) % 2) + b"\n"
+
+
+def _sniffed(connection: Connection, path: Path) -> str:
     """One ragged row makes the strict sniffer see a single column, so the lenient one has the last word."""
     for leniency in ("", ", null_padding = true, ignore_errors = true, parallel = false"):
         with suppress(duckdb.InvalidInputException):
             [(found, width)] = connection.sql(
-                f"SELECT Delimiter, len(Columns) FROM sniff_csv({file_literal(path)}, all_varchar = true, "
-                f"quote = '\"', escape = '\"', comment = '', compression = 'none', sample_size = 200, "
-                f"max_line_size = {LINE_BYTES}, buffer_size = {LINE_BYTES}{leniency})"
+                f"SELECT Delimiter, len(Columns) FROM sniff_csv({database.file_literal(path)}, all_varchar = true, "
+                f"quote = '\"', escape = '\"', comment = '', compression = 'none'{leniency})"
             ).fetchall()
             if width > 1:
                 return str(found)
     return ","
+
+
+def without_decimal_commas(delimiter: str, records: list[Record]) -> str:
+    """DuckDB takes "1,5;2,5" for three cells, and the header "x;y" above it for a title."""
+    lines = [",".join(record.cells) for record in (*records[:10], records[-1])]
+    for other in ";\t" if delimiter == "," else "":
+        rows = [line.split(other) for line in lines]
+        for at, (names, below) in enumerate(pairwise(rows)):
+            heads_numbers = any(map(cells.is_number, below)) and not any(map(cells.is_number, names))
+            if heads_numbers and len(names) == len(below) > 1 and len(records[at].cells) < len(records[-1].cells):
+                return other
+    return delimiter
 
 
 def confirm(delimiter: str, records: list[Record]) -> None:

@@ -61,7 +61,9 @@ class JsonLinesTable(QueriedTable):
         if None in keys:
             numbered = f"(SELECT row_number() OVER () - 1 AS row, keys FROM {lines})"
             [(row,)] = connection.sql(f"SELECT row FROM {numbered} WHERE keys = [NULL] LIMIT 1").fetchall()
-            raise InvalidInputError(f"{self.place(row)} is not one whole JSON object", "invalid_file")
+            raise InvalidInputError(
+                f"{self.place(row)} is not one whole JSON object; each line has to be", "invalid_file"
+            )
         if len(keys) > _MOST_KEYS:
             raise InvalidInputError(f"the objects have over {_MOST_KEYS:,} different keys", "invalid_file")
         if not keys:

@@ -76,6 +76,8 @@ class QueriedTable(ABC):
         mark = selection.decimal
         plain = text if mark == "." else f"CASE WHEN NOT contains({text}, '.') THEN replace({text}, ',', '.') END"
         readings = [plain, f"replace({plain}, '\u2212', '-')"]
+        if self._options.format == "jsonl":
+            readings.append(f"trim({plain}, '\"')")
         if self._options.decimal:
             grouped = f"regexp_full_match(trim({text}), {literal(cells.grouped_number(mark))})"
             digits = f"regexp_replace({text}, {literal(cells.group_mark(mark))}, '', 'g')"
@@ -97,9 +99,10 @@ class QueriedTable(ABC):
         dimension = selection.dimension
         lengths = lists.value_lengths().fill_null(0).to_numpy()
         if (wrong := (lengths != dimension) & (lengths > 0)).any():
-            place = place_of(self, first + int(wrong.argmax()), selection.features[0])
-            found = f"{place} has {lengths[wrong.argmax()]} values"
-            raise InvalidInputError(f"{found}; the vectors have {dimension}", "wrong_dimension")
+            row, column = first + int(wrong.argmax()), selection.features[0]
+            found = f"{place_of(self, row, column)} has {lengths[row - first]} values"
+            shown = cells.quoted(self.cell(row, column) or "")
+            raise InvalidInputError(f"{found} ({shown}); the vectors have {dimension}", "wrong_dimension")
         flat = lists.flatten()
         values: Floats = (flat.fill_null(np.inf) if flat.null_count else flat).to_numpy().reshape(-1, dimension)
         if len(values) == len(lists):

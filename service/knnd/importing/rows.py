@@ -93,7 +93,7 @@ def _whole_rows(table: Table, selection: Selection, options: ReadOptions, vector
         return np.asarray(~np.isnan(vectors).any(axis=1))
     row, axis = divmod(int(refused.argmax()), selection.dimension)
     column = selection.features[0 if selection.is_vector else axis]
-    cell = (table.cell(first + row, column) or "").strip()
+    cell = (table.cell(first + row, column) or "").strip().strip('"')
     place = place_of(table, first + row, column)
     if np.isnan(vectors[row, axis]):
         shown = f" ({cells.quoted(cell)})" if cell else ""
@@ -109,7 +109,11 @@ def _fault(cell: str, selection: Selection, row: int) -> str:
         return "has a leading zero, as codes do; exclude keeps the column as text, and features reads it as numbers"
     if _SEPARATED_DIGITS.fullmatch(cell):
         return "is not a plain number; name the decimal mark with decimal=. or decimal=, to allow thousands separators"
-    above = ", skip_lines passes over titles above the header" if row == 0 else ""
+    above = (
+        ", skip_lines passes over titles above the header"
+        if row == 0 and selection.features[0].syntax == "cell"
+        else ""
+    )
     return f"is not a finite number; na names what marks a missing value{above}, and exclude makes the column metadata"
 
 
