@@ -1,9 +1,8 @@
 """Delimited text. DuckDB reads every cell as text, and every line that it rejects is accounted for."""
 
 import csv
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -32,6 +31,7 @@ def opened(
         text_file.normalized(path, options.encoding, scratch, collapse_spaces=separator == " ") as text,
         database.connected(text, "delimited text") as connection,
     ):
+        text_file.refuse_huge_lines(text)
         separator = separator or delimiter.sniff(text, scratch, options.skip_lines)
         head = _head(text, separator, options.skip_lines)
         if not options.delimiter:
@@ -120,8 +120,7 @@ def _records(path: Path, separator: str) -> Iterator[Record]:
     """For the first rows, and for line numbers, which DuckDB does not give."""
     line = 1
     with path.open(encoding="utf-8", newline="\n") as file:
-        lines = _bounded(iter(partial(file.readline, text_file.LINE_BYTES), ""))
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ")
         try:
             for number, row in enumerate(reader):
                 yield Record(number, line, row)
@@ -129,13 +128,6 @@ def _records(path: Path, separator: str) -> Iterator[Record]:
         except csv.Error:
             problem = f"line {line} is longer than {text_file.LINE_BYTES:,} bytes, or has a quotation mark left open"
             raise InvalidInputError(problem, "invalid_file") from None
-
-
-def _bounded(lines: Iterable[str]) -> Iterator[str]:
-    for line in lines:
-        if len(line) == text_file.LINE_BYTES:
-            raise csv.Error
-        yield line
 
 
 def _columns(layout: Layout, options: ReadOptions) -> list[Column]:

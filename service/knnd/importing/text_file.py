@@ -31,6 +31,20 @@ def normalized(path: Path, encoding: str | None, scratch: Path | None, collapse_
         yield Path(copy.name)
 
 
+def refuse_huge_lines(path: Path) -> None:
+    """DuckDB rejects a line past its limit, but drops one that is longer than its buffer without a word."""
+    with path.open("rb") as file:
+        for offset in range(0, path.stat().st_size, LINE_BYTES):
+            file.seek(offset)
+            if len(file.readline(LINE_BYTES)) == LINE_BYTES:
+                file.seek(0)
+                raise _too_long(1 + sum(file.read(LINE_BYTES).count(b"\n") for _ in range(offset // LINE_BYTES)))
+
+
+def _too_long(line: int) -> InvalidInputError:
+    return InvalidInputError(f"line {line} is longer than {LINE_BYTES:,} bytes", "invalid_file")
+
+
 def _is_plain(path: Path) -> bool:
     with path.open("rb") as file:
         return all(block.isascii() and b"\r" not in block for block in iter(partial(file.read, _BLOCK), b""))
@@ -44,7 +58,7 @@ def _blocks(text: IO[str]) -> Iterator[bytes]:
 def _collapsed(text: IO[str]) -> Iterator[bytes]:
     for number, line in enumerate(iter(partial(text.readline, LINE_BYTES), ""), 1):
         if len(line) == LINE_BYTES:
-            raise InvalidInputError(f"line {number} is longer than {LINE_BYTES:,} bytes", "invalid_file")
+            raise _too_long(number)
         raw = (line.removeprefix("\ufeff") if number == 1 else line).encode()
         words = raw.split() if b'"' not in raw else [_as_cell(*match) for match in _WORD.findall(raw)]
         yield b" ".join(words) + b"\n"
