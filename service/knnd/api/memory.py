@@ -13,7 +13,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
     """Half of what is left of the machine, or of the tightest control group: growing and rebuilding make copies."""
-    limits = [psutil.virtual_memory().total]
+    limits: list[int] = [psutil.virtual_memory().total]
     for file in _limit_files(groups, membership):
         with contextlib.suppress(OSError, ValueError):  # An unlimited group says "max".
             limits.append(int(file.read_text()))

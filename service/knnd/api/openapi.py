@@ -54,8 +54,8 @@ def _version() -> str:
 def _described(route: Route) -> APIRoute:
     is_json = isinstance(route.result, type)
     responses: dict[int | str, dict[str, Any]] = {status: _problem(status) for status in _statuses(route)}
-    if isinstance(route.result, str):
-        responses[route.status] = {"content": {route.result: _BINARY}}
+    if media := (route.result,) if isinstance(route.result, str) else getattr(route.result, "other_media", ()):
+        responses[route.status] = {"content": {kind: dict(_BINARY) for kind in media}}
     return APIRoute(
         route.path,
         _stand_in(route),

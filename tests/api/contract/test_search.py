@@ -54,8 +54,8 @@ def test_answers_are_never_padded(query, batch, create_index, fill):
 
 def test_radius_is_inclusive_and_unlimited_without_k(query, fill):
     index = fill([[i, 0] for i in range(2_000)])
-    assert ids_of(query(index, vector=[0, 0], radius=30)) == list(range(31))
-    assert ids_of(query(index, vector=[0, 0], radius=1_500)) == list(range(1_501))
+    for radius in (30, 62, 63, 64, 1_500):
+        assert ids_of(query(index, vector=[0, 0], radius=radius)) == list(range(radius + 1))
     assert ids_of(query(index, vector=[0, 0], radius=30, k=2)) == [0, 1]
     assert ids_of(query(index, vector=[0, 1], radius=0.5)) == []
 

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from knnd.algorithms.protocol import Request
 from knnd.api import replies, writing
 from knnd.api.call import Call
+from knnd.api.replies import Reply
 from knnd.api.routing import INDEX, Router
 from knnd.api.schemas.search import BatchQuery, BatchResult, Query, QueryResult
 from knnd.arrays import Floats
@@ -16,6 +18,7 @@ from knnd.index.store import Found, View
 router = Router("Search")
 
 _DEFAULT_K = 10
+_FEW = 64
 
 
 @router.add("POST", INDEX + "/query", QueryResult, "inline", gathers=True)
@@ -26,7 +29,7 @@ def query(call: Call, body: Query) -> list[dict[str, Any]]:
 
 
 @router.add("POST", INDEX + "/query/batch", BatchResult, "inline")
-def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | replies.Reply:
+def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | Reply:
     """Many queries, on all cores. `packed` answers are several times faster to write and to read."""
     include = body.include or ()
     found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
@@ -42,28 +45,39 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | replies.Reply:
     if "label" in include:
         sources["labels"] = found.points.fields["label"]
     if not body.packed:
-        return {name: writing.grouped(source, found.offsets) for name, source in sources.items()} | {
-            "exact": found.exact
-        }
-    sources["counts"] = found.offsets[1:] - found.offsets[:-1]
-    framed = call.wants_frame
+        lists = {name: writing.grouped(source, found.offsets) for name, source in sources.items()}
+        return {**lists, "exact": found.exact}
+    others: dict[str, Any] = {"exact": found.exact}
+    if sources.pop("vectors", None):
+        others["vectors"] = writing.packed_rows(settings.dtype, (len(ids), settings.dimension), stored.vectors)
+    return _flat_answer(sources | {"counts": np.diff(found.offsets)}, others, call.wants_frame)
+
+
+def _flat_answer(sources: dict[str, writing.Source], others: dict[str, Any], framed: bool) -> dict[str, Any] | Reply:
     arrays = {name: source for name, source in sources.items() if framed and isinstance(source, np.ndarray)}
-    fields: dict[str, Any] = {
-        name: writing.packed_if_numbers(source) for name, source in sources.items() if name not in {"vectors", *arrays}
-    }
-    if "vector" in include:
-        fields["vectors"] = writing.packed_rows(settings.dtype, (len(ids), settings.dimension), stored.vectors)
-    fields["exact"] = found.exact
+    fields = {
+        name: writing.packed_if_numbers(source) for name, source in sources.items() if name not in arrays
+    } | others
     return replies.frame(arrays, fields) if framed else fields
 
 
 def _search(call: Call, body: Query | BatchQuery, columns: Columns, place: str) -> Found:
     vectors, ids, count = body.queries()
     request = body.request(_DEFAULT_K, body.ef)
-    call.expect(count, request, body.filter, columns._replace(vectors=True) if body.include else columns)
-    return reading.neighbors(
-        call.view, vectors=vectors, ids=ids, request=request, where=body.filter, columns=columns, place=place
-    )
+    written = columns._replace(vectors=True) if body.include else columns
+
+    def search(request: Request) -> Found:
+        call.expect(count, request, body.filter, written)
+        return reading.neighbors(
+            call.view, vectors=vectors, ids=ids, request=request, where=body.filter, columns=columns, place=place
+        )
+
+    if request.k is None and call.inline and count == 1:
+        # A radius has no bound on its cost, so it needs a thread. Mostly, a search with a bound finds everything.
+        found = search(request._replace(k=_FEW, exact=True))
+        if len(found.distances) < _FEW:
+            return found
+    return search(request)
 
 
 class _Stored:

@@ -1,6 +1,6 @@
 """What all schemas share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -19,6 +19,7 @@ class Result(BaseModel):
     """A response. Handlers write plain dicts; these models only describe them."""
 
     model_config = ConfigDict(defer_build=True)
+    other_media: ClassVar[tuple[str, ...]] = ()  # What a caller may ask for instead of JSON.
 
 
 def examples(*values: Any) -> ConfigDict:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from knnd import limits
+from knnd import limits, media
 from knnd.api.schemas.columns import Label, Labels, Vectors, Where
 from knnd.api.schemas.common import Body, Result, examples
 from knnd.api.schemas.search import Include, Many, Neighbor, One
@@ -98,6 +98,7 @@ class Classification(Result):
 
 class Classifications(Result):
     model_config = examples({"labels": ["red", "blue"], "confidence": [1.0, 0.6], "exact": True})
+    other_media = (media.FRAME,)
 
     labels: list[Label]
     confidence: list[float | None]
@@ -116,6 +117,7 @@ class Regression(Result):
 
 class Regressions(Result):
     model_config = examples({"values": [2022.5, None], "exact": True})
+    other_media = (media.FRAME,)
 
     values: list[float | list[float] | None]
     exact: bool

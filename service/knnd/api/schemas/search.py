@@ -1,12 +1,12 @@
 """Searches. Predictions build on `One` and `Many`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from knnd import limits
+from knnd import limits, media
 from knnd.algorithms.protocol import Request
 from knnd.api.schemas.columns import Id, Ids, OneId, PackedArray, Vector, Vectors, Where
 from knnd.api.schemas.common import Body, Result, examples
@@ -35,7 +35,7 @@ class One(Search):
     def queries(self) -> Queries:
         return _either(self.vector, self.id, "vector or id")
 
-    def likeness(self) -> Hashable:
+    def likeness(self) -> tuple[object, ...]:
         """Equal for bodies that can share a search, because they differ only in their vector or only in their id."""
         fields = self.__dict__ | {"vector": self.vector is None, "id": type(self.id)}
         return type(self), *[tuple(value) if isinstance(value, list) else value for value in fields.values()]
@@ -107,6 +107,8 @@ class BatchResult(Result):
     """A list for each query or, if packed, flat columns in which query i owns the next counts[i] entries."""
 
     model_config = examples({"ids": [["a", "b"], ["b", "a"]], "distances": [[1.8, 2.06], [4.47, 7.62]], "exact": True})
+
+    other_media = (media.FRAME,)
 
     ids: list[list[Id]] | list[str] | PackedArray
     distances: list[list[float]] | PackedArray
