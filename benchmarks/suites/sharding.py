@@ -3,25 +3,29 @@
 Ray runs in the sandbox of tests/cluster/sandbox.py. `--only` takes `batches`, `requests` or `memory`.
 """
 
+import os
 import re
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.embeddings import clustered, glosses
-from benchmarks.harness import Options, Table, race, ratio, timed, using_threads
+from benchmarks.harness import Options, Table, race, timed
 from benchmarks.serving import wrk
 from benchmarks.serving.wire import Wire, encode
+from knnd.algorithms import pool
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats
 from knnd.index.catalog import Catalog
-from knnd.index.points import Columns
+from knnd.index.points import Columns, Ids
+from knnd.index.store import View
 from knnd.index.writes import Write
 from knnd.packed import pack
 from knnd.settings import NewIndex
@@ -29,8 +33,8 @@ from tests.cluster import sandbox
 from tests.servers import Server
 
 K, QUERIES, DIMENSION = 10, 1_000, 256
-SIZES = (1_000, 10_000, 30_000, 100_000, 300_000)
-LARGE = 2_000_000
+SIZES = (1_000, 100_000, 400_000, 800_000)
+LARGE = 1_800_000
 _WRITE_ROWS = 10_000
 _SETTINGS = {"dimension": DIMENSION, "dtype": "float32"}
 
@@ -45,39 +49,49 @@ def run(options: Options) -> None:
     elif obstacle := sandbox.obstacle():
         print(f"sharding is skipped: {obstacle}")
     else:
-        only = ("--only", *options.only) if options.only else ()
-        sandbox.run("-m", "benchmarks", "sharding", "--repeats", options.repeats, *only, check=True)
+        sandbox.run("-c", f"from {__name__} import Options, run; run({options!r})", check=True)
 
 
 def batches(address: str, folder: Path, options: Options) -> None:
     """In process, since a server keeps an index of one shard local."""
     from knnd.cluster.ray_hosts import connected
 
-    columns = "data", "queries", "local, one thread", "one shard", "two shards", "two shards to one", "to local"
-    table = Table("Exact batches, queries a second", *columns)
-    points, queries = glosses()[:100_000], glosses()[-4 * QUERIES :]
+    columns = "local, one thread", "local, two threads", "one shard", "two shards", "two shards to one"
+    table = Table("Exact batches, queries a second", "data", "queries", *columns)
+    sets = {"glosses": glosses()[: 100_000 + QUERIES], "clustered": clustered(400_000 + QUERIES, DIMENSION)}
     with (
-        using_threads(1),
         connected(address, 60) as cluster,
         closing(Catalog(folder / "local")) as local,
         closing(Catalog(folder / "sharded", new_store=cluster.sharded_store)) as sharded,
     ):
-        indexes = {
-            name: catalog.create(NewIndex(name=name, shards=shards, **_SETTINGS), Write(vectors=points))
-            for name, catalog, shards in (("local", local, 1), ("one", sharded, 1), ("two", sharded, 2))
-        }
-        for index in indexes.values():
-            index.wait_until_built()
-            index.snapshot()  # Or one would be taken during the timing.
-        for count in (100, QUERIES, 4 * QUERIES):
-            search = queries[:count], Request(K), None, Columns(ids=True)
-            times = race(
-                {name: partial(index.view.search, *search) for name, index in indexes.items()}, options.repeats
-            )
-            if any((run.result.points.ids != times["local"].result.points.ids).any() for run in times.values()):
-                raise AssertionError("the answers differ")
-            alone, one, two = (count / run.seconds for run in times.values())
-            table.add("glosses, 100,000", count, alone, one, two, ratio(two / one), ratio(two / alone))
+        for data, vectors in sets.items():
+            points, queries = vectors[:-QUERIES], vectors[-QUERIES:]
+            places = (local, 1), (sharded, 1), (sharded, 2)
+            alone, one, two = (_built(catalog, f"in-{shards}", shards, points) for catalog, shards in places)
+            for count in (100, QUERIES):
+                searches = {"1": (alone, 1), "2": (alone, 2), "one": (one, 1), "two": (two, 1)}
+                times = race(
+                    {name: partial(_search, *how, queries[:count]) for name, how in searches.items()}, options.repeats
+                )
+                if any((run.result != times["1"].result).any() for run in times.values()):
+                    raise AssertionError("the answers differ")
+                rates = [count / run.seconds for run in times.values()]
+                table.add(f"{data}, {len(points):,}", count, *rates, f"{rates[3] / rates[2]:.2f}x")
+            del alone, one, two, searches  # A view keeps its shards.
+            for catalog, shards in places:
+                catalog.drop(f"in-{shards}")
+
+
+def _built(catalog: Catalog, name: str, shards: int, points: Floats) -> View:
+    index = catalog.create(NewIndex(name=name, shards=shards, algorithm="brute", **_SETTINGS), Write(vectors=points))
+    index.wait_until_built()
+    index.snapshot()  # Or one would be taken during the timing.
+    return index.view
+
+
+def _search(view: View, threads: int, queries: Floats) -> Ids:
+    pool.set_threads(threads)
+    return view.search(queries, Request(K), None, Columns(ids=True)).points.ids
 
 
 def requests(address: str, folder: Path, options: Options) -> None:
@@ -89,13 +103,14 @@ def requests(address: str, folder: Path, options: Options) -> None:
     with _serving(address, folder) as (server, wire):
         for name, shards in names.items():
             wire.post("/indexes", {"name": name, "shards": shards, "algorithm": "brute", **_SETTINGS})
+        _give_each_shard_a_core()
         for start, size in zip((0, *SIZES), SIZES, strict=False):
             for name in names:
                 _write(wire, name, vectors[start:size])
                 server.wait_until_built(name)
                 wire.post(f"/indexes/{name}/snapshot")
             paths = [f"/indexes/{name}/query" for name in names]
-            alone, two = _median_ms(wire, paths, bodies[:200])
+            alone, two = _median_ms(wire, paths, bodies[:100])
             rates = (wrk.post_in_turn(server.port, path, bodies, 1).rate for path in paths)
             table.add(size, alone, two, f"{two - alone:+.2f}", *rates)
         bodies = [encode({"vectors": vector[None]}) for vector in vectors[:QUERIES]]
@@ -145,6 +160,14 @@ def _serving(address: str, folder: Path) -> Iterator[tuple[Server, Wire]]:
     options = "--cluster", address, "--threads", 1, "--stall-timeout", 600
     with Server(folder, *options) as server, closing(Wire(server.port)) as wire:
         yield server, wire
+
+
+def _give_each_shard_a_core() -> None:
+    """As on machines of their own. Otherwise two shards that wake for a short search may queue on one core."""
+    for process, core in zip(sandbox.shard_processes(), cycle(sorted(os.sched_getaffinity(0)))):
+        for thread in process.threads():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, {core})
 
 
 def _write(wire: Wire, name: str, vectors: Floats) -> None:

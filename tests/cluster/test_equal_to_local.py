@@ -14,6 +14,7 @@ from knnd.index.filters import parse_filter
 from knnd.index.points import Columns
 from knnd.learning.evaluation import Experiment, evaluate
 from knnd.settings import Changes
+from tests.api.answers import nearest
 from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import copy_as_if_killed, exported, new, opened, points_in, some_ids, writing
 
@@ -157,3 +158,18 @@ def test_the_limit_on_neighbours_counts_all_shards(twins, monkeypatch, request_)
     twins[1].view.search(GRID[:10], request_, None, Columns())
     with pytest.raises(InvalidInputError, match="more than 3,000 neighbours"):
         twins[1].view.search(np.tile(GRID, (2, 1)), request_, None, Columns())
+
+
+def test_graphs_in_shards_keep_the_recall(tmp_path):
+    points, queries = np.split(np.random.default_rng(0).standard_normal((9_200, 16), np.float32), [9_000])
+    with sharded(tmp_path / "sharded", Hosts()) as catalog:
+        index = catalog.create(new(dimension=16, shards=3, algorithm="hnsw", dtype="float32"), writing(points))
+        index.wait_until_built()
+        assert index.describe()["plan"]["algorithm"] == "hnsw"
+        rough, exact = (
+            index.view.search(queries, Request(10, exact=e), None, Columns(ids=True)) for e in (False, True)
+        )
+    expected, _ = nearest(points.astype(float), queries.astype(float), 10)
+    assert exact.exact
+    assert exact.points.ids.tolist() == expected.ravel().tolist()
+    assert (rough.points.ids.reshape(-1, 10, 1) == expected[:, None]).any(axis=2).mean() >= 0.98
