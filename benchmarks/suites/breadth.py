@@ -1,6 +1,6 @@
 """`auto` on every metric, dtype, dimension and kind of query, at two sizes, beside the fastest peer for each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -101,7 +101,7 @@ def faiss_flat(space: Space, points: Floats, p: float) -> Peer:
     return Peer("faiss", index.search, lambda result: result[0] ** (1 if p == np.inf else 1 / p))
 
 
-def to_euclidean(space: Space):
+def to_euclidean(space: Space) -> Callable[[Floats], Floats]:
     """The fastest way to use these peers on a sphere is on unit vectors."""
 
     def on_sphere(places: Floats) -> Floats:
@@ -114,7 +114,7 @@ def to_euclidean(space: Space):
     return on_sphere if space.metric == "haversine" else lambda vectors: vectors
 
 
-def from_euclidean(space: Space):
+def from_euclidean(space: Space) -> Callable[[Floats], Floats]:
     if space.metric == "haversine":
         return lambda chords: 2 * EARTH_RADIUS * np.arcsin(chords / 2)
     return lambda chords: chords**2 / 2 if space.metric == "cosine" else chords

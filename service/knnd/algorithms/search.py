@@ -106,8 +106,7 @@ def _collect(job: _Job, queries: Floats, offsets: Ints, size: int) -> tuple[Coll
 
 def _new_collector(request: Request, offsets: Ints, size: int) -> Collector:
     radius = math.inf if request.radius is None else float(request.radius)
-    counts, distances, rows = np.zeros(len(offsets) - 1, np.int64), np.empty(size), np.empty(size, np.int64)
-    return Collector(offsets, counts, distances, rows, radius, request.k is None)
+    return Collector(offsets, np.zeros(len(offsets) - 1, np.int64), *empty_pairs(size), radius, request.k is None)
 
 
 def _visit(job: _Job, queries: Floats, collector: Collector) -> bool:

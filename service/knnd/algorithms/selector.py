@@ -27,7 +27,7 @@ _QUERIES = 16
 _SAMPLE_SHARE = 8
 _FEW_POINTS = 2_048
 _FEW_DIMENSIONS = 8  # A kd-tree wins here whatever the points look like.
-_HOPELESS_DIMENSION = 16  # Intrinsic. No tree prunes enough beyond this.
+_DIMENSIONS_PER_HALVING = 0.75  # A tree skips too little if the intrinsic dimension is above this times log2(points).
 _CLEARLY = 1.5
 
 
@@ -44,8 +44,8 @@ def choose_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, canc
         return trial.final(algorithm, f"For {points}, {_NAMES[algorithm]} needs no trial")
     intrinsic = trial.intrinsic_dimension()
     points = f"The {points} behave like points of {min(intrinsic, space.dimension):.0f}"
-    if intrinsic > _HOPELESS_DIMENSION:
-        return trial.final("brute", f"{points}, which is too many for a tree to skip any")
+    if intrinsic > _DIMENSIONS_PER_HALVING * math.log2(len(rows)):
+        return trial.final("brute", f"{points}, which is too many for a tree to skip much")
     return _fastest(trial, points)
 
 
