@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from knnd import limits
 from knnd.algorithms.protocol import Request
 from knnd.errors import InvalidInputError, NotFoundError
 from knnd.index import metadata, reading
@@ -117,6 +118,15 @@ def test_a_point_is_left_out_of_its_own_answer_even_behind_its_twins(store):
     assert (found.offsets.tolist(), found.points.ids.tolist()) == ([0, 2, 5], [0, 4, 0, 2, 4])
     with pytest.raises(NotFoundError, match="id 5"):
         reading.neighbors(store.view, ids=np.array([0, 5]), request=Request(k=2), columns=IDS)
+
+
+@pytest.mark.parametrize("wanted", [Request(k=2), Request(radius=0.0), Request(k=50, radius=0.0)])
+def test_a_point_that_is_left_out_does_not_count_towards_the_result_limit(store, monkeypatch, wanted):
+    write(store, range(120), np.arange(120)[:, None] // 3 * np.ones(2))
+    monkeypatch.setattr(limits, "NEIGHBORS_PER_RESPONSE", 200)
+    assert len(reading.neighbors(store.view, ids=np.arange(100), request=wanted, columns=IDS).distances) == 200
+    with pytest.raises(InvalidInputError, match="more than 200"):
+        reading.neighbors(store.view, ids=np.arange(101), request=wanted, columns=IDS)
 
 
 def test_divisors_survive_offsets_and_constant_columns():

@@ -43,6 +43,7 @@ class Request(NamedTuple):
     radius: float | None = None
     exact: bool = False
     ef: int | None = None
+    spare: int = 0  # For each query, the neighbours that the caller will drop. The result limit leaves them out.
 
 
 class Neighbors(NamedTuple):

@@ -34,7 +34,7 @@ def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats
     if request.k is None:
         return _within(job, queries, _FIRST_ROOM, 0) if len(queries) <= 1 else _in_rounds(job, queries, None)
     k = min(request.k, len(rows.vectors)) or 1
-    if len(queries) * k > limits.NEIGHBORS_PER_RESPONSE:
+    if len(queries) * (k - request.spare) > limits.NEIGHBORS_PER_RESPONSE:
         return _in_rounds(job, queries, k)
     return _nearest(job, queries, k)
 
@@ -67,13 +67,13 @@ def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:
 def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
     """For answers of unknown size. Rounds grow, so that a request past the limit is refused early."""
     answers: list[Neighbors] = []
-    start = total = 0
+    start = total = counted = 0
     size, room = _FIRST_ROUND, k or _FIRST_ROOM
     while start < len(queries):
         some = queries[start : start + size]
-        answers.append(_nearest(job, some, k) if k else _within(job, some, room, total))
+        answers.append(_nearest(job, some, k) if k else _within(job, some, room, counted))
         start, total = start + len(some), total + len(answers[-1].rows)
-        check_total(total)
+        check_total(counted := total - job[3].spare * start)
         if start < len(queries):
             room = k or 4 * total // start + LANES
             size = max(_FIRST_ROUND, min(16 * size, _ROOM_PER_ROUND // room))
@@ -85,7 +85,7 @@ def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbo
     collector, exact = _collect(job, queries, np.arange(0, size + 1, room), size)
     offsets = offsets_of(collector.counts)
     total = int(offsets[-1])
-    check_total(total_so_far + total)
+    check_total(total_so_far + total - job[3].spare * len(queries))
     pairs = empty_pairs(total)
     _copy_lists(collector, offsets, pairs)
     if total > room and len(crowded := np.flatnonzero(collector.counts > room)):

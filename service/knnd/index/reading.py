@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from knnd.algorithms.protocol import Request
+from knnd.algorithms.search import check_total
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError, NotFoundError
 from knnd.index import id_rules
@@ -35,7 +36,7 @@ def neighbors(
 
 def neighbors_of_stored(view: View, points: Points, request: Request, where: Filter | None, columns: Columns) -> Found:
     """Each of `points`, which came from this view with their vectors, is left out of its own answer."""
-    wider = request if request.k is None else request._replace(k=request.k + 1)
+    wider = request._replace(k=request.k and request.k + 1, spare=1)
     found = view.search(points.vectors, wider, where, columns)
     counts = np.diff(found.offsets)
     dropped = found.points.ages == np.repeat(points.ages, counts)
@@ -44,6 +45,7 @@ def neighbors_of_stored(view: View, points: Points, request: Request, where: Fil
         dropped[found.offsets[1:][np.diff(offsets) > request.k] - 1] = True
         offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
     kept = np.flatnonzero(~dropped)
+    check_total(len(kept))
     return Found(offsets, found.distances[kept], found.points.take(kept), found.exact)
 
 
