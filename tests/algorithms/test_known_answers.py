@@ -114,6 +114,16 @@ def test_heaps_of_duplicates_are_pruned(engine, values, monkeypatch):
 
 
 @pytest.mark.parametrize("engine", TREES)
+def test_sorted_rows_give_a_balanced_tree(engine):
+    space, vectors = Space(3), np.arange(200_000)[:, None] * np.ones(3)
+    tree = structure_of(engine, space, vectors)
+    halves = [half["size"] for half in build.describe_tree(tree, 1)["root"]["children"]]
+    assert min(halves) > len(vectors) / 4
+    found = search(space, table_of(vectors), [tree], vectors[[77_777]], Request(3))
+    assert found.rows.tolist() == [77_777, 77_776, 77_778]
+
+
+@pytest.mark.parametrize("engine", TREES)
 def test_points_that_float32_would_blur_are_held_in_float64(engine):
     space, random = Space(2), np.random.default_rng(0)
     near = random.standard_normal((4_000, 2)) + 1.7e9

@@ -1,3 +1,5 @@
+import io
+import os
 import threading
 
 import pytest
@@ -16,6 +18,19 @@ def test_spans_cover_the_range_evenly():
     assert pool.spans(10, 3) == [(0, 3), (3, 6), (6, 10)]
     assert pool.spans(2, 5) == [(0, 1), (1, 2)]
     assert pool.spans(0, 5) == []
+
+
+def test_a_quota_of_one_and_a_half_cpus_gives_two_threads(monkeypatch):
+    limit, exists, real_open = "/sys/fs/cgroup/cpu.max", os.path.exists, open
+
+    def opened(path, *arguments, **options):
+        return io.StringIO("150000 100000") if path == limit else real_open(path, *arguments, **options)
+
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: set(range(64)), raising=False)
+    monkeypatch.setattr("os.path.exists", lambda path: path == limit or exists(path))
+    monkeypatch.setattr("builtins.open", opened)
+    assert pool._usable_cores.__wrapped__() == 2
 
 
 def test_work_runs_side_by_side():

@@ -1,11 +1,13 @@
 import socket
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from knnd.packed import pack
-from tests.api.answers import ok, refused
+from tests.api.answers import ids_of, nearest, ok, refused
 from tests.api.wire import head, response_on, sent
 from tests.servers import Server
 
@@ -44,6 +46,45 @@ def test_probes_answer_while_a_killed_server_loads_and_then_nothing_is_lost(star
     (tmp_path / "go").touch()
     server.wait_until(lambda: http.get("/ready").is_success)
     assert ok(http.post("/indexes/a/query", json=query)) == before
+
+
+def test_ties_keep_their_order_across_restarts(start_server):
+    server, algorithms = start_server(), ("brute", "kd_tree", "ball_tree")
+    grid = np.array([[x, y] for x in range(16) for y in range(16)], float)
+    order = nearest(grid, np.array([[7.5, 7.5]]), 20)[0][0]
+    for name in algorithms:
+        ok(server.http.post("/indexes", json={"name": name, "dimension": 2, "algorithm": name}), 201)
+        ok(server.http.post(f"/indexes/{name}/vectors", json={"vectors": pack(grid), "ids": [*range(0, -256, -1)]}))
+    for kill in (True, False):
+        server.restart(kill)
+        for name in algorithms:
+            for k in range(1, 21):
+                answer = ok(server.http.post(f"/indexes/{name}/query", json={"vector": [7.5, 7.5], "k": k}))
+                assert ids_of(answer) == (-order[:k]).tolist()
+
+
+def test_eight_clients_and_the_probe_are_answered_while_30_mb_are_written(server, create_index):
+    random, index, is_written = np.random.default_rng(0), create_index(8), threading.Event()
+    points = random.random((2_000, 8))
+    ok(server.http.post(f"{index}/vectors", json={"vectors": pack(points)}))
+
+    def ask(rows):
+        with server.client() as http:
+            while True:
+                ok(http.get("/health"))
+                found = ok(http.post(f"{index}/query/batch", json={"vectors": pack(points[rows]), "k": 1}))
+                assert found["ids"] == rows[:, None].tolist()
+                if is_written.is_set():
+                    return
+
+    with ThreadPoolExecutor(8) as threads:
+        clients = threads.map(ask, np.split(np.arange(2_000), 8))
+        try:
+            written = server.http.post(f"{index}/vectors", json={"vectors": pack(random.random((360_000, 8)))})
+        finally:
+            is_written.set()
+        list(clients)
+    assert ok(written)["count"] == 362_000
 
 
 def test_sigterm_finishes_requests_but_does_not_wait_for_ever(start_server):

@@ -39,3 +39,9 @@ def test_marked_tests_pass_with(settings):
 def test_a_second_process_compiles_nothing():
     python("-c", COUNT_COMPILATIONS)
     assert python("-c", COUNT_COMPILATIONS).strip() == "0"
+
+
+def test_kernels_run_where_nothing_can_be_cached(tmp_path):
+    (tmp_path / "file").touch()
+    program = "import numpy; from knnd.algorithms.space import Space; print(Space(1).checked(numpy.ones((1, 1))))"
+    assert python("-c", program, KNND_CACHE_DIR=str(tmp_path / "file" / "cache")).strip() == "[[1.]]"
