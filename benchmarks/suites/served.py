@@ -58,7 +58,7 @@ CASES: dict[str, tuple[Callable[[], Workload], tuple[int, ...], dict[str, Start]
     "glosses": (
         embeddings,
         (100, 50, 1),
-        {"knnd, recall 0.99": partial(Knnd, recall=0.99), "knnd, exact": Knnd, "Chroma": Chroma, **REDIS},
+        {"knnd, recall 0.98": partial(Knnd, recall=0.98), "knnd, exact": Knnd, "Chroma": Chroma, **REDIS},
     ),
 }
 

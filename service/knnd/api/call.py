@@ -24,6 +24,7 @@ access_log = logging.getLogger("knnd.access")
 
 _FRAME = media.FRAME.encode()
 _INLINE_SECONDS = 0.0005
+_INLINE_SHARES = 8  # Gathered requests pool their time on the event loop, up to this many of them.
 _INLINE_QUERIES = 32  # A larger batch may build a structure first, or wait for other threads.
 _QUICK_SECONDS = 0.02
 _UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
@@ -106,5 +107,6 @@ class Call:
             seconds = _UNKNOWN_SECONDS
         seconds *= max(request.k or 0, request.ef or 0, 10) / 10
         seconds += (request.k or 0) * (10 + columns.vectors * settings.dimension) * _NUMBER_SECONDS
-        if queries * seconds > _INLINE_SECONDS or queries > _INLINE_QUERIES:
+        budget = _INLINE_SECONDS * min(self.gathered, _INLINE_SHARES)
+        if queries * seconds > budget or queries > _INLINE_QUERIES:
             raise TooSlowError("quick" if queries * seconds / self.gathered <= _QUICK_SECONDS else "long")

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from knnd import limits
 from knnd.algorithms.protocol import Request
 from knnd.algorithms.search import check_total
 from knnd.arrays import Floats, Ints
@@ -27,6 +28,9 @@ def neighbors(
     place: str = "vectors[{}]",
 ) -> Found:
     """The neighbours of `vectors`, or of the stored points `ids`. An error names a bad vector by `place`."""
+    queries = sum(len(column) for column in (vectors, ids) if column is not None)
+    if request.radius is None and request.k and queries * request.k > limits.NEIGHBORS_PER_RESPONSE:
+        check_total(queries * min(request.k, view.count(where) - (ids is not None)))  # Before any search is paid for.
     if vectors is not None and ids is None:
         return view.search(view.space.checked(vectors, place), request, where, columns)
     if ids is not None and vectors is None:
