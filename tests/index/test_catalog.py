@@ -2,7 +2,7 @@ import gc
 import stat
 import threading
 import weakref
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import psutil
@@ -138,18 +138,27 @@ def test_a_write_that_cannot_be_applied_stops_later_ones_and_is_there_after_a_re
         assert points_in(catalog.get("points").view) == [(0, [1, 0], {})]
 
 
-def test_create_fill_and_drop_leave_nothing_behind(data_path):
+@pytest.fixture
+def no_collections():
+    """A server collects garbage rarely, and never what it loaded at the start."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def test_create_fill_and_drop_leave_nothing_behind(data_path, no_collections):
     points, process = writing(np.random.default_rng(0).random((2_000, 2))), psutil.Process()
     with opened(data_path, policy=SnapshotPolicy(poll_seconds=0.001)) as catalog:
         tables, handles, threads = [], process.num_fds(), threading.active_count()
         for _ in range(50):
             catalog.create(new()).write(points)
+            with suppress(InvalidInputError):
+                catalog.get("points").write(writing([[1, 2, 3]]))
             tables.append(weakref.ref(catalog.get("points").view.table))
             catalog.drop("points")
         assert process.num_fds() <= handles
         assert threading.active_count() <= threads + psutil.cpu_count()
         assert disk_bytes(data_path) == 0
-    gc.collect()
     assert not any(table() for table in tables)
 
 

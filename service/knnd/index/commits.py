@@ -62,8 +62,11 @@ class CommitQueue:
                     self._turn.notify_all()
         assert request.outcome is not None
         if isinstance(request.outcome, BaseException):
-            with explained_failures():
-                raise request.outcome
+            try:
+                with explained_failures():
+                    raise request.outcome
+            finally:
+                request.outcome = None  # Its traceback leads back here, and that cycle would keep the points alive.
         return request.change, request.outcome
 
     def apply(self, change: Change) -> None:
@@ -97,18 +100,15 @@ class CommitQueue:
         view = self._store.view
         if not (group := self._resolve_group(view)):
             return
-        outcome: View | BaseException
         try:
             change = merging.merged([request.change for request in group if request.change])
             if len(group) > 1:
                 change = replace(change, state=replace(change.state, sequence=view.state.sequence + 1))
             self._files.append(change, view.state)
             self.apply(change)
-            outcome = self._store.view
+            _answer(group, self._store.view)
         except BaseException as error:
-            outcome = error
-        for request in group:
-            request.outcome = outcome
+            _answer(group, error)
 
     def _resolve_group(self, view: View) -> list[_Request]:
         group: list[_Request] = []
@@ -138,6 +138,11 @@ class CommitQueue:
         except BaseException as error:
             request.outcome = error
         return None
+
+
+def _answer(group: list[_Request], outcome: View | BaseException) -> None:
+    for request in group:
+        request.outcome = outcome
 
 
 def _can_join(request: _Request, touched: set[Id], state: State) -> bool:

@@ -74,7 +74,6 @@ class MemoryStore:
     def close(self) -> None:
         if self._upkeep:
             self._upkeep.close()
-            self._upkeep = None  # Its lanes refer back to it, which would keep the points until the next collection.
 
     def _reconfigured(self, view: MemoryView) -> MemoryView:
         """Bring the space and the tuning in line with the view's settings."""

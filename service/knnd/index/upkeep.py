@@ -37,7 +37,10 @@ class Upkeep:
     def __init__(self, current: Current, schedule: Schedule) -> None:
         self._current, self._schedule = current, schedule
         name = current.view.state.settings.name
-        self._lanes = (Lane(f"sealing {name}", self._next_seal), Lane(f"rebuilding {name}", self._next_rebuild))
+        self._lanes: tuple[Lane, ...] = (
+            Lane(f"sealing {name}", self._next_seal),
+            Lane(f"rebuilding {name}", self._next_rebuild),
+        )
         self._written_at = 0.0
         self._rebuilt_at, self._rebuild_took = time.monotonic(), 0.0
         self._claimed_rows = 0  # The rebuild under way will replace the segments up to here.
@@ -66,6 +69,7 @@ class Upkeep:
         self._closed = True
         for lane in self._lanes:
             lane.close()
+        self._lanes = ()  # They refer back to this, which would keep the points until a garbage collection.
 
     def _until_pause(self) -> float:
         return max(0, self._written_at + self._schedule.pause_seconds - time.monotonic())
