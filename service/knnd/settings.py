@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from knnd import limits
 from knnd.errors import InvalidInputError
+from knnd.names import folded
 
 Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"]
 Algorithm = Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"]
@@ -122,7 +123,7 @@ class Settings(_Model):
         for field, values in (("scale", self.divisors), ("features", self.features)):
             if values is not None and len(values) != self.dimension:
                 return f"{field} has {len(values)} values; this index has {self.dimension} dimensions"
-        if self.features and len({name.strip().casefold() for name in self.features}) < self.dimension:
+        if self.features and len(set(map(folded, self.features))) < self.dimension:
             return "features names a dimension twice (case and surrounding spaces do not count)"
         return None
 

@@ -7,6 +7,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 
 from knnd import Client
@@ -95,3 +96,10 @@ def test_imports_stay_light(statement, unwanted):
     check = f"{statement}; import sys; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check], cwd=SOURCE, capture_output=True, text=True, check=True)
     assert not set(unwanted.split()) & set(loaded.stdout.split())
+
+
+def test_arrays_and_lists_take_one_request(scripted):
+    client, seen = scripted(WRITTEN, WRITTEN)  # The scripted server would refuse a GET.
+    client.write("a", [[1.0, 2.0]])
+    client.write("a", np.ones((1, 2)))
+    assert len(seen) == 2

@@ -5,6 +5,8 @@ import gzip
 import io
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from knnd import AsyncClient, Client
@@ -168,3 +170,27 @@ def test_files(client, new_name, tmp_path):
         client.backup("absent", tmp_path / "backup")
     assert client.restore(copy, tmp_path / "backup")["count"] == 8
     assert sorted(path.name for path in tmp_path.iterdir()) == ["backup", "more.csv.gz"]
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_named_columns_are_matched_to_the_features(client, new_name, table):
+    name = client.create(new_name(), 2, features=["x", "y"], k=1)["name"]
+    shuffled = table({" Y": POINTS[:, 1], "columns": list("abcdef"), "x": POINTS[:, 0]})
+    client.write(name, shuffled, labels=LABELS)
+    assert client.list_points(name)["vectors"].tolist() == POINTS.tolist()
+    assert client.query_batch(name, shuffled, k=1)["ids"].ravel().tolist() == list(range(6))
+    assert client.classify_batch(name, shuffled)["labels"].tolist() == LABELS
+    assert client.regress_batch(name, shuffled)["values"].tolist() == LABELS
+    assert client.evaluate(name, vectors=shuffled, labels=LABELS, k=[1])["best"]["score"] == 1
+    assert client.query(name, pd.Series({"y": 1, "x": 8}), k=1)["neighbors"][0] == {"id": 4, "distance": 0, "label": 1}
+    for names, cause in ((["x", "z"], "'y'.* no columns"), (["x", "X", "y"], "'x'.* 2 columns")):
+        with pytest.raises(InvalidInputError, match=cause):
+            client.write(name, table({column: [1.0] for column in names}))
+    assert client.describe(name)["count"] == 6
+
+
+def test_columns_count_by_position_where_one_side_has_no_names(client, empty):
+    client.write(empty, pd.DataFrame({"y": [1], "x": [2]}))
+    client.configure(empty, features=["x", "y"])
+    client.write(empty, pd.DataFrame([[3, 4]]))
+    assert client.list_points(empty)["vectors"].tolist() == [[1, 2], [3, 4]]

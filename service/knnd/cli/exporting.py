@@ -11,6 +11,7 @@ import orjson
 from knnd.cli import spreadsheet
 from knnd.client.types import Page
 from knnd.errors import InvalidInputError
+from knnd.names import folded
 
 _MOST_FIELDS = 2_000
 
@@ -66,7 +67,7 @@ def _rows(page: Page, named: bool, fields: Iterable[str]) -> list[str]:
 
 def _unused(name: str, taken: set[str]) -> str:
     """Import tells columns apart whatever their case, so a later name gives way to an earlier one."""
-    while name.strip().casefold() in taken:
+    while folded(name) in taken:
         name = f"_{name}"
-    taken.add(name.strip().casefold())
+    taken.add(folded(name))
     return name

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from knnd.client.base import BaseClient, operation
 from knnd.client.calls import Call, index_path, json_body, point_path
+from knnd.client.named_columns import in_index_order
 from knnd.client.types import Filter, Id, Ids, Labels, Metadata, Page, Point, Progress, Selection, Written
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class PointOperations(BaseClient):
         """
         from knnd.client import writes
 
+        vectors = await in_index_order(self, name, vectors)
         given = {"vectors": vectors, "ids": ids, "labels": labels, "metadata": metadata}
         return await writes.write(self, index_path(name, "/vectors"), given, progress)
 

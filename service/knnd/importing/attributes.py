@@ -20,6 +20,7 @@ from knnd.index import metadata
 from knnd.index.points import Ids
 from knnd.index.store import IdKind
 from knnd.index.texts import Texts
+from knnd.names import folded
 
 _SLICE = 4096
 
@@ -51,9 +52,9 @@ def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None) -> I
 
 def describe(rows: Rows, roles: Roles, options: ReadOptions, known_types: Mapping[str, str]) -> Described:
     columns = [roles.label, *roles.metadata] if roles.label else roles.metadata
-    spellings = {cells.folded(name): name for name in known_types}  # One field, however later files spell it.
+    spellings = {folded(name): name for name in known_types}  # One field, however later files spell it.
     given = distinct_names("label" if column is roles.label else column.name for column in columns)
-    names = [spellings.get(cells.folded(name), name) for name in given]
+    names = [spellings.get(folded(name), name) for name in given]
     members, types, empty, canonical, spread = [], {}, [], True, None
     for name, column in zip(names, columns, strict=True):
         known = known_types.get(name)

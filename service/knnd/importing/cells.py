@@ -1,7 +1,6 @@
 """What a cell of text holds. The patterns mean the same to Python, DuckDB and Arrow."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Literal
@@ -78,11 +77,6 @@ def content_of(cells: list[str]) -> Content:
 
 def unguarded(cell: str) -> str:
     return re.sub(FORMULA_GUARD, r"\1", cell)
-
-
-def folded(name: str) -> str:
-    """The form in which names are compared."""
-    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def quoted(text: str) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from knnd import limits
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
-from knnd.importing import attributes, cells, rows
+from knnd.importing import attributes, rows
 from knnd.importing.options import Mode, ReadOptions
 from knnd.importing.roles import Role, Roles, Target
 from knnd.importing.rows import Rows
@@ -18,6 +18,7 @@ from knnd.importing.table import Column, Table
 from knnd.index.catalog import Catalog
 from knnd.index.index import Index
 from knnd.index.writes import Write
+from knnd.names import folded
 from knnd.settings import Changes, Settings, parse_new_index
 from knnd.storage.disk import explained_failures
 
@@ -133,7 +134,7 @@ def _feature_names(table: Table, roles: Roles, settings: Settings | None, job: J
         return None
     names = [column.name for column in roles.selection.features]
     if settings and settings.features:
-        renamed = list(map(cells.folded, names)) != list(map(cells.folded, settings.features))
+        renamed = list(map(folded, names)) != list(map(folded, settings.features))
         return names if renamed and job.mode == "replace" else None
     return names
 

@@ -9,6 +9,7 @@ from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.options import ReadOptions
 from knnd.importing.table import sample_size
+from knnd.names import folded
 
 _WORD = re.compile(r"[^\W\d].*|.*[^\W\d]{2}.*", re.DOTALL)
 _FIRST_YEAR = 1900
@@ -82,8 +83,8 @@ def _is_title(record: Record, width: int) -> bool:
 
 
 def _names_a_column(first: Record, rest: list[Record], expected_names: Collection[str]) -> bool:
-    names = {cells.folded(cell) for cell in first.cells if not cells.is_number(cell)}.intersection(expected_names)
-    return bool(names.difference(cells.folded(cell) for record in rest[:10] for cell in record.cells))
+    names = {folded(cell) for cell in first.cells if not cells.is_number(cell)}.intersection(expected_names)
+    return bool(names.difference(folded(cell) for record in rest[:10] for cell in record.cells))
 
 
 def _is_header(first: Record, rest: list[Record], numeric: list[int], markers: Collection[str]) -> bool:

@@ -10,6 +10,7 @@ from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.options import DecimalMark, ReadOptions
 from knnd.importing.table import Column, Selection, Table, place_of
+from knnd.names import folded
 
 Role = Literal["feature", "vector", "label", "id", "metadata", "ignored"]
 
@@ -46,7 +47,7 @@ class Roles(NamedTuple):
 
 
 def assign(table: Table, options: ReadOptions, target: Target | None) -> Roles:
-    by_name = {cells.folded(column.name): column for column in table.columns}
+    by_name = {folded(column.name): column for column in table.columns}
     named = {
         option: [_find(table, by_name, option, reference) for reference in references if reference is not None]
         for option, references in _references(options).items()
@@ -71,7 +72,7 @@ def assign(table: Table, options: ReadOptions, target: Target | None) -> Roles:
 def expected_names(options: ReadOptions, target: Target | None) -> set[str]:
     """The folded names that a header should hold."""
     given = [name for names in _references(options).values() for name in names if name]
-    return set(map(cells.folded, [*given, *((target and target.features) or ())]))
+    return set(map(folded, [*given, *((target and target.features) or ())]))
 
 
 def _references(options: ReadOptions) -> dict[str, Sequence[str | None]]:
@@ -80,7 +81,7 @@ def _references(options: ReadOptions) -> dict[str, Sequence[str | None]]:
 
 
 def _find(table: Table, by_name: dict[str, Column], option: str, reference: str) -> Column:
-    if column := by_name.get(cells.folded(reference)):
+    if column := by_name.get(folded(reference)):
         return column
     width = len(table.columns)
     if re.fullmatch(r"-?[0-9]{1,9}", reference.strip()) and -width <= int(reference) < width:
@@ -107,8 +108,8 @@ def _in_known_order(columns: list[Column], target: Target | None, whole: bool) -
     """The index's features, if they are all among `columns` (and with `whole`, nothing else is)."""
     if not target or not target.features or (whole and len(columns) != target.dimension):
         return []
-    by_name = {cells.folded(column.name): column for column in columns}
-    found = [by_name[name] for name in map(cells.folded, target.features) if name in by_name]
+    by_name = {folded(column.name): column for column in columns}
+    found = [by_name[name] for name in map(folded, target.features) if name in by_name]
     return found if len(found) == target.dimension else []
 
 
@@ -118,8 +119,8 @@ def _infer_features(table: Table, free: list[Column], options: ReadOptions, targ
             raise InvalidInputError(f"{_listed(vectors)} all hold vectors; pick one with features", "ambiguous_file")
         return vectors
     if target and target.features and table.has_names:
-        names = {cells.folded(column.name) for column in free}
-        lacking = next(name for name in target.features if cells.folded(name) not in names)
+        names = {folded(column.name) for column in free}
+        lacking = next(name for name in target.features if folded(name) not in names)
         raise InvalidInputError(
             f"the index has the feature {cells.quoted(lacking)}, and the file has only {_listed(free)} to offer; "
             "if its columns are named differently, list them in the index's order with features",

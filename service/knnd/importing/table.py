@@ -12,6 +12,7 @@ from knnd.arrays import Floats
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.options import DecimalMark
+from knnd.names import folded
 
 # Text that has no type until it is read; JSON text; or values of an Arrow type.
 Syntax = Literal["cell", "json", "typed"]
@@ -85,7 +86,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     suffixes: dict[str, Iterator[int]] = {}
     for position, given in enumerate(names):
         name = base = f"column{position}" if cells.is_blank(given) else given.strip() or f"column{position}"
-        while cells.folded(name) in taken:
+        while folded(name) in taken:
             name = f"{base}_{next(suffixes.setdefault(base, count(2)))}"
-        taken[cells.folded(name)] = name
+        taken[folded(name)] = name
     return list(taken.values())

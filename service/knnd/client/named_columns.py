@@ -1,0 +1,42 @@
+"""Tables whose columns have names, as in pandas, Polars and Arrow. None of these libraries is imported."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from knnd.client.base import BaseClient
+from knnd.client.calls import Call, index_path
+from knnd.errors import InvalidInputError
+from knnd.names import folded
+
+
+async def in_index_order(client: BaseClient, index: str, vectors: Any) -> Any:
+    """The columns that the index's features name. Only input that has names costs a call to the server."""
+    labels = _labels(vectors)
+    if labels == list(range(len(labels))):  # There are none, or only the numbers that pandas gives by default.
+        return vectors
+    if not (features := (await client.send(Call("GET", index_path(index), repeatable=True)))["features"]):
+        return vectors
+    chosen = _matching(labels, features)
+    return vectors.select(chosen) if hasattr(type(vectors), "column_names") else vectors[chosen]
+
+
+def _labels(vectors: Any) -> list[Any]:
+    """The type is asked, since pandas shows each column as an attribute of the object."""
+    for attribute in ("column_names", "columns", "index"):  # Of Arrow; of a DataFrame; of one row of it.
+        if hasattr(type(vectors), attribute) and not callable(labels := getattr(vectors, attribute)):
+            return list(labels)
+    return []
+
+
+def _matching(labels: Sequence[Any], features: Sequence[str]) -> list[Any]:
+    by_name: dict[str, list[Any]] = {}
+    for label in labels:
+        by_name.setdefault(folded(str(label)), []).append(label)
+    for feature in features:
+        if (count := len(by_name.get(folded(feature), ()))) != 1:
+            raise InvalidInputError(
+                f"the index has the feature {feature!r}, and the input has {count or 'no'} columns of that name; "
+                "rename its columns, or pass an array to take them by position",
+                "unknown_column",
+            )
+    return [by_name[folded(feature)][0] for feature in features]
