@@ -38,6 +38,26 @@ def test_a_declared_size_is_refused_before_the_body_is_sent(server, create_index
         refused(response_on(connection), 413)
 
 
+@pytest.mark.parametrize(
+    ("method", "target", "status", "cause"),
+    [
+        ("POST", "/import", 409, "mode=append"),
+        ("POST", "/import?mode=append&metric=dot", 409, "cannot change"),
+        ("POST", "/import?mode=append&algorithm=hnsw&recall=1", 422, "recall"),
+        ("POST", "/import?mode=append&encoding=hex", 422, "encoding"),
+        ("POST", "-new/import?metric=minkowski", 422, "needs p"),
+        ("POST", "-new/import?shards=2", 422, "cluster"),
+        ("PUT", "/snapshot", 409, "replace"),
+        ("PUT", "!/snapshot", 422, "name"),
+    ],
+)
+def test_bad_parameters_are_refused_before_the_file_is_sent(server, create_index, method, target, status, cause):
+    index = create_index(1)
+    ok(server.http.post(f"{index}/vectors", json={"vectors": [[1]]}))
+    with sent(server, head(method, index + target, 1 << 30)) as connection:
+        refused(response_on(connection), status, cause)
+
+
 def test_a_body_of_undeclared_size_is_refused_at_the_limit(http, create_index):
     refused(http.post(f"{create_index()}/vectors", content=(b" " * (1 << 20) for _ in range(33))), 413, "32 MiB")
 

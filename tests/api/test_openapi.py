@@ -52,6 +52,12 @@ def test_every_json_body_has_examples_that_work(demo, subtests):
                 ok(demo.http.put("/indexes/demo/snapshot?replace=true", content=snapshot), 201)
 
 
+@pytest.mark.parametrize("route", ["query", "classify", "regress"])
+def test_batches_may_answer_with_a_frame(http, route):
+    answers = ok(http.get("/openapi.json"))["paths"][f"/indexes/{{name}}/{route}/batch"]["post"]["responses"]
+    assert answers["200"]["content"].keys() == {"application/json", "application/vnd.knnd.frame"}
+
+
 def test_schemathesis_finds_no_500_and_nothing_outside_the_schema(demo, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS)
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{demo.url}/openapi.json", "--checks", CHECKS]

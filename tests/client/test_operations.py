@@ -194,3 +194,24 @@ def test_columns_count_by_position_where_one_side_has_no_names(client, empty):
     client.configure(empty, features=["x", "y"])
     client.write(empty, pd.DataFrame([[3, 4]]))
     assert client.list_points(empty)["vectors"].tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_refused_upload_is_not_sent(client, example):
+    for upload in (client.import_file, client.restore):
+        file = io.BytesIO(b"1,2\n")
+        with pytest.raises(ConflictError):
+            upload(example, file)
+        assert file.tell() == 0
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet", "npy"])
+def test_a_file_of_unknown_size_is_imported(client, example, format):
+    file, frame = io.BytesIO(), pd.DataFrame({"x": [1.5], "y": [2.5]})
+    {
+        "csv": lambda: frame.to_csv(file, index=False),
+        "jsonl": lambda: frame.to_json(file, orient="records", lines=True),
+        "parquet": lambda: frame.to_parquet(file),
+        "npy": lambda: np.save(file, frame),
+    }[format]()
+    file.seek(0)
+    assert client.import_file(example, file, format=format, mode="append")["count"] == 7

@@ -5,7 +5,7 @@ import pytest
 
 from knnd.errors import KnndError
 from knnd.importing import importer
-from knnd.importing.options import ReadOptions
+from knnd.importing.options import Job, ReadOptions
 from knnd.index.catalog import Catalog
 from knnd.index.points import Points
 
@@ -36,7 +36,7 @@ class Importer:
     def __call__(self, content, mode=None, settings=None, **options):
         file = self.folder / "file"
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        job = importer.Job(self.name, ReadOptions(**options), mode, settings or {})
+        job = Job(self.name, ReadOptions(**options), mode, settings or {})
         report = importer.import_file(self.catalog, job, file)
         points = Points.concatenate(list(self.index.view.chunks()))
         texts = points.metadata

@@ -65,12 +65,13 @@ class Dispatcher:
     async def _receive(
         self, call: Call, headers: Mapping[bytes, bytes], query: bytes, receive: Receive, held: AsyncExitStack
     ) -> bytearray:
-        if not call.route.upload:
+        if not call.route.before_upload:
             receiving.declared_size(headers, limits.JSON_BODY_BYTES)
             return await receiving.read_json(receive, self._body_memory, held)
         size = receiving.declared_size(headers, limits.UPLOAD_BYTES)
-        handling.read_arguments(call, query, b"")  # A typo should not cost an upload.
+        arguments = handling.read_arguments(call, query, b"")
         held.enter_context(self._uploads.holding())
+        await asyncio.to_thread(call.route.before_upload, call, **arguments)
         call.upload = await receiving.read_file(receive, call.catalog, size, held)
         return bytearray()
 

@@ -27,7 +27,9 @@ class Route:
     result: type[BaseModel] | str | None  # What a success looks like: a model, a media type, or no content.
     lane: LaneName | Literal["inline"]  # An inline handler starts on the event loop: it must call `call.expect`.
     status: int
-    upload: bool  # The body is a file, which the handler finds at `call.upload`.
+    # If set, the body is a file, which the handler finds at `call.upload`. This gets the handler's arguments before
+    # the file is read, to refuse what is wrong whatever it holds.
+    before_upload: Callable[..., None] | None
     public: bool
     gathers: bool  # The body is a `One` that may hold several requests' vectors; the handler returns a dict for each.
     tag: str
@@ -39,6 +41,10 @@ class Route:
     def name(self) -> str:
         """Names the operation in the schema and in metrics."""
         return self.handler.__name__
+
+    @property
+    def upload(self) -> bool:
+        return self.before_upload is not None
 
 
 class Router:
@@ -56,14 +62,16 @@ class Router:
         lane: LaneName | Literal["inline"],
         *,
         status: int = 200,
-        upload: bool = False,
+        before_upload: Callable[..., None] | None = None,
         public: bool = False,
         gathers: bool = False,
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             body, params = map(inspect.get_annotations(handler, eval_str=True).get, ("body", "params"))
             self.routes.append(
-                Route(method, path, result, lane, status, upload, public, gathers, self.tag, handler, body, params)
+                Route(
+                    method, path, result, lane, status, before_upload, public, gathers, self.tag, handler, body, params
+                )
             )
             return handler
 

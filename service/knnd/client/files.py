@@ -50,11 +50,11 @@ class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
 
     def __init__(self, file: IO[bytes], progress: Progress | None) -> None:
         self._file, self._progress = file, progress
-        self._size = _remaining_bytes(file)
+        self.size = _remaining_bytes(file)
 
     @property
     def headers(self) -> dict[str, str]:
-        framing = {"transfer-encoding": "chunked"} if self._size is None else {"content-length": str(self._size)}
+        framing = {"transfer-encoding": "chunked"} if self.size is None else {"content-length": str(self.size)}
         return {"content-type": "application/octet-stream", **framing}
 
     def __iter__(self) -> Iterator[bytes]:
@@ -63,7 +63,7 @@ class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
             yield block
             sent += len(block)
             if self._progress:
-                self._progress(sent, self._size)
+                self._progress(sent, self.size)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         import asyncio

@@ -9,9 +9,10 @@ from knnd.client import files
 from knnd.client.base import BaseClient, operation
 from knnd.client.calls import Call, index_path, json_body
 from knnd.client.types import Changes, Description, File, Imported, ImportOptions, Progress, Settings
-from knnd.errors import KnndError, UnavailableError
+from knnd.errors import InvalidInputError, KnndError, UnavailableError
 
 _POLL_SECONDS = 0.05
+_ABOUT_THE_FILE = ("empty_file", "invalid_file", "invalid_snapshot")
 
 
 class IndexOperations(BaseClient):
@@ -110,4 +111,14 @@ class IndexOperations(BaseClient):
     ) -> Any:
         with files.reading(file) as source:
             upload = files.Upload(source, progress)
+            if upload.size is None or upload.size > self.chunk_bytes:
+                await self._rehearse(Call(method, path, b"", parameters, slow=True))
             return await self.send(Call(method, path, upload, parameters, upload.headers, slow=True))
+
+    async def _rehearse(self, call: Call) -> None:
+        """Try an upload with an empty file, since httpx sends the whole body before it looks for a refusal."""
+        try:
+            await self.send(call)
+        except InvalidInputError as error:
+            if error.code not in _ABOUT_THE_FILE:
+                raise

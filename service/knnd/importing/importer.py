@@ -4,14 +4,14 @@ import re
 import threading
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from knnd import limits
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
-from knnd.importing import attributes, rows
-from knnd.importing.options import Mode, ReadOptions
+from knnd.importing import attributes, rows, text_file
+from knnd.importing.options import Job
 from knnd.importing.roles import Role, Roles, Target
 from knnd.importing.rows import Rows
 from knnd.importing.table import Column, Table
@@ -19,7 +19,7 @@ from knnd.index.catalog import Catalog
 from knnd.index.index import Index
 from knnd.index.writes import Write
 from knnd.names import folded
-from knnd.settings import Changes, Settings, parse_new_index
+from knnd.settings import Changes, NewIndex, Settings, parse_new_index
 from knnd.storage.disk import explained_failures
 
 _PREVIEW_ROWS = 10
@@ -28,13 +28,6 @@ _POINT = re.compile(r"\b(vectors|ids|metadata)\[(\d+)\]")
 _PART_OF_POINT = {"vectors": "vector", "ids": "id", "metadata": "metadata"}
 
 _committing = threading.Lock()  # Or two imports could both find an index empty, and double it.
-
-
-class Job(NamedTuple):
-    name: str
-    options: ReadOptions
-    mode: Mode | None
-    settings: dict[str, Any]
 
 
 class Report(NamedTuple):
@@ -57,8 +50,8 @@ def preview(catalog: Catalog, job: Job, file: Path) -> Report:
 
 
 def import_file(catalog: Catalog, job: Job, file: Path) -> Report:
+    check(catalog, job)
     index = _existing(catalog, job.name)
-    check(index, job)
     try:
         with explained_failures(), rows.opened(file, job.options, _target(index), file.parent) as (table, roles):
             found = rows.read(table, roles.selection, job.options, partial(_admit, catalog))
@@ -70,11 +63,23 @@ def import_file(catalog: Catalog, job: Job, file: Path) -> Report:
         pa.default_memory_pool().release_unused()
 
 
-def check(index: Index | None, job: Job) -> None:
+def check(catalog: Catalog, job: Job) -> None:
     """Refuse what is wrong whatever the file holds."""
-    parse_new_index({"name": job.name, "dimension": 1, **job.settings})
-    if index is None:
-        return
+    new = parse_new_index({"name": job.name, "dimension": 2, **job.settings})  # Every metric allows two dimensions.
+    if job.options.encoding:
+        text_file.check_encoding(job.options.encoding)
+    if index := _existing(catalog, job.name):
+        _check_fits(index, job)
+        index.view.state.settings.changed(_changes(new))
+    else:
+        catalog.check_shards(Settings.create(new).shards)
+
+
+def _changes(new: NewIndex) -> Changes:
+    return Changes(**new.model_dump(include=set(Changes.model_fields)))
+
+
+def _check_fits(index: Index, job: Job) -> None:
     settings = index.view.state.settings
     for name, value in job.settings.items():
         if name not in Changes.model_fields and value != getattr(settings, name):
@@ -118,10 +123,9 @@ def _store(catalog: Catalog, index: Index | None, job: Job, roles: Roles, found:
         new = parse_new_index({"name": job.name, "dimension": roles.selection.dimension, **settings})
         count = catalog.create(new, write()).view.count()
     else:
-        new = parse_new_index({"name": job.name, "dimension": 1, **settings})
-        changes = Changes(**new.model_dump(include=set(Changes.model_fields)))
+        changes = _changes(parse_new_index({"name": job.name, "dimension": 1, **settings}))
         with _committing:
-            check(index, job)
+            _check_fits(index, job)
             count = index.write(write(replace_all=job.mode == "replace", changes=changes)).count
     used = roles.of(found.table.columns)
     used.update(dict.fromkeys(described.empty, "ignored"))

@@ -1,6 +1,6 @@
 """How a file is to be read."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -35,3 +35,10 @@ class ReadOptions(BaseModel):
     def markers(self) -> frozenset[str]:
         """The cells that count as missing."""
         return frozenset(["", *(marker.strip() for marker in self.na or DEFAULT_NA)])
+
+
+class Job(NamedTuple):
+    name: str
+    options: ReadOptions
+    mode: Mode | None
+    settings: dict[str, Any]

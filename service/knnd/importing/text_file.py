@@ -31,6 +31,13 @@ def normalized(path: Path, encoding: str | None, scratch: Path | None, collapse_
         yield Path(copy.name)
 
 
+def check_encoding(encoding: str) -> None:
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError) as error:
+        raise _unreadable(encoding, error) from None
+
+
 def refuse_huge_lines(path: Path) -> None:
     """DuckDB rejects a line past its limit, but drops one that is longer than its buffer without a word."""
     with path.open("rb") as file:

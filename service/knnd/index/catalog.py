@@ -17,7 +17,7 @@ from knnd.index.memory_store import MemoryStore
 from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.index.store import State, Store
 from knnd.index.writes import Write
-from knnd.settings import NewIndex, Settings
+from knnd.settings import NewIndex, Settings, parse_new_index
 from knnd.storage.directory import DataDirectory, UncertainMoveError
 from knnd.storage.disk import Disk, explained_failures
 
@@ -96,8 +96,7 @@ class Catalog:
     def restore(self, name: str, file: Path, replace: bool, shards: int | None = None) -> Index:
         """Without `shards` the snapshot's own number holds, or 1 if there is no cluster."""
         with self._claimed(name):
-            if not replace:
-                self._check_is_free(name, "; ask for replace to swap it for the snapshot")
+            self.check_restore(name, replace, shards)
             shards = 1 if shards is None and not self._has_cluster else shards
             with explained_failures(), self._directory.disk.read(file) as upload:
                 snapshot, text_bytes = uploads.checked(upload, name, shards)
@@ -106,6 +105,17 @@ class Catalog:
                     store.load(snapshot.chunks, snapshot.size, [])
                     snapshot.finish()
             return self.get(name)
+
+    def check_restore(self, name: str, replace: bool, shards: int | None) -> None:
+        """Refuse what is wrong whatever the snapshot holds."""
+        if not replace:
+            self._check_is_free(name, "; ask for replace to swap it for the snapshot")
+        self.check_shards(parse_new_index({"name": name, "dimension": 1, "shards": shards}).shards or 1)
+
+    def check_shards(self, shards: int) -> None:
+        if shards > 1 and not self._has_cluster:
+            problem = f"{shards} shards need a cluster: start the server with --cluster RAY_ADDRESS"
+            raise InvalidInputError(problem, "no_cluster")
 
     def drop(self, name: str) -> None:
         with self._claimed(name), self._directory.scratch_path() as trash:
@@ -132,9 +142,7 @@ class Catalog:
         return self._make_store is not MemoryStore
 
     def _new_store(self, state: State) -> Store:
-        if state.settings.shards > 1 and not self._has_cluster:
-            problem = f"{state.settings.shards} shards need a cluster: start the server with --cluster RAY_ADDRESS"
-            raise InvalidInputError(problem, "no_cluster")
+        self.check_shards(state.settings.shards)
         return self._make_store(state)
 
     def _loaded(self, name: str) -> Index | KnndError:

@@ -30,7 +30,11 @@ def download_snapshot(call: Call) -> Reply:
     return Reply(200, headers, rest=pieces).advanced()
 
 
-@router.add("PUT", _SNAPSHOT, Description, "write", status=201, upload=True)
+def _check_restore(call: Call, params: RestoreParams) -> None:
+    call.catalog.check_restore(call.name, params.replace, params.shards)
+
+
+@router.add("PUT", _SNAPSHOT, Description, "write", status=201, before_upload=_check_restore)
 def restore_snapshot(call: Call, params: RestoreParams) -> dict[str, Any]:
     """Make an index of this name from a downloaded snapshot."""
     return call.catalog.restore(call.name, call.upload, params.replace, params.shards).describe()
