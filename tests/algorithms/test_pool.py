@@ -1,6 +1,9 @@
+import gc
 import io
 import os
 import threading
+import weakref
+from contextlib import suppress
 
 import pytest
 
@@ -46,3 +49,22 @@ def test_nested_calls_finish_with_results_in_order():
 def test_a_failure_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         pool.run(lambda divisor: 1 / divisor, [1, 0, 2, 3])
+
+
+def test_a_helpers_failure_keeps_nothing_alive():
+    both_here, caller = threading.Barrier(2, timeout=30), threading.current_thread()
+
+    def work(_):
+        both_here.wait()
+        return 1 / (threading.current_thread() is caller)
+
+    is_freed = threading.Event()
+    weakref.finalize(work, is_freed.set)
+    gc.disable()
+    try:
+        with suppress(ZeroDivisionError):
+            pool.run(work, [0, 1])
+        del work
+        assert is_freed.wait(30)
+    finally:
+        gc.enable()

@@ -70,7 +70,8 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     try:
         drain()
     finally:
-        failures = [helper.exception() for helper in helpers if not helper.cancel()]
-    for failure in filter(None, failures):
-        raise failure
+        failures = list(filter(None, [helper.exception() for helper in helpers if not helper.cancel()]))
+        helpers.clear()
+    if failures:  # If this frame still held the one that it raises, the cycle would keep a cancelled build in memory.
+        raise failures.pop()
     return [results[place] for place in range(len(items))]
