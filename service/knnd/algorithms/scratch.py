@@ -16,7 +16,6 @@ from knnd.kernels.tree_walk import STACK_SIZE, Walker
 # Pages that no search touches cost nothing.
 PAIR_CAPACITY = 2 * limits.K + 4 * LANES
 _WALKER_CAPACITY, _WALKER_QUERIES = 1 << 17, 4_096
-_WORTH_HUGE_PAGES = 1 << 18  # Pairs. NumPy asks for huge pages from 4 MiB on, which speeds up scattered writes.
 _CACHE_LINE = 64
 
 
@@ -47,10 +46,7 @@ def new_walker(capacity: int, dtype: DTypeLike) -> Walker:
 
 
 def empty_pairs(count: int) -> Pairs:
-    if count < _WORTH_HUGE_PAGES:
-        return Pairs(np.empty(count), np.empty(count, np.int64))
-    both = np.empty((2, count))
-    return Pairs(both[0], both[1].view(np.int64))
+    return Pairs(np.empty(count), np.empty(count, np.int64))
 
 
 class _Buffers(threading.local):
