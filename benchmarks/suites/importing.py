@@ -29,13 +29,14 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.format}, {self.rows:,} x {self.dimension}, {self.shape}"
+        return f"{self.format}, {self.rows:,} x {self.dimension:,}, {self.shape}"
 
 
 CASES = [
     *(Case(kind, rows, 10) for kind in ("csv", "parquet", "jsonl", "npy") for rows in (100_000, 1_000_000)),
     Case("csv", 1_000_000, 10, "columns, text ids, CRLF"),
     Case("csv", 10_000, 784),
+    *(Case("csv", 20, dimension, "wide") for dimension in (5_000, 20_000)),
     *(Case(kind, 30_000, 256, "vector") for kind in ("csv", "parquet", "jsonl")),
 ]
 
@@ -51,7 +52,7 @@ def run(options: Options) -> None:
 
 
 def _measure(server: Server, case: Case, file: Path, threads: int, repeats: int) -> list[object]:
-    _write(case._replace(rows=5_000), file)
+    _write(case._replace(rows=min(case.rows, 5_000)), file)
     _import(server, "warm", case, file)
     server.wait_until_built("warm")
     vectors = _write(case, file)

@@ -30,12 +30,15 @@ class Importer:
     def __init__(self, catalog, folder):
         self.catalog, self.folder, self.name = catalog, folder, f"index-{next(_numbers)}"
 
+    def saved_as(self, text):
+        return text
+
     def fresh(self):
         return Importer(self.catalog, self.folder)
 
     def __call__(self, content, mode=None, settings=None, **options):
         file = self.folder / "file"
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        file.write_bytes(self.saved_as(content).encode() if isinstance(content, str) else content)
         job = Job(self.name, ReadOptions(**options), mode, settings or {})
         report = importer.import_file(self.catalog, job, file)
         points = Points.concatenate(list(self.index.view.chunks()))

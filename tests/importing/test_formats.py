@@ -67,6 +67,7 @@ def test_json_lines_keep_their_values(load):
     ]
     lines = [orjson.dumps({"id": f'"{n}\\', "vector": [n, 0.5], **rest}) for n, rest in enumerate(objects)]
     stored = load(b"\xef\xbb\xbf" + b"\r\n\r\n".join(lines), format="jsonl", id="id")
+    assert load.fresh()('\r\n{"x": 1}\r\n\r\n{"x": 2}\r\n', format="jsonl").vectors == [[1], [2]]
     assert (stored.ids, stored.vectors) == (['"0\\', '"1\\', '"2\\'], [[0, 0.5], [1, 0.5], [2, 0.5]])
     assert stored.texts == list(map(orjson.dumps, objects))
 

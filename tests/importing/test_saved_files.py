@@ -2,6 +2,8 @@
 
 import pytest
 
+from knnd.importing import delimited
+
 CLEAN = "name,height,weight,kind\nZoë,1.5,-30.25,cat\nBob,2.25,12,dog\nAl,0.125,45.5,cat\n"
 HEADER, BODY = CLEAN.split("\n", 1)
 VECTORS = [[1.5, -30.25], [2.25, 12], [0.125, 45.5]]
@@ -32,11 +34,23 @@ SAME = {
 }
 
 
+@pytest.fixture(params=["as given", "ASCII with CRLF", "as a very wide file"])
+def load_each_way(request, load, monkeypatch):
+    """Each of these takes its own path through the importer."""
+    if request.param == "as a very wide file":
+        monkeypatch.setattr(delimited, "_VERY_WIDE", 0)
+    if request.param == "ASCII with CRLF":
+        load.saved_as = lambda text: text.replace("\r\n", "\n").replace("\n", "\r\n").replace("ë", "e")
+    return load
+
+
 @pytest.mark.parametrize("trait", SAME)
-def test_the_same_index(load, trait):
-    stored = load(SAME[trait], label=" KIND")
+def test_the_same_index(load_each_way, trait):
+    load, content = load_each_way, SAME[trait]
+    stored = load(content, label=" KIND")
+    first = "Zoë" if trait == "separate accents" else load.saved_as("Zoë")
     assert stored.vectors == VECTORS
-    assert stored.metadata == [{"label": k, "name": n} for k, n in [("cat", "Zoë"), ("dog", "Bob"), ("cat", "Al")]]
+    assert stored.metadata == [{"label": k, "name": n} for k, n in [("cat", first), ("dog", "Bob"), ("cat", "Al")]]
     assert load.index.describe()["features"] == ["height", "weight"]
     assert stored.report.skipped == 0
 
@@ -107,8 +121,22 @@ def test_thousands_separators_need_the_decimal_mark(load):
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
-def test_a_fault_is_named(load, content, message):
-    assert message in load.refusal(content)
+def test_a_fault_is_named(load_each_way, content, message):
+    assert message in load_each_way.refusal(content)
+
+
+def test_a_line_break_in_a_cell_is_stored_as_lf(load_each_way):
+    stored = load_each_way('x,"the\nnote"\n1,"a\nb"\n2,\n')
+    assert stored.metadata == [{"the\nnote": "a\nb"}, {"the\nnote": None}]
+
+
+def test_a_very_wide_file(load):
+    rows = [[row + column / 8 for column in range(3_000)] for row in range(400)]
+    header = ",".join(["id", *(f"x{column}" for column in range(3_000)), "label"])
+    content = header + "".join(f'\np{at},{",".join(map(str, row))},"a, {at}"' for at, row in enumerate(rows))
+    assert 'line 401, column "x0": "x"' in load.refusal(content.replace("p399,399.0", "p399,x"))
+    stored = load(content, id="id")
+    assert (stored.vectors, stored.ids[-1], stored.metadata[-1]) == (rows, "p399", {"label": "a, 399"})
 
 
 def test_late_cells_are_neither_rounded_nor_renumbered(load):

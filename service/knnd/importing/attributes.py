@@ -124,9 +124,10 @@ def _refuse_late_numbers(column: Column, found: Values, roles: Roles) -> None:
 def _integers(texts: pa.Array, roles: Roles) -> Ids | int:
     """The integers, or the position of the first text that is none. Spreadsheets may write 7 as 7.0."""
     mark = roles.selection.decimal
-    whole = pc.match_substring_regex(texts, rf"^(?:0|-?[1-9][0-9]*)(?:[{mark}]0+)?$")
-    if not pc.all(whole).as_py():
-        return int(pc.index(whole, False).as_py())
+    for some in (texts[:1], texts):  # Text ids mostly show in the first row.
+        whole = pc.match_substring_regex(some, rf"^(?:0|-?[1-9][0-9]*)(?:[{mark}]0+)?$")
+        if whole.false_count:
+            return int(pc.index(whole, False).as_py())
     if pc.any(pc.match_substring(texts, mark)).as_py():
         texts = pc.replace_substring_regex(texts, f"[{mark}]0+$", "")
     try:

@@ -6,18 +6,21 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, database, delimiter, text_file
 from knnd.importing.database import Connection, literal
 from knnd.importing.layout import Layout, Record, find_layout
 from knnd.importing.options import ReadOptions
 from knnd.importing.queries import QueriedTable
-from knnd.importing.table import SAMPLE_ROWS, Batch, Column, Selection, distinct_names
+from knnd.importing.table import BATCH_VALUES, SAMPLE_ROWS, Batch, Column, Selection, distinct_names
 
 _HEAD_CHARACTERS = 1 << 20
+_VERY_WIDE = 2_048  # Columns.
 _MOST_REJECTS = 1_100_000  # A spreadsheet may save all of its empty rows.
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "whitespace": " "}
-_HAS_CONTENT = literal(f"[^{cells.SEPARATORS}]")
+_HAS_CONTENT = literal(f"[^{cells.SEPARATORS}\r]")
 
 csv.field_size_limit(max(csv.field_size_limit(), text_file.LINE_BYTES))
 
@@ -38,7 +41,10 @@ def opened(
             if (better := delimiter.without_decimal_commas(separator, head)) != separator:
                 separator, head = better, _head(text, better, options.skip_lines)
             delimiter.confirm(separator, head)
-        yield DelimitedTable(connection, text, separator, find_layout(head, options, expected_names), options)
+        layout = find_layout(head, options, expected_names)
+        yield (VeryWideTable if layout.width > _VERY_WIDE else DelimitedTable)(
+            connection, text, separator, layout, options
+        )
 
 
 class DelimitedTable(QueriedTable):
@@ -47,12 +53,14 @@ class DelimitedTable(QueriedTable):
     ) -> None:
         self._path, self._separator, self._layout = path, separator, layout
         self.has_names = layout.header is not None
+        self._has_crlf = text_file.has_crlf(path)
+        line_end = r"\r\n" if self._has_crlf else r"\n"
         names = [f"c{position}" for position in range(layout.width)]
         types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
         rows = (
             f"read_csv({database.file_literal(path)}, auto_detect = false, header = false, skip = {layout.skipped}, "
             f"delim = {literal(separator)}, quote = '\"', escape = '\"', comment = '', compression = 'none', "
-            f"hive_partitioning = false, max_line_size = {text_file.LINE_BYTES}, "
+            f"new_line = '{line_end}', hive_partitioning = false, max_line_size = {text_file.LINE_BYTES}, "
             f"buffer_size = {4 * text_file.LINE_BYTES}, "
             f"store_rejects = true, rejects_limit = {_MOST_REJECTS}, "
             f"columns = {{{types}}}) "
@@ -70,9 +78,13 @@ class DelimitedTable(QueriedTable):
         rows = (
             record
             for record in islice(_records(self._path, self._separator), self._layout.skipped, None)
-            if record.filled_width <= width <= len(record.cells) and not record.is_blank
+            if record.fits(width) and not record.is_blank
         )
         return next((f"line {record.line}" for record in islice(rows, row, None)), f"row {row + 1}")
+
+    def _kept_sql(self, column: Column) -> str:
+        """A line break inside a cell is stored as LF."""
+        return f"replace(c{column.position}, chr(13), '')" if self._has_crlf else super()._kept_sql(column)
 
     def _refuse_rejects(self) -> None:
         [(count,)] = self._connection.sql("SELECT count(*) FROM reject_errors").fetchall()
@@ -81,13 +93,13 @@ class DelimitedTable(QueriedTable):
             "ORDER BY line LIMIT 1"
         ).fetchall()
         if first:
-            raise InvalidInputError(self._explain(*first[0]), "invalid_file")
+            [(number, kind)] = first  # It counts records, so it is not the line number after a cell of several lines.
+            records = islice(_records(self._path, self._separator), number - 1, None)
+            raise InvalidInputError(self._explain(next(records, Record(number, number, [])), kind), "invalid_file")
         if count >= _MOST_REJECTS:
             raise InvalidInputError("the file has too many lines that hold nothing but separators", "invalid_file")
 
-    def _explain(self, number: int, kind: str) -> str:
-        """`number` counts records, so it is not the line number after a cell of several lines."""
-        record = next(islice(_records(self._path, self._separator), number - 1, None), Record(number, number, []))
+    def _explain(self, record: Record, kind: str) -> str:
         width, line = self._layout.width, f"line {record.line}"
         if kind == "MISSING COLUMNS" and len(record.cells) < width:
             lacking = cells.quoted(self.columns[len(record.cells)].name)
@@ -100,6 +112,37 @@ class DelimitedTable(QueriedTable):
         if kind == "UNQUOTED VALUE":
             return f'{line} has a quotation mark that is not closed; inside a quoted cell it is written as ""'
         return f"{line} cannot be read: {kind.lower()}"
+
+
+class VeryWideTable(DelimitedTable):
+    """Python splits the rows, since DuckDB's time and memory grow faster than the number of columns in a query."""
+
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        if selection.is_vector:
+            yield from super().batches(selection)
+            return
+        features, kept = (
+            pa.array([column.position for column in part], pa.int64()) for part in (selection.features, selection.kept)
+        )
+        rows = (pa.array(record.cells, pa.large_string()) for record in self._checked_records())
+        while some := list(islice(rows, BATCH_VALUES // self._layout.width)):
+            texts = pa.concat_arrays([row.take(features) for row in some])
+            table = self._connection.from_arrow(pa.table({"cell": texts}))
+            numbers = table.select(self._number_sql("cell", selection)).to_arrow_table().column(0).to_numpy()
+            others = pa.concat_arrays([row.take(kept) for row in some])
+            columns = [others[at :: len(kept)] for at in range(len(kept))]
+            yield Batch(numbers.reshape(len(some), -1), columns)
+
+    def cell(self, row: int, column: Column) -> str | None:
+        return next(islice(self._checked_records(), row, None)).cells[column.position]
+
+    def _checked_records(self) -> Iterator[Record]:
+        for record in islice(_records(self._path, self._separator, strict=True), self._layout.skipped, None):
+            if record.is_blank:
+                continue
+            if not record.fits(self._layout.width):
+                raise InvalidInputError(self._explain(record, "MISSING COLUMNS"), "invalid_file")
+            yield record
 
 
 def _head(path: Path, separator: str, skip: int) -> list[Record]:
@@ -116,22 +159,22 @@ def _head(path: Path, separator: str, skip: int) -> list[Record]:
     return head
 
 
-def _records(path: Path, separator: str) -> Iterator[Record]:
+def _records(path: Path, separator: str, strict: bool = False) -> Iterator[Record]:
     """For the first rows, and for line numbers, which DuckDB does not give."""
     line = 1
-    with path.open(encoding="utf-8", newline="\n") as file:
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ")
+    with path.open(encoding="utf-8") as file:
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
         try:
             for number, row in enumerate(reader):
                 yield Record(number, line, row)
                 line = reader.line_num + 1
         except csv.Error:
-            problem = f"line {line} is longer than {text_file.LINE_BYTES:,} bytes, or has a quotation mark left open"
+            problem = f"line {line} has a quotation mark out of place, or is longer than {text_file.LINE_BYTES:,} bytes"
             raise InvalidInputError(problem, "invalid_file") from None
 
 
 def _columns(layout: Layout, options: ReadOptions) -> list[Column]:
-    rows = [record.cells for record in layout.rows if record.filled_width <= layout.width <= len(record.cells)]
+    rows = [record.cells for record in layout.rows if record.fits(layout.width)]
     header = [cells.unguarded(name) for name in layout.header or [""] * layout.width]
     columns, markers = [], options.markers
     for position, name in enumerate(distinct_names(header)):

@@ -33,7 +33,7 @@ def sniff(path: Path, scratch: Path | None, skip: int) -> str:
 
 def _shortened(line: bytes) -> bytes:
     if len(line) <= _SNIFFED_BYTES:
-        return line
+        return line.replace(b"\r", b"")
     start = line[:_SNIFFED_BYTES].decode(errors="ignore").encode()
     return start + b'"' * ((start.count(b'"') - line.count(b'"')) % 2) + b"\n"
 

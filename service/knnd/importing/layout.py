@@ -29,6 +29,9 @@ class Record(NamedTuple):
     def filled_width(self) -> int:
         return next((width for width in range(len(self.cells), 0, -1) if self.cells[width - 1]), 0)
 
+    def fits(self, width: int) -> bool:
+        return self.filled_width <= width <= len(self.cells)
+
 
 class Layout(NamedTuple):
     width: int

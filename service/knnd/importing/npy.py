@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from knnd.errors import InvalidInputError
-from knnd.importing.table import Batch, Column, Selection, distinct_names, sample_size
+from knnd.importing.table import BATCH_VALUES, Batch, Column, Selection, distinct_names, sample_size
 
-_BATCH_VALUES = 1 << 20
 _SAMPLE_ROWS = 10
 
 
@@ -37,7 +36,7 @@ class ArrayTable:
         positions = [column.position for column in selection.features]
         every_column = positions == list(range(len(self.columns)))
         kept_type = np.float64 if self._matrix.dtype.kind == "f" else self._matrix.dtype.newbyteorder("=")
-        step = max(1, _BATCH_VALUES // len(self.columns))
+        step = max(1, BATCH_VALUES // len(self.columns))
         for start in range(0, len(self._matrix), step):
             rows = self._matrix[start : start + step]
             vectors = np.asarray(rows if every_column else rows.take(positions, axis=1), selection.dtype)

@@ -12,10 +12,9 @@ from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.database import Connection, literal
 from knnd.importing.options import ReadOptions
-from knnd.importing.table import Batch, Column, Selection, place_of
+from knnd.importing.table import BATCH_VALUES, Batch, Column, Selection, place_of
 
 _BATCH_ROWS = 16_384
-_BATCH_VALUES = 1 << 20
 _WIDE = 32  # Past this, planning an expression for each column costs more than it saves.
 
 
@@ -40,7 +39,7 @@ class QueriedTable(ABC):
     def batches(self, selection: Selection) -> Iterator[Batch]:
         outputs = [self._vector_sql(selection), *map(self._kept_sql, selection.kept)]
         query = f"SELECT {', '.join(f'{sql} AS o{n}' for n, sql in enumerate(outputs))} FROM {self._rows}"
-        size = max(1, min(_BATCH_ROWS, _BATCH_VALUES // selection.dimension))
+        size = max(1, min(_BATCH_ROWS, BATCH_VALUES // selection.dimension))
         first = 0
         for batch in _streamed(self._connection.sql(query), size):
             yield Batch(self._matrix(batch.column(0), first, selection), batch.columns[1:])

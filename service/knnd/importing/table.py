@@ -17,6 +17,7 @@ from knnd.names import folded
 # Text that has no type until it is read; JSON text; or values of an Arrow type.
 Syntax = Literal["cell", "json", "typed"]
 
+BATCH_VALUES = 1 << 20
 SAMPLE_ROWS = 1_000
 SAMPLE_CELLS = 50_000
 _MOST_COLUMNS = limits.DIMENSION + 1_000

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+import numpy as np
+
 from knnd.errors import InvalidInputError
 
 LINE_BYTES = 2 << 20
@@ -52,9 +54,23 @@ def _too_long(line: int) -> InvalidInputError:
     return InvalidInputError(f"line {line} is longer than {LINE_BYTES:,} bytes", "invalid_file")
 
 
-def _is_plain(path: Path) -> bool:
+def has_crlf(path: Path) -> bool:
+    """Going by the first line."""
     with path.open("rb") as file:
-        return all(block.isascii() and b"\r" not in block for block in iter(partial(file.read, _BLOCK), b""))
+        return file.readline(LINE_BYTES).endswith(b"\r\n")
+
+
+def _is_plain(path: Path) -> bool:
+    """ASCII whose lines all end as the first does, in LF or in CRLF."""
+    ends_alike = _ends_in_crlf_only if has_crlf(path) else lambda block: b"\r" not in block
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(_BLOCK) + file.readline(LINE_BYTES), b"")
+        return all(block.isascii() and ends_alike(block) for block in blocks)
+
+
+def _ends_in_crlf_only(block: bytes) -> bool:
+    text = np.frombuffer(b" %b " % block, np.uint8)
+    return np.array_equal(text[:-1] == ord("\r"), text[1:] == ord("\n"))
 
 
 def _blocks(text: IO[str]) -> Iterator[bytes]:

@@ -35,7 +35,7 @@ def cleaned(texts: pa.Array, markers: frozenset[str]) -> pa.Array:
     missing = pc.is_in(texts, pa.array(markers, _TEXT))
     if pc.any(pc.starts_with(texts, "'")).as_py():
         texts = pc.replace_substring_regex(texts, cells.FORMULA_GUARD, r"\1")
-    return pc.if_else(missing, None, texts)
+    return pc.if_else(missing, None, texts) if missing.true_count else texts
 
 
 def of_cells(texts: pa.Array, mark: DecimalMark, wanted: ColumnType | None) -> Values:
