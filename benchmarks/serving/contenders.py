@@ -21,6 +21,8 @@ from knnd.arrays import Floats
 from knnd.packed import pack
 from tests.servers import Server
 
+PROGRAMS = {"Chroma": os.environ.get("CHROMA", "chroma"), "Redis": os.environ.get("REDIS_SERVER", "redis-server")}
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -113,12 +115,10 @@ class PlainFastApi(Contender):
 
 
 class Chroma(Contender):
-    """The program is `chroma`, or what the variable CHROMA names."""
-
     def __init__(self, workload: Workload, folder: Path) -> None:
         super().__init__(workload, folder)
         self.port = free_port()
-        command = [os.environ.get("CHROMA", "chroma"), "run", "--path", folder, "--host", "127.0.0.1"]
+        command = [PROGRAMS["Chroma"], "run", "--path", folder, "--host", "127.0.0.1"]
         self.enter_context(running([*command, "--port", self.port], self.port, ANONYMIZED_TELEMETRY="False"))
         collections = "/api/v2/tenants/default_tenant/databases/default_database/collections"
         space = {"hnsw": {"space": "l2" if workload.metric == "euclidean" else "cosine"}}

@@ -1,6 +1,5 @@
 """Redis vector sets. They do not speak HTTP, so a loop over as many connections stands in for wrk."""
 
-import os
 import selectors
 import socket
 import time
@@ -14,7 +13,7 @@ import numpy as np
 import orjson
 
 from benchmarks.serving import wrk
-from benchmarks.serving.contenders import Contender, free_port, running
+from benchmarks.serving.contenders import PROGRAMS, Contender, free_port, running
 from benchmarks.serving.workload import BUCKETS, K, Share, Workload
 from knnd.arrays import Floats
 
@@ -37,12 +36,12 @@ def _reply(connection: socket.socket) -> bytes:
 
 
 class Redis(Contender):
-    """The program is `redis-server`, or what the variable REDIS_SERVER names. Writes are not made durable."""
+    """Writes are not made durable."""
 
     def __init__(self, workload: Workload, folder: Path, search: tuple[str, ...] = ()) -> None:
         super().__init__(workload, folder)
         self.port, self._search = free_port(), search
-        command = [os.environ.get("REDIS_SERVER", "redis-server"), "--bind", "127.0.0.1", "--port", self.port]
+        command = [PROGRAMS["Redis"], "--bind", "127.0.0.1", "--port", self.port]
         self.enter_context(running([*command, "--dir", folder, "--save", ""], self.port))
         self._connection = self.enter_context(socket.create_connection(("127.0.0.1", self.port)))
         while self._connection.sendall(_command("PING")) or self._connection.recv(1 << 10).startswith(b"-LOADING"):

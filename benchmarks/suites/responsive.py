@@ -93,12 +93,28 @@ def packed_embeddings(server: Server, wire: Wire) -> Task:
     return writing(server, wire, {"dimension": 256, "metric": "cosine"}, {"vectors": pack(glosses()[:23_000])})
 
 
-def plain_write(server: Server, wire: Wire) -> Task:
-    count = 500_000
+def plain_body(count: int = 500_000) -> bytes:
     points = {"vectors": random_points(count, 2).round(6), "ids": [f"p{row}" for row in range(count)]}
-    return writing(
-        server, wire, {"dimension": 2}, points | {"metadata": [{"label": i % 9, "year": i} for i in range(count)]}
-    )
+    return encode(points | {"metadata": [{"label": row % 9, "year": row} for row in range(count)]})
+
+
+def plain_write(server: Server, wire: Wire) -> Task:
+    return writing(server, wire, {"dimension": 2}, plain_body())
+
+
+def plain_writes_at_once(server: Server, wire: Wire) -> Task:
+    create(server, wire, "heavy", {"dimension": 2})
+    bodies = [plain_body()] * 8
+
+    def write(body: bytes) -> None:
+        with closing(Wire(server.port)) as own:
+            own.call("POST", "/indexes/heavy/vectors", body)
+
+    def write_all() -> None:
+        with ThreadPoolExecutor(len(bodies)) as threads:
+            list(threads.map(write, bodies))
+
+    return write_all
 
 
 def most_rows(server: Server, wire: Wire) -> Task:
@@ -145,6 +161,7 @@ HEAVY: dict[str, Callable[[Server, Wire], Task]] = {
     "30 MiB packed write, 3-d, and its build": packed_write,
     "30 MiB packed write, 256-d, and its build": packed_embeddings,
     "30 MiB plain write with ids and metadata": plain_write,
+    "eight of those at once": plain_writes_at_once,
     "32 MiB plain write of 8M rows": most_rows,
     "import of 1M rows": importing,
     "graph build": graph_build,

@@ -6,6 +6,7 @@ ingested is kept, with its time, until the folder `served` in the benchmark cach
 
 import json
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from benchmarks.data import low_dimensional
 from benchmarks.data.store import FOLDER
 from benchmarks.embeddings import glosses
 from benchmarks.harness import Options, Table, ratio, timed
-from benchmarks.serving.contenders import Chroma, Contender, Knnd, PlainFastApi
+from benchmarks.serving.contenders import PROGRAMS, Chroma, Contender, Knnd, PlainFastApi
 from benchmarks.serving.redis_sets import Redis
 from benchmarks.serving.workload import Share, Workload
 
@@ -68,6 +69,9 @@ def run(options: Options) -> None:
     ingests = []
     for data, (make_workload, percents, starts) in CASES.items():
         wanted = {name: start for name, start in starts.items() if options.wants(f"{data}: {name}")}
+        for name in [name for name in wanted if not shutil.which(PROGRAMS.get(name.split(",")[0], "wrk"))]:
+            print(f"{data}: {name} is left out, because a program that it needs is not installed", file=sys.stderr)
+            del wanted[name]
         workload, first_rates = make_workload() if wanted else None, {}
         for name, start in wanted.items():
             with filled(name, start, workload) as (contender, seconds):
@@ -88,7 +92,7 @@ def filled(name: str, start: Start, workload: Workload) -> Iterator[tuple[Conten
     """A running server with all points, and the seconds until they were searchable and until all was built."""
     with tempfile.TemporaryDirectory() as temporary:
         peer = name.split(",")[0]
-        folder = FOLDER / "served" / f"{workload.name}-{peer}" if peer in ("Chroma", "Redis") else Path(temporary)
+        folder = FOLDER / "served" / f"{workload.name}-{peer}" if peer in PROGRAMS else Path(temporary)
         record = folder / "seconds.json"
         if not record.exists():
             shutil.rmtree(folder, ignore_errors=True)
