@@ -13,9 +13,10 @@ from benchmarks.embeddings import glosses
 from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats, Mask
-from knnd.index import metadata, reading
+from knnd.index import id_rules, metadata, reading
 from knnd.index.catalog import Catalog
-from knnd.index.filters import Filter, parse_filter
+from knnd.index.conditions import Filter
+from knnd.index.filters import parse_filter
 from knnd.index.index import Index
 from knnd.index.points import Columns
 from knnd.index.store import Found
@@ -34,7 +35,7 @@ class Case:
     def __init__(self, name: str, vectors: Floats, count: int, batch: int) -> None:
         self.name, self.vectors = name, vectors[:count].copy()
         self.queries, self.spare = vectors[count : count + batch], vectors[count + batch :]
-        self.ids = reading.parse_ids([f"point-{i}" for i in range(count)], None)
+        self.ids = id_rules.parse_ids([f"point-{i}" for i in range(count)], None)
         self.fields = {
             "bucket": np.random.default_rng(0).integers(0, LEVELS, count),
             "band": self.vectors[:, 0].argsort().argsort() * LEVELS // count,

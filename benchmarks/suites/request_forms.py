@@ -22,7 +22,7 @@ from benchmarks.harness import Options, Table, check_distances, ratio
 from benchmarks.serving.wire import Wire, encode
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats
-from knnd.index import metadata, reading
+from knnd.index import id_rules, metadata, reading
 from knnd.index.catalog import Catalog
 from knnd.index.index import Index
 from knnd.index.points import STORED, Columns
@@ -66,7 +66,7 @@ class Data:
 
     def write(self, stop: int) -> Write:
         return Write(
-            reading.parse_ids(self.ids[:stop], None), self.vectors[:stop], metadata.encode(self.metadata[:stop])
+            id_rules.parse_ids(self.ids[:stop], None), self.vectors[:stop], metadata.encode(self.metadata[:stop])
         )
 
 
@@ -134,7 +134,7 @@ def reads(data: Data, twin: Index, many: int) -> Iterator[Form]:
 
     queries = np.random.default_rng(1).random(data.vectors[:many].shape, data.vectors.dtype)
     one, tenth, everything = queries[:1], queries[: many // 10], STORED._replace(fields=("label",))
-    radius, first = float(search(one, IDS, k=10)().distances[-1]), reading.parse_ids(data.ids[:1], None)
+    radius, first = float(search(one, IDS, k=10)().distances[-1]), id_rules.parse_ids(data.ids[:1], None)
     yield "query", "/query", {"vector": one[0]}, search(one, LABELLED, k=10)
     yield "query, packed", "/query", {"vector": pack(one[0])}, search(one, LABELLED, k=10)
     yield "query by id", "/query", {"id": data.ids[0]}, search(data.vectors[:1], LABELLED, k=10)

@@ -1,5 +1,9 @@
 """The errors that the server raises and the client raises again."""
 
+import re
+
+ROW_IN_MESSAGE = re.compile(r"\b(vectors|ids|labels|metadata)\[(\d+)\]")
+
 
 class KnndError(Exception):
     """`detail` names the cause and the place; `code` is stable, for programs."""
@@ -13,6 +17,11 @@ class KnndError(Exception):
         self.detail = detail
         if code is not None:
             self.code = code
+
+    def renumber_rows(self, first_row: int) -> None:
+        """For an error about a slice of some input: make the rows that it names count from the start of the whole."""
+        self.detail = ROW_IN_MESSAGE.sub(lambda row: f"{row[1]}[{int(row[2]) + first_row}]", self.detail)
+        self.args = (self.detail,)
 
 
 class UnauthorizedError(KnndError):

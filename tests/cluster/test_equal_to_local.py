@@ -9,7 +9,7 @@ import pytest
 from knnd.algorithms.protocol import Request
 from knnd.cluster import feeding, view
 from knnd.errors import InvalidInputError
-from knnd.index import reading, table
+from knnd.index import scaling, table
 from knnd.index.filters import parse_filter
 from knnd.index.points import Columns
 from knnd.learning.evaluation import Experiment, evaluate
@@ -124,8 +124,8 @@ def test_an_evaluation(twins, local, folds):
 
 
 def test_fitted_divisors(twins, local):
-    assert reading.fit_divisors(twins[1].view, "standard") == pytest.approx(
-        reading.fit_divisors(local.view, "standard")
+    assert scaling.fit_divisors(scaling.stored_vectors(twins[1].view), "standard") == pytest.approx(
+        scaling.fit_divisors(scaling.stored_vectors(local.view), "standard")
     )
 
 

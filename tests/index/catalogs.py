@@ -10,7 +10,7 @@ import numpy as np
 from knnd.errors import UnavailableError
 from knnd.index import metadata as metadata_texts
 from knnd.index.catalog import Catalog
-from knnd.index.reading import parse_ids
+from knnd.index.id_rules import parse_ids
 from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.index.writes import Write
 from knnd.settings import NewIndex

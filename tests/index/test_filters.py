@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from knnd.algorithms.space import Space
 from knnd.errors import InvalidInputError
 from knnd.index import metadata
-from knnd.index.filters import HasNumber, HasValue, parse_filter
+from knnd.index.conditions import HasNumber, HasValue
+from knnd.index.filters import parse_filter
 from knnd.index.points import Points
 from knnd.index.table import Table
 

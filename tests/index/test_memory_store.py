@@ -7,7 +7,7 @@ import pytest
 from knnd import limits
 from knnd.algorithms.protocol import Request
 from knnd.errors import InvalidInputError, NotFoundError
-from knnd.index import metadata, reading
+from knnd.index import id_rules, metadata, reading, scaling
 from knnd.index.filters import parse_filter
 from knnd.index.memory_store import MemoryStore
 from knnd.index.points import Columns, Points
@@ -132,14 +132,14 @@ def test_a_point_that_is_left_out_does_not_count_towards_the_result_limit(store,
 def test_divisors_survive_offsets_and_constant_columns():
     vectors = np.column_stack([np.random.default_rng(2).random(1000) + 1.7e9, np.full(1000, 0.1)])
     chunks = np.array_split(vectors, 7)
-    assert reading.divisors_of(chunks, "standard") == [pytest.approx(vectors[:, 0].std(), rel=1e-6), 1]
-    assert reading.divisors_of(chunks, "minmax") == [np.ptp(vectors[:, 0]), 1]
+    assert scaling.fit_divisors(chunks, "standard") == [pytest.approx(vectors[:, 0].std(), rel=1e-6), 1]
+    assert scaling.fit_divisors(chunks, "minmax") == [np.ptp(vectors[:, 0]), 1]
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e-160, 1e99])
 def test_the_standard_deviation_scales_with_the_values(unit):
     vectors = np.random.default_rng(2).random((1000, 1))
-    [divisor] = reading.divisors_of(np.array_split(vectors * unit, 7), "standard")
+    [divisor] = scaling.fit_divisors(np.array_split(vectors * unit, 7), "standard")
     assert divisor / unit == pytest.approx(vectors.std())
 
 
@@ -156,4 +156,4 @@ def test_the_standard_deviation_scales_with_the_values(unit):
 )
 def test_bad_ids_are_refused(values, kind, cause):
     with pytest.raises(InvalidInputError, match=cause):
-        reading.parse_ids(values, kind)
+        id_rules.parse_ids(values, kind)

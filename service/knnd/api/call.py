@@ -15,7 +15,7 @@ from knnd.api.metrics import Metrics
 from knnd.api.routing import Match, Route
 from knnd.errors import ForbiddenError
 from knnd.index.catalog import Catalog
-from knnd.index.filters import Filter
+from knnd.index.conditions import Filter
 from knnd.index.index import Index
 from knnd.index.points import Columns
 from knnd.index.store import View

@@ -58,10 +58,7 @@ def drop(
         if input().strip().lower() not in ("y", "yes"):
             raise UsageError("nothing was deleted")
     session.client.drop(name)
-    if session.json:
-        print_json({"dropped": name})
-    else:
-        print(f"Dropped {name}.")
+    session.report({"dropped": name}, f"Dropped {name}.")
 
 
 def _summary(index: Any) -> list[Any]:

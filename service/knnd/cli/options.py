@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import orjson
 
+from knnd.cli.output import print_json
 from knnd.cli.parsing import Argument, Option, UsageError
 
 if TYPE_CHECKING:
@@ -33,6 +34,13 @@ class Session:
         from knnd.client import Client
 
         return Client(self.url, timeout=None)
+
+    def report(self, result: Any, text: str) -> None:
+        """`result` is for scripts, and `text` for people."""
+        if self.json:
+            print_json(result)
+        else:
+            print(text)
 
 
 @dataclass

@@ -15,6 +15,7 @@ Column = tuple[str, Any]
 Tabulate = Callable[[Any, Column], list[Column]]  # From a batch's result, and the column that names the file's rows.
 
 _MOST_PROBABILITIES_SHOWN = 10
+_NO_NEIGHBOR = "No neighbour is in reach."
 
 
 @dataclass
@@ -153,7 +154,7 @@ def regress(
         if several and result["value"]:
             print_table(list(zip(several, result["value"], strict=True)))
         else:
-            print(shown(result["value"]) if result["neighbors"] else "No neighbour is in reach.")
+            print(shown(result["value"]) if result["neighbors"] else _NO_NEIGHBOR)
 
     def tabulate(result: Mapping[str, Any], rows: Column) -> list[Column]:
         values = result["values"]
@@ -166,7 +167,7 @@ def regress(
 
 def _show_neighbors(result: Mapping[str, Any]) -> None:
     if not (neighbors := result["neighbors"]):
-        print("No neighbour is in reach.")
+        print(_NO_NEIGHBOR)
         return
     fields = [field for field in neighbors[0] if any(neighbor[field] is not None for neighbor in neighbors)]
     print_table([fields, *([neighbor[field] for field in fields] for neighbor in neighbors)], right=(1,))
@@ -176,7 +177,7 @@ def _show_neighbors(result: Mapping[str, Any]) -> None:
 
 def _show_vote(result: Mapping[str, Any]) -> None:
     if not result["neighbors"]:
-        print("No neighbour is in reach.")
+        print(_NO_NEIGHBOR)
         return
     shares = [[each["label"], f"{each['probability']:.3f}"] for each in result["probabilities"]]
     print(shown(result["label"]), end="\n\n")

@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from knnd.cli import output
 from knnd.cli.options import (
@@ -95,7 +95,7 @@ def export(
     if file != "-":
         command = _import_command(index, file, layout, [] if format == files.format_of(file) else ["--format", format])
         text = f"Wrote {counted(count, 'point')} to {printable(file)}. To import them:\n  {printable(command)}"
-        _report(session, {"exported": count, "file": file, "import": command}, text)
+        session.report({"exported": count, "file": file, "import": command}, text)
 
 
 def backup(name: Name, file: Destination, force: Force = False, *, session: Session) -> None:
@@ -103,7 +103,7 @@ def backup(name: Name, file: Destination, force: Force = False, *, session: Sess
     with output.destination(file, force) as target, output.progress_bar("Downloading") as progress:
         session.client.backup(name, target, progress=progress)
     if file != "-":
-        _report(session, {"index": name, "file": file}, f"Saved {name} to {printable(file)}.")
+        session.report({"index": name, "file": file}, f"Saved {name} to {printable(file)}.")
 
 
 def restore(
@@ -117,18 +117,11 @@ def restore(
     """Make an index from a backup."""
     with output.progress_bar("Uploading", then="Restoring") as progress:
         index = session.client.restore(name, _source(file), replace=replace, shards=shards, progress=progress)
-    _report(session, index, f"Restored {name} with {counted(index['count'], 'point')}.")
+    session.report(index, f"Restored {name} with {counted(index['count'], 'point')}.")
 
 
 def _source(file: str) -> "File":
     return sys.stdin.buffer if file == "-" else file
-
-
-def _report(session: Session, result: Any, text: str) -> None:
-    if session.json:
-        print_json(result)
-    else:
-        print(text)
 
 
 def _report_import(result: "Imported", name: str) -> None:

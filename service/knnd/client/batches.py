@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knnd.arrays import Array
-from knnd.client import columns, errors
+from knnd.client import columns
 from knnd.client.base import BaseClient
 from knnd.client.calls import Call, index_path, json_body
 from knnd.client.types import ClassifiedBatch, FoundBatch, Ids, Progress, RegressedBatch
@@ -43,7 +43,7 @@ class Batch:
                 answer = await self._client.send(Call("POST", path, json_body(part | dict(options)), repeatable=True))
             except KnndError as error:
                 if error.code not in _CURED_BY_FEWER_ROWS or len(rows) < 2:
-                    errors.renumber_rows(error, rows.start)
+                    error.renumber_rows(rows.start)
                     raise
             else:
                 self._report(len(rows))

@@ -1,13 +1,9 @@
 """Errors that only a client can meet, and the server's errors made from its responses."""
 
-import re
-
 import httpx
 import orjson
 
 from knnd.errors import KnndError
-
-_ROW = re.compile(r"\b(vectors|ids|labels|metadata)\[(\d+)\]")
 
 
 class ConnectionFailedError(KnndError):
@@ -44,9 +40,3 @@ def from_response(response: httpx.Response, body: bytes) -> KnndError:
         error = kind(f"{response.url.path} answered {status} {response.reason_phrase}", "unexpected_response")
     error.status = status
     return error
-
-
-def renumber_rows(error: KnndError, first_row: int) -> None:
-    """Make the places that `error` names count from the start of the caller's input, not of one request."""
-    error.detail = _ROW.sub(lambda place: f"{place[1]}[{int(place[2]) + first_row}]", error.detail)
-    error.args = (error.detail,)

@@ -33,7 +33,7 @@ async def write(client: BaseClient, path: str, fields: Mapping[str, Any], progre
     except KnndError as error:
         if not stored:
             raise
-        errors.renumber_rows(error, stored)
+        error.renumber_rows(stored)
         partial = errors.PartialWriteError(f"{error.detail}; the first {stored} of {total} rows were stored")
         partial.stored, partial.status = stored, error.status
         raise partial from error

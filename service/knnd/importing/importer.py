@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from knnd import limits
-from knnd.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
+from knnd.errors import ROW_IN_MESSAGE, ConflictError, InvalidInputError, NotFoundError, TooLargeError
 from knnd.importing import attributes, rows, text_file
 from knnd.importing.options import Job
 from knnd.importing.roles import Role, Roles, Target
@@ -24,7 +24,6 @@ from knnd.storage.disk import explained_failures
 
 _PREVIEW_ROWS = 10
 _PREVIEW_CHARACTERS = 200
-_POINT = re.compile(r"\b(vectors|ids|metadata)\[(\d+)\]")
 _PART_OF_POINT = {"vectors": "vector", "ids": "id", "metadata": "metadata"}
 
 _committing = threading.Lock()  # Or two imports could both find an index empty, and double it.
@@ -152,7 +151,7 @@ def _with_lines(error: InvalidInputError, found: Rows) -> InvalidInputError:
             return match[0]
         return f"the {_PART_OF_POINT[match[1]]} on {found.table.place(found.row_of(point))}"
 
-    return InvalidInputError(_POINT.sub(line, error.detail, count=2), error.code)
+    return InvalidInputError(ROW_IN_MESSAGE.sub(line, error.detail, count=2), error.code)
 
 
 def _columns(roles: dict[Column, Role]) -> list[dict[str, str]]:

@@ -9,16 +9,11 @@ from knnd.index.conditions import (
     COMPARISONS,
     AllOf,
     Compared,
-    ExcludingAges,
     Exists,
     Filter,
-    HasNumber,
-    HasValue,
     Not,
     one_of,
 )
-
-__all__ = ["ExcludingAges", "Filter", "HasNumber", "HasValue", "all_of", "parse_filter"]
 
 _FIELD_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$exists", "$not")
 

@@ -2,11 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from knnd.arrays import Ints, Mask
-from knnd.index.points import Id, id_order
+from knnd.index.points import Id, id_at, id_order
 from knnd.index.table import Table
 
 _MOST_UNSORTED = 1 / 16
@@ -32,7 +33,7 @@ class IdOrder:
 
     def _first(self, run: Ints, after: Id | None, limit: int, known_rows: int, wanted: Callable[[Ints], Mask]) -> Ints:
         ids = self._table.ids
-        start = 0 if after is None else bisect_right(run, after, key=lambda row: ids.take(np.array([row])).tolist()[0])
+        start = 0 if after is None else bisect_right(run, after, key=partial(id_at, ids))
         found, window = np.empty(0, np.int64), 2 * limit
         while len(found) < limit and start < len(run):
             rows = run[start : start + window]

@@ -1,12 +1,15 @@
 """Which ids an index accepts, and which it makes up."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from knnd import limits
 from knnd.arrays import Ints
 from knnd.errors import InvalidInputError
 from knnd.index.keys import earlier_twins
-from knnd.index.points import Ids
+from knnd.index.points import Id, Ids, id_at
 from knnd.index.store import IdKind, State
 from knnd.index.texts import Texts
 
@@ -15,6 +18,36 @@ ID_END = 2**63  # One past the largest integer id.
 
 def kind_of(ids: Ids) -> IdKind:
     return "string" if isinstance(ids, Texts) else "integer"
+
+
+def parse_ids(values: Sequence[Id], kind: IdKind | None) -> Ids:
+    """`kind` is that of the index, or None if it has had no write."""
+    if not values:
+        return Texts.blank(0) if kind == "string" else np.empty(0, np.int64)
+    expected = {"integer": int, "string": str, None: str if isinstance(values[0], str) else int}[kind]
+    if set(map(type, values)) != {expected}:
+        position = next(i for i, value in enumerate(values) if type(value) is not expected)
+        name = "string" if expected is str else "integer"
+        rule = f"this index holds {name} ids" if kind else "ids are either all integers or all strings"
+        raise InvalidInputError(f"ids[{position}] is no {name}; {rule}", "wrong_id_kind")
+    return _string_ids(values) if expected is str else _integer_ids(values)
+
+
+def _integer_ids(values: Sequence[Any]) -> Ints:
+    try:
+        return np.array(values, np.int64)
+    except OverflowError:
+        position = next(i for i, value in enumerate(values) if not -(2**63) <= value < 2**63)
+        raise InvalidInputError(f"ids[{position}] does not fit a signed 64-bit integer", "invalid_id") from None
+
+
+def _string_ids(values: Sequence[Any]) -> Texts:
+    try:
+        ids = Texts.of([value.encode() for value in values])
+    except UnicodeEncodeError as error:
+        raise InvalidInputError(f"ids[{values.index(error.object)}] is not valid Unicode", "invalid_id") from None
+    check_sizes(ids)
+    return ids
 
 
 def check_kind(ids: Ids, kind: IdKind | None) -> None:
@@ -39,7 +72,7 @@ def checked(ids: Ids, kind: IdKind | None) -> Ids:
     if len(ids) > 1 and (isinstance(ids, Texts) or not (ids[1:] > ids[:-1]).all()):
         twins = earlier_twins(ids)
         if len(repeats := np.flatnonzero(twins >= 0)[:1]):
-            found = f"ids[{twins[repeats[0]]}] and ids[{repeats[0]}] are both {ids.take(repeats).tolist()[0]!r}"
+            found = f"ids[{twins[repeats[0]]}] and ids[{repeats[0]}] are both {id_at(ids, repeats[0])!r}"
             raise InvalidInputError(f"{found}; a write names each id once", "duplicate_id")
     return ids
 

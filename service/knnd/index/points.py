@@ -123,6 +123,11 @@ def concatenate_ids(parts: Sequence[Ids]) -> Ids:
     return np.concatenate([_NO_INTS, *(part for part in parts if not isinstance(part, Texts))])
 
 
+def id_at(ids: Ids, position: int) -> Id:
+    point_id: Id = ids.take(np.array([position])).tolist()[0]
+    return point_id
+
+
 def id_order(ids: Ids) -> Ints:
     """The positions that sort `ids`: by value, or by code point."""
     if not isinstance(ids, Texts):

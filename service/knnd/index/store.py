@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from knnd.algorithms.protocol import Plan, Request
 from knnd.algorithms.space import Space
 from knnd.arrays import Array, Floats, Ints, Mask
-from knnd.index.filters import Filter
+from knnd.index.conditions import Filter
 from knnd.index.points import STORED, Columns, Id, Ids, Points
 from knnd.settings import Settings
 

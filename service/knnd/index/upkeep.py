@@ -1,6 +1,6 @@
 """Background work on an in-memory index: sealing the tail, rebuilding the first segment, dropping dead rows.
 
-Two lanes, so that a long rebuild never holds up sealing. Each job works from one view without a lock,
+Two threads, so that a long rebuild never holds up sealing. Each job works from one view without a lock,
 and then puts its result into whichever view is current, if the result still fits there.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 from knnd.algorithms import build
 from knnd.algorithms.protocol import BuildCancelledError
 from knnd.arrays import Ints
-from knnd.index.lane import Job, Lane
+from knnd.index.background import BackgroundThread, Job
 from knnd.index.memory_view import Contents, MemoryView, new_row_numbers
 from knnd.index.points import STORED
 from knnd.index.schedule import Schedule
@@ -37,9 +37,9 @@ class Upkeep:
     def __init__(self, current: Current, schedule: Schedule) -> None:
         self._current, self._schedule = current, schedule
         name = current.view.state.settings.name
-        self._lanes: tuple[Lane, ...] = (
-            Lane(f"sealing {name}", self._next_seal),
-            Lane(f"rebuilding {name}", self._next_rebuild),
+        self._threads: tuple[BackgroundThread, ...] = (
+            BackgroundThread(f"sealing {name}", self._next_seal),
+            BackgroundThread(f"rebuilding {name}", self._next_rebuild),
         )
         self._written_at = 0.0
         self._rebuilt_at, self._rebuild_took = time.monotonic(), 0.0
@@ -48,8 +48,8 @@ class Upkeep:
 
     @property
     def busy(self) -> bool:
-        """Each lane pokes the other before it rests, so the lanes are read twice to miss no handover."""
-        return any(lane.busy for lane in self._lanes * 2)
+        """Each thread pokes the other before it rests, so the threads are read twice to miss no handover."""
+        return any(thread.busy for thread in self._threads * 2)
 
     def wait_for_room(self) -> None:
         """Slow a writer that outruns sealing. Call with `changing` held."""
@@ -62,14 +62,14 @@ class Upkeep:
         self.poke()
 
     def poke(self) -> None:
-        for lane in self._lanes:
-            lane.poke()
+        for thread in self._threads:
+            thread.poke()
 
     def close(self) -> None:
         self._closed = True
-        for lane in self._lanes:
-            lane.close()
-        self._lanes = ()  # They refer back to this, which would keep the points until a garbage collection.
+        for thread in self._threads:
+            thread.close()
+        self._threads = ()  # They refer back to this, which would keep the points until a garbage collection.
 
     def _until_pause(self) -> float:
         return max(0, self._written_at + self._schedule.pause_seconds - time.monotonic())

@@ -20,7 +20,7 @@ from knnd.arrays import Array
 from knnd.errors import InvalidInputError, TooLargeError
 from knnd.index import id_rules, metadata, records
 from knnd.index.keys import Keys
-from knnd.index.points import Points
+from knnd.index.points import Points, id_at
 from knnd.index.snapshots import Snapshot
 from knnd.index.store import IdKind, State
 from knnd.index.texts import Texts
@@ -101,7 +101,7 @@ def _checked_chunks(stream: Iterator[Frame], state: State, count: int) -> Iterat
             except InvalidInputError as error:
                 raise FormatError(f"has a bad point; counting from point {len(seen)}, {error.detail}") from None
             if len(repeats := np.flatnonzero(seen.extend(points.ids) >= 0)[:1]):
-                raise FormatError(f"holds the id {points.ids.take(repeats).tolist()[0]!r} twice")
+                raise FormatError(f"holds the id {id_at(points.ids, repeats[0])!r} twice")
             yield points
         if len(seen) < count:
             raise FormatError(f"holds {len(seen)} of the {count} points that it announces")

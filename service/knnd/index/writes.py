@@ -9,7 +9,7 @@ import numpy as np
 from knnd.algorithms.space import Space
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
-from knnd.index import id_rules, metadata, reading
+from knnd.index import id_rules, metadata, reading, scaling
 from knnd.index.conditions import ExcludingAges, Filter
 from knnd.index.keys import earlier_twins
 from knnd.index.points import Columns, Ids, Points, concatenate_ids
@@ -138,7 +138,7 @@ def _rescaled(settings: Settings, view: View | None, written: Points | None) -> 
 
     def kept() -> Iterator[Floats]:
         if view:
-            yield from (chunk.vectors for chunk in view.chunks(Columns(vectors=True), replaced))
+            yield from scaling.stored_vectors(view, replaced)
 
     def afterwards() -> Iterator[Floats]:
         yield from kept()
@@ -147,11 +147,10 @@ def _rescaled(settings: Settings, view: View | None, written: Points | None) -> 
             yield from (written.vectors[start : start + step] for start in range(0, len(written), step))
 
     if settings.divisors is None and settings.scale in ("standard", "minmax"):
-        settings = settings.model_copy(update={"divisors": reading.divisors_of(afterwards(), settings.scale)})
+        settings = settings.model_copy(update={"divisors": scaling.fit_divisors(afterwards(), settings.scale)})
     if settings.divisors is not None:
         space = Space.of(settings)
         if written:
             space.checked(written.vectors)
-        for vectors in kept():
-            space.checked(vectors, "scale is too small: a stored vector")
+        scaling.check_in_range(space, kept())
     return settings

@@ -9,8 +9,9 @@ import numpy as np
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
-from knnd.index import reading
-from knnd.index.filters import Filter, all_of
+from knnd.index import reading, scaling
+from knnd.index.conditions import Filter
+from knnd.index.filters import all_of
 from knnd.index.points import Columns
 from knnd.index.store import Found, View
 from knnd.learning import splits
@@ -94,7 +95,7 @@ def evaluate(view: View, experiment: Experiment) -> Evaluation:
     best, confusion = None, None
     for scale in scales:
         scorer = new_scorer()
-        scores = _score(_under(view, scale), trial, scorer)
+        scores = _score(_rescaled(view, scale), trial, scorer)
         table = [
             [Result(k, weights, scale, score) for k, score in zip(trial.grid.ks.tolist(), row, strict=True)]
             for weights, row in zip(trial.grid.weights, scores.tolist(), strict=True)
@@ -121,12 +122,13 @@ def _score(view: View, trial: _Trial, scorer: Accuracy | RSquared) -> Floats:
     return np.asarray(np.mean(scores, axis=0))
 
 
-def _under(view: View, scale: Scale) -> View:
-    divisors = scale if isinstance(scale, list) else None if scale == "none" else reading.fit_divisors(view, scale)
+def _rescaled(view: View, scale: Scale) -> View:
+    divisors = None
     if isinstance(scale, list):
-        space = replace(view.space, divisors=tuple(scale))
-        for points in view.chunks(Columns(vectors=True)):
-            space.checked(points.vectors, "scale is too small: a stored vector")
+        scaling.check_in_range(replace(view.space, divisors=tuple(scale)), scaling.stored_vectors(view))
+        divisors = scale
+    elif scale != "none":
+        divisors = scaling.fit_divisors(scaling.stored_vectors(view), scale)
     return view if divisors == view.state.settings.divisors else view.rescaled(divisors)
 
 

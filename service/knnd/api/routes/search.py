@@ -11,7 +11,7 @@ from knnd.api.replies import Reply
 from knnd.api.routing import INDEX, Router
 from knnd.api.schemas.search import BatchQuery, BatchResult, Query, QueryResult
 from knnd.arrays import Floats
-from knnd.index import reading
+from knnd.index import id_rules, reading
 from knnd.index.points import Columns, Ids, Points
 from knnd.index.store import Found, View
 
@@ -35,7 +35,7 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | Reply:
     found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
     ids, settings = found.points.ids, call.view.state.settings
     if not len(ids):  # An index without points has no column that would tell the kind.
-        ids = reading.parse_ids((), call.view.state.id_kind)
+        ids = id_rules.parse_ids((), call.view.state.id_kind)
     stored = _Stored(call.view, ids)
     sources: dict[str, writing.Source] = {"ids": ids, "distances": found.distances}
     if "vector" in include:

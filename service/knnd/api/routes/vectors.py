@@ -17,8 +17,8 @@ from knnd.api.schemas import vectors as schemas
 from knnd.api.schemas.columns import one_id
 from knnd.errors import InvalidInputError, NotFoundError
 from knnd.index import reading
-from knnd.index.filters import Filter
-from knnd.index.points import STORED, Columns, Id, Ids, Points, id_order
+from knnd.index.conditions import Filter
+from knnd.index.points import STORED, Columns, Id, Ids, Points, id_at, id_order
 from knnd.index.store import View
 from knnd.index.writes import Write
 
@@ -56,7 +56,7 @@ def delete_vector(call: Call) -> None:
     """Delete one point."""
     point_id = _id_in_path(call)
     if not call.index.delete(point_id, None):
-        raise NotFoundError(f"index {call.name!r} has no point with id {point_id.tolist()[0]!r}", "unknown_id")
+        raise NotFoundError(f"index {call.name!r} has no point with id {id_at(point_id, 0)!r}", "unknown_id")
 
 
 @router.add("POST", INDEX + "/vectors/list", schemas.Page, "long")
@@ -75,7 +75,7 @@ def list_vectors(call: Call, body: schemas.Listing) -> dict[str, Any]:
     cursor = None
     if len(points) > limit:
         points = points.take(np.arange(limit))
-        cursor = base64.urlsafe_b64encode(orjson.dumps(_id_at(points.ids, limit - 1))).decode()
+        cursor = base64.urlsafe_b64encode(orjson.dumps(id_at(points.ids, limit - 1))).decode()
     vectors = points.vectors if len(points) else np.empty((0, view.space.dimension), view.space.dtype)
     return {
         "ids": writing.flat(points.ids),
@@ -118,7 +118,7 @@ def _page_of_ids(view: View, ids: Ids, where: Filter | None, after: Id | None, l
     found = view.get(ids, Columns(ids=True), where)[1]
     distinct = found.ids.take(np.unique(found.ages, return_index=True)[1])
     order = id_order(distinct)
-    start = 0 if after is None else bisect_right(order, after, key=lambda position: _id_at(distinct, position))
+    start = 0 if after is None else bisect_right(order, after, key=lambda position: id_at(distinct, position))
     return view.get(distinct.take(order[start : start + limit]))[1], len(order)
 
 
@@ -135,10 +135,6 @@ def _sample(view: View, where: Filter | None, limit: int) -> tuple[Points, int]:
         start += len(chunk)
     ids = Points.concatenate(parts).ids
     return view.get(ids.take(id_order(ids)))[1], total
-
-
-def _id_at(ids: Ids, position: int) -> Any:
-    return ids.take(np.array([position])).tolist()[0]
 
 
 def _read_cursor(cursor: str, view: View) -> Id:

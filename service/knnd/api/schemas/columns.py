@@ -4,7 +4,6 @@ Their validators get the `State` of the index as context.
 """
 
 import math
-import re
 import struct
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -19,8 +18,9 @@ from knnd.api.slicing import LongList
 from knnd.api.validation import refusal
 from knnd.arrays import Floats
 from knnd.errors import InvalidInputError
-from knnd.index import metadata, points, reading
-from knnd.index.filters import Filter, parse_filter
+from knnd.index import id_rules, metadata, points
+from knnd.index.conditions import Filter
+from knnd.index.filters import parse_filter
 from knnd.index.store import State
 from knnd.index.texts import Texts
 
@@ -34,7 +34,6 @@ _NUMBERS = TypeAdapter[Any](Annotated[list[float], Field(fail_fast=True)], confi
 _ROWS = TypeAdapter[Any](
     Annotated[list[Annotated[list[float], Field(fail_fast=True)]], Field(fail_fast=True)], config=_STRICT
 )
-_POSITION = re.compile(r"(?<=\w\[)\d+(?=\])")
 
 
 class PackedArray(BaseModel):
@@ -56,12 +55,9 @@ def _by_slice(name: str, value: Any, convert: Callable[[list[Any]], Part]) -> It
         try:
             yield convert(elements)
         except InvalidInputError as error:
-            raise _renumbered(error, start) from None
+            error.renumber_rows(start)
+            raise
         start += len(elements)
-
-
-def _renumbered(error: InvalidInputError, start: int) -> InvalidInputError:
-    return InvalidInputError(_POSITION.sub(lambda found: str(int(found[0]) + start), error.detail, 1), error.code)
 
 
 def _numbers(adapter: TypeAdapter[Any], value: Any, name: str) -> Any:
@@ -111,7 +107,7 @@ def _read_vectors(value: Any, info: Info) -> Floats:
 
 def one_id(value: Any, state: State) -> points.Ids:
     try:
-        return reading.parse_ids([value], state.id_kind)
+        return id_rules.parse_ids([value], state.id_kind)
     except InvalidInputError as error:
         raise InvalidInputError(error.detail.replace("ids[0]", "id"), error.code) from None
 
@@ -124,13 +120,13 @@ def _read_ids(value: Any, info: Info) -> points.Ids:
     kind = _state(info).id_kind
     if isinstance(value, dict):
         ids = packed.unpack(value, "ids", ("int64",), axes=1)
-        reading.parse_ids(ids[:1].tolist(), kind)
+        id_rules.parse_ids(ids[:1].tolist(), kind)
         return ids
 
     def convert(values: list[Any]) -> points.Ids:
         nonlocal kind
-        ids = reading.parse_ids(values, kind)
-        kind = "string" if isinstance(ids, Texts) else "integer"
+        ids = id_rules.parse_ids(values, kind)
+        kind = id_rules.kind_of(ids)
         return ids
 
     return points.concatenate_ids(list(_by_slice("ids", value, convert)))

@@ -4,13 +4,13 @@ import logging
 import threading
 from collections.abc import Callable
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Job = tuple[float, Callable[[], None]]  # Seconds until it is due, and the work.
 _RETRY_SECONDS = 5
 
 
-class Lane:
+class BackgroundThread:
     def __init__(self, name: str, next_job: Callable[[], Job | None]) -> None:
         self._name, self._next_job = name, next_job
         self._lock = threading.Lock()
@@ -48,7 +48,7 @@ class Lane:
                 else:
                     work()
             except Exception:
-                log.exception("%s failed; trying again in %d s", self._name, _RETRY_SECONDS)
+                logger.exception("%s failed; trying again in %d s", self._name, _RETRY_SECONDS)
                 self._closed.wait(_RETRY_SECONDS)
 
     def _take(self) -> Job | None:
