@@ -3,7 +3,6 @@
 import argparse
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def main() -> int:
     with ExitStack() as stack:
         options = {
             "--locustfile": FOLDER / "locustfile.py",
-            "--host": arguments.url or temporary_server(stack),
+            "--host": arguments.url or own_server_url(stack),
             "--users": arguments.users,
             "--spawn-rate": min(arguments.users, 100),
             "--run-time": arguments.seconds,
@@ -39,10 +38,10 @@ def main() -> int:
         return subprocess.run(command, cwd=FOLDER.parent, check=False).returncode
 
 
-def temporary_server(stack: ExitStack) -> str:
-    from tests.servers import Server  # Not in the container image, which is always given a URL.
+def own_server_url(stack: ExitStack) -> str:
+    from tests.servers import temporary_server  # Not in the container image, which is always given a URL.
 
-    return stack.enter_context(Server(stack.enter_context(tempfile.TemporaryDirectory()))).url
+    return stack.enter_context(temporary_server()).url
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -21,14 +22,15 @@ class Server:
     """
 
     def __init__(self, folder, *options, env=None, launcher=(sys.executable, "-m", "knnd")):
-        self.data_dir = Path(folder) / "data"
+        self.folder = Path(folder)
+        self.data_dir = self.folder / "data"
         self.options = options
         self.env = env or {}
         self.launcher = launcher
         self.port = 0
         self.process = None
         self.http = None
-        self._log_file = Path(folder) / "server.log"
+        self._log_file = self.folder / "server.log"
 
     @property
     def url(self):
@@ -105,3 +107,10 @@ class Server:
                 raise RuntimeError(f"gave up on the server (exit code {self.process.poll()}):\n{self.log}")
             time.sleep(0.01)
         return outcome
+
+
+@contextlib.contextmanager
+def temporary_server(*options):
+    """Running, in a folder that is removed afterwards."""
+    with tempfile.TemporaryDirectory() as folder, Server(folder, *options) as server:
+        yield server

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.data import generated
+from benchmarks.data.sphere import unit_vectors
 from benchmarks.exact_engines import Knnd, Peer, kd_trees, race_nearest
 from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
 from knnd.algorithms import build
@@ -103,15 +104,9 @@ def faiss_flat(space: Space, points: Floats, p: float) -> Peer:
 
 def to_euclidean(space: Space) -> Callable[[Floats], Floats]:
     """The fastest way to use these peers on a sphere is on unit vectors."""
-
-    def on_sphere(places: Floats) -> Floats:
-        latitude, longitude = np.radians(places).T
-        ring = np.cos(latitude)
-        return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
-
     if space.metric == "cosine":
         return lambda vectors: vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    return on_sphere if space.metric == "haversine" else lambda vectors: vectors
+    return unit_vectors if space.metric == "haversine" else lambda vectors: vectors
 
 
 def from_euclidean(space: Space) -> Callable[[Floats], Floats]:

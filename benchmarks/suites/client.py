@@ -1,6 +1,5 @@
 """Batches through the Python client, over loopback, beside libraries that run in process."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +13,7 @@ from benchmarks.data import low_dimensional
 from benchmarks.data.store import Dataset
 from benchmarks.harness import Options, Table, check_distances, race, ratio
 from knnd import Client
-from tests.servers import Server
+from tests.servers import temporary_server
 
 K, VOTERS = 10, 5
 
@@ -28,7 +27,7 @@ def run(options: Options) -> None:
         ("classify", _classification, low_dimensional.cities),
     ]
     for cores in options.threads:
-        with _held_to(cores), tempfile.TemporaryDirectory() as folder, Server(folder, "--threads", cores) as server:
+        with _held_to(cores), temporary_server("--threads", cores) as server:
             for job, measure, load in jobs:
                 if options.wants(f"{job} {load.__name__}"):
                     with Client(server.url) as client:

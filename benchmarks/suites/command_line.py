@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ import orjson
 
 from benchmarks.harness import Options, Table, race, ratio
 from knnd import Client
-from tests.servers import SOURCE, Server
+from tests.servers import SOURCE, Server, temporary_server
 
 SIZES = (100_000, 1_000_000)
 CALLS = 300
@@ -32,13 +31,13 @@ def run(options: Options) -> None:
                 own, least = (1e3 * best.seconds for best in race({job: work, name: floor}, options.repeats).values())
                 table.add(job, own, name, least, ratio(own / least))
 
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server, Client(server.url) as client:
+    with temporary_server() as server, Client(server.url) as client:
         for size in SIZES:
             name = f"points-{size}"
             _fill(client, name, size)
             if size == SIZES[0]:
                 measure(_small_cases(server, client, name))
-            measure(_large_cases(server, client, name, size, Path(folder)))
+            measure(_large_cases(server, client, name, size, server.folder))
 
 
 def _fill(client: Client, name: str, size: int) -> None:

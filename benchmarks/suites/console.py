@@ -1,7 +1,6 @@
 """The console in headless Chromium, on the cities. Needs the `dev` extra and a Chromium."""
 
 import statistics
-import tempfile
 
 from playwright.sync_api import Browser, sync_playwright
 
@@ -9,7 +8,7 @@ from benchmarks.data.low_dimensional import cities
 from benchmarks.harness import Options, Table
 from knnd import Client
 from tests.browser import launch
-from tests.servers import Server
+from tests.servers import temporary_server
 
 KS = (1, 3, 15, 50)
 # Resolves to the page's clock one frame after the canvas reports that it shows `value`.
@@ -27,7 +26,7 @@ _SET_K = """k => {
 
 def run(options: Options) -> None:
     data = cities()
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server, Client(server.url) as client:
+    with temporary_server() as server, Client(server.url) as client:
         client.create("cities", 2, metric="haversine")
         client.write("cities", data.vectors, labels=data.labels)
         client.wait_until_built("cities")

@@ -1,6 +1,5 @@
 """Importing each format over HTTP, until it is on disk and searchable, beside merely reading the file."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from benchmarks.harness import Options, Table, ratio, timed
 from knnd.arrays import Floats
-from tests.servers import Server
+from tests.servers import Server, temporary_server
 
 _MEGABYTE = 1e6
 _COPY_OPTIONS = {"csv": "FORMAT csv", "parquet": "FORMAT parquet", "jsonl": "FORMAT json"}
@@ -47,8 +46,8 @@ def run(options: Options) -> None:
     table = Table(f"Import, {threads} threads", *columns)
     for case in CASES:
         if options.wants(case.name):
-            with tempfile.TemporaryDirectory() as folder, Server(folder, "--threads", threads) as server:
-                table.add(case.name, *_measure(server, case, Path(folder) / "file", threads, options.repeats))
+            with temporary_server("--threads", threads) as server:
+                table.add(case.name, *_measure(server, case, server.folder / "file", threads, options.repeats))
 
 
 def _measure(server: Server, case: Case, file: Path, threads: int, repeats: int) -> list[object]:

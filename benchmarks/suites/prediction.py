@@ -1,6 +1,5 @@
 """Classify, regress and evaluate over HTTP, beside scikit-learn in process."""
 
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from http.client import HTTPConnection
@@ -15,7 +14,7 @@ from benchmarks.data import low_dimensional
 from benchmarks.harness import Options, Table, race, ratio, timed, using_threads
 from knnd.arrays import Array, Floats
 from knnd.packed import pack
-from tests.servers import Server
+from tests.servers import Server, temporary_server
 
 K = 10
 FOLDS = 5
@@ -26,8 +25,7 @@ _WRITE_ROWS = 200_000
 def run(options: Options) -> None:
     for threads in options.threads:
         with (
-            tempfile.TemporaryDirectory() as folder,
-            Server(folder, "--threads", threads) as server,
+            temporary_server("--threads", threads) as server,
             using_threads(threads),
         ):
             _predictions(server, threads, options)

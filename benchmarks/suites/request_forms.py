@@ -5,13 +5,11 @@ the response's. The second table has what filters add to a single exact query.
 """
 
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,7 +27,7 @@ from knnd.index.points import STORED, Columns
 from knnd.index.writes import Write
 from knnd.packed import pack
 from knnd.settings import NewIndex
-from tests.servers import Server
+from tests.servers import Server, temporary_server
 
 PATH = "/indexes/points"
 SECONDS = 0.05  # To spend on the repeats of one timing.
@@ -72,11 +70,11 @@ class Data:
 
 def run(options: Options) -> None:
     random = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server, closing(Wire(server.port)) as wire:
+    with temporary_server() as server, closing(Wire(server.port)) as wire:
         for case, (count, dimension, dtype, id_type, many) in SHAPES.items():
             if options.wants(f"forms {case}"):
                 data = Data.around(random.random((count, dimension), dtype), id_type)
-                with closing(Catalog(Path(folder) / case)) as catalog:
+                with closing(Catalog(server.folder / case)) as catalog:
                     twin = catalog.create(NewIndex(name="twin", dimension=dimension, dtype=dtype), data.write(count))
                     fill(server, wire, data)
                     time_forms(

@@ -1,7 +1,6 @@
 """How long small requests wait while the server does something heavy, and how soon excessive input is refused."""
 
 import io
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,7 +17,7 @@ from benchmarks.serving.wire import Wire, encode
 from knnd import limits
 from knnd.packed import pack
 from tests.api.excess import POINTS, excessive_requests
-from tests.servers import Server
+from tests.servers import Server, temporary_server
 
 CLIENTS = 10
 PAUSE = 0.02  # Seconds between one client's requests.
@@ -28,7 +27,7 @@ Task = Callable[[], object]
 
 
 def run(options: Options) -> None:
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server, closing(Wire(server.port)) as wire:
+    with temporary_server() as server, closing(Wire(server.port)) as wire:
         if options.wants("limits"):
             refusals(server, wire)
         points, queries = cities().held_out(1_000)

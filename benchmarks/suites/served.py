@@ -15,9 +15,8 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.data import low_dimensional
+from benchmarks.data.sphere import unit_vectors
 from benchmarks.data.store import FOLDER
 from benchmarks.embeddings import glosses
 from benchmarks.harness import Options, Table, ratio, timed
@@ -39,13 +38,8 @@ def cities() -> Workload:
 
 def cities_on_the_sphere() -> Workload:
     """Redis has no metric but cosine."""
-
-    def directions(degrees: np.ndarray) -> np.ndarray:
-        lat, lon = np.radians(degrees).T
-        return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
-
     flat = cities()
-    return Workload("sphere", "cosine", directions(flat.points), directions(flat.queries))
+    return Workload("sphere", "cosine", unit_vectors(flat.points), unit_vectors(flat.queries))
 
 
 def embeddings() -> Workload:
