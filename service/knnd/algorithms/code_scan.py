@@ -19,7 +19,7 @@ from knnd.kernels.direct import Direct
 from knnd.kernels.recheck import Judge
 from knnd.kernels.simd import LANES
 
-_QUERIES_PER_PASS = 256
+_QUERIES_PER_PASS = 512
 _WORTH_A_PANEL = 5  # Queries.
 _LONGEST_LIST = 4_096
 _NO_PANELS = Panels(np.empty((0, 0, LANES), np.int32), np.empty((0, 0, LANES), np.int32), np.empty(0, np.int32))
@@ -83,7 +83,7 @@ class CodeScan:
         width = self._codes_for(queries, k).values.shape[1]
         per_point = 1.5e-9 + width * 35e-12
         if queries >= _WORTH_A_PANEL:
-            per_point = per_point / min(queries, _QUERIES_PER_PASS) + (0.2e-9 + width * 5e-12) * max(1, LANES / queries)
+            per_point = per_point / min(queries, _QUERIES_PER_PASS) + (0.3e-9 + width * 7e-12) * max(1, LANES / queries)
         reads = min(self.count, 10 * k + self.read_share * self.count)
         return self.count * per_point + reads * (20e-9 + self.space.dimension * 0.3e-9)
 
@@ -115,10 +115,9 @@ class CodeScan:
 
     def _panels(self, queries: int) -> Panels:
         panels, dimension = -(-queries // LANES), self.space.dimension
-        words = scratch.aligned_empty((panels, -(-dimension // 4), LANES), np.int32)
-        words.fill(0)
-        starts = np.zeros((panels, -(-dimension // STRETCH), LANES), np.int32)
-        return Panels(words, starts, scratch.aligned_empty((TILE * LANES,), np.int32))
+        stretches = -(-dimension // STRETCH)
+        shapes = (panels, -(-dimension // 4), LANES), (panels, stretches, LANES), ((stretches + 1) * TILE * LANES,)
+        return Panels(*(scratch.aligned(np.zeros(shape, np.int32), np.int32) for shape in shapes))
 
     def restricted(self, mask: Mask) -> Self:
         nodes = self.nodes[: self.count]

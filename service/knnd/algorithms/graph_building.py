@@ -13,9 +13,10 @@ from knnd.arrays import Ints
 from knnd.kernels.byte_products import GROUP
 from knnd.kernels.codes import Codes
 from knnd.kernels.graph_links import Linking, carry_over, link_back, link_forward, step_down
-from knnd.kernels.graph_walk import FAN_OUT, ROOT, Effort, Graph, Walker, Wanted, find_places
+from knnd.kernels.graph_walk import FAN_OUT, ROOT, Effort, Entries, Graph, Walker, Wanted, find_entries
 
-_M, _EF_CONSTRUCTION = 16, 100
+_EF_CONSTRUCTION = 100
+_M, _WIDE_M, _WIDE = 16, 24, 256  # From _WIDE dimensions on, more links pay and add little to the memory.
 _LEEWAY = 1.1
 _LEVELS = 8  # Of the tree. Only copies of one point get this far.
 _ROUND_SHARE = 24  # Nodes of one round cannot link to each other, so a round adds only this part of the earlier ones.
@@ -58,12 +59,12 @@ def build_graph(
 
         pool.run(task, pool.spans(count, max(count // size, pool.thread_count() if count >= 16 else 1)))
 
-    count, m = len(fine.values), tuning.m or _M
+    count, m = len(fine.values), tuning.m or (_WIDE_M if fine.values.shape[1] >= _WIDE else _M)
     links = aligned_empty((count, -(-2 * m // GROUP) * GROUP), np.uint32)
     links[:] = np.arange(count, dtype=np.uint32)[:, None]
     graph = _with_tree(walked, fine, links, in_tasks)
     effort = Effort(min(tuning.ef_construction or _EF_CONSTRUCTION, count), 0.0, count + 1)
-    builder = _Builder(Linking(graph, fine, EVERYTHING, effort, 2 * m, _LEEWAY), in_tasks)
+    builder = _Builder(Linking(graph, fine, EVERYTHING, effort, 3 * m // 2, _LEEWAY), in_tasks)
     first = linked = builder.inherit(inherited) if inherited else 1
     while linked < count:
         stop = min(count, linked + 1 + (linked - first) // _ROUND_SHARE)
@@ -76,8 +77,8 @@ def _with_tree(walked: Codes, fine: Codes, links: Ints, in_tasks: Callable[..., 
     """Level by level, the first FAN_OUT nodes to reach a parent become its children, and the others go down."""
     count = len(links)
     graph = Graph(walked, links, np.zeros(count + 2, np.uint32), np.zeros(count + GROUP, np.uint32))  # type: ignore[arg-type]
-    waiting, parents, sizes, placed = np.arange(count), np.full(count, ROOT), np.zeros(count + 1, np.int64), count
-    parent_of = np.full(count, placed)
+    waiting, parents, sizes = np.arange(count), np.full(count, ROOT), np.zeros(count + 1, np.int64)
+    parent_of = np.full(count, count)  # Nodes without a place sort last.
     for _ in range(_LEVELS):
         order = np.argsort(parents, kind="stable")
         waiting, parents = waiting[order], parents[order]
@@ -109,9 +110,10 @@ class _Builder(NamedTuple):
 
     def insert(self, start: int, stop: int) -> None:
         linking, nodes = self.linking, np.arange(start, stop)
-        if len(nodes) > _NODES_PER_TASK:
-            nodes = in_walking_order(linking.graph, linking.fine, False, nodes)
-        self.in_tasks(lambda part: link_forward(linking, nodes[part], start, self._walker()), len(nodes))
+        new = Codes(linking.fine.values[start:stop], linking.fine.terms[start:stop], False)
+        entries, order = entries_of(linking.graph, new, False, start)
+        nodes, entries = nodes[order], entries[order]
+        self.in_tasks(lambda part: link_forward(linking, nodes[part], entries[part], self._walker()), len(nodes))
         targets_per_task = max(start * 4 * _NODES_PER_TASK // len(nodes), start // 64)
 
         def answer(part: slice) -> None:
@@ -120,8 +122,8 @@ class _Builder(NamedTuple):
         self.in_tasks(answer, start, min(targets_per_task, max(start // 8, 512)))
 
 
-def in_walking_order(graph: Graph, queries: Codes, is_dot: bool, indexes: Ints) -> Ints:
-    """Similar queries side by side, so that each finds in the cache what the one before it read."""
-    places = np.empty(len(indexes), np.int64)
-    find_places(graph, queries, is_dot, indexes, places)
-    return indexes[np.argsort(places)]
+def entries_of(graph: Graph, queries: Codes, is_dot: bool, linked: int) -> Entries:
+    """Similar queries go side by side, so that each finds in the cache what the one before it read."""
+    nodes, places = np.empty((2, len(queries.values)), np.int64)
+    find_entries(graph, queries, is_dot, linked, nodes, places)
+    return Entries(nodes, np.argsort(places))

@@ -14,15 +14,16 @@ from knnd.algorithms import scratch
 from knnd.algorithms.calibration import Setting, Trial, sample_size
 from knnd.algorithms.code_scan import CodeScan, judge_of, warm_code_scan
 from knnd.algorithms.coding import encode_queries, likely_share
-from knnd.algorithms.graph_building import EVERYTHING, in_walking_order, walkers
+from knnd.algorithms.graph_building import EVERYTHING, entries_of, walkers
 from knnd.algorithms.protocol import Batch, Plan, Rows
 from knnd.arrays import Array, Ints, Mask
-from knnd.kernels.codes import Bounds, Codes
+from knnd.kernels.codes import Bounds
 from knnd.kernels.direct import Direct
-from knnd.kernels.graph_walk import Effort, Graph, Search, Wanted, search_graph
+from knnd.kernels.graph_walk import Effort, Entries, Graph, Search, Wanted, search_graph
 from knnd.kernels.metrics import DOT
 
 _NO_NODES = np.empty(0, np.int64)
+_ANY_ORDER = Entries(_NO_NODES, _NO_NODES)
 _NARROWEST = 4  # The best node alone is too noisy a guide to when to stop.
 _WORTH_ORDERING = 256  # Queries.
 _QUERIES_PER_CALL = 16_384
@@ -115,6 +116,7 @@ class Hnsw:
                 self.calibrate(table, k)
 
     def calibrate(self, table: Rows, k: int) -> Setting:
+        self._load_kernels()  # Or compiling would be timed.
         setting = Trial(self.scan, table, k).calibrate(self.walk, self.recall)
         self._adopt(self.settings | {k: setting})
         return setting
@@ -135,14 +137,17 @@ class Hnsw:
     def _walk(self, batch: Batch, numbers: Ints, effort: Effort, left_out: Ints) -> Ints:
         scan, table = self.scan, batch.rows
         queries = encode_queries(scan.space, scan.frame, batch.queries, numbers)
+        entries = _ANY_ORDER
         if len(numbers) >= _WORTH_ORDERING:
-            order = in_walking_order(self.graph, queries, batch.metric.kind == DOT, np.arange(len(numbers)))
-            numbers, queries = numbers[order], Codes(queries.values[order], queries.terms[order], False)
+            entries = entries_of(self.graph, queries, batch.metric.kind == DOT, len(scan.rows))
         bounds = Bounds(batch.metric.kind, scan.frame.unit, likely_share(scan.space))
         wanted = Wanted(self._allowed, scan.rows, table.died, table.sequence if table.any_hidden else 0)
-        search = Search(effort, bounds, left_out, scratch.per_thread.shortlist, np.empty_like(numbers))
+        search = Search(effort, bounds, left_out, entries, scratch.per_thread.shortlist, np.empty_like(numbers))
         arguments = (self.graph, wanted, queries, search, walkers.get(len(scan.rows)), judge_of(batch, numbers))
         return search.short[: _search_graph[batch.queries.itemsize](*arguments)]
+
+    def _load_kernels(self) -> None:
+        self._walk(warm_code_scan(self.scan.space), _NO_NODES, Effort(1, 0.0, 1), _NO_NODES)
 
     def restricted(self, mask: Mask) -> Self:
         return replace(self, scan=self.scan.restricted(mask), settings={}, whole=self.whole or self.settings)
@@ -163,5 +168,5 @@ class Hnsw:
         settings = {int(k): Setting(*values) for k, *values in arrays["settings"].tolist()}
         plan = Plan("hnsw", arrays["reason"].item(), arrays["measured_recall"].item())
         hnsw = cls(scan, graph, arrays["recall"].item(), arrays["wear"].item(), settings, plan=plan)
-        hnsw._walk(warm_code_scan(scan.space), _NO_NODES, Effort(1, 0.0, 1), _NO_NODES)  # Loads the kernel.
+        hnsw._load_kernels()
         return hnsw

@@ -160,9 +160,7 @@ def emit_tile(math: _Arithmetic, rows: list[Any], panel: Any, words: Any, starts
     builder, size = math.builder, math.bytes.count
     pieces = [_INT64(at) for at in range(0, 4 * LANES, size)]
     target = builder.bitcast(target, math.zero.type.as_pointer())
-    places = [builder.gep(target, [INT32(i)]) for i in range(len(rows) * len(pieces))]
-    for place in places:
-        builder.store(math.zero, place, align=4)
+    count = len(rows) * len(pieces)
 
     def line(pointer: Any, index: Any, kind: Any) -> list[Any]:
         return [math.load(pointer, builder.add(builder.mul(index, _INT64(4 * LANES)), at), kind) for at in pieces]
@@ -179,13 +177,17 @@ def emit_tile(math: _Arithmetic, rows: list[Any], panel: Any, words: Any, starts
                 spread = builder.bitcast(shuffled(builder, word, word, [0] * math.lanes), math.bytes)
                 for factor, total in zip(factors, totals, strict=False):
                     builder.store(math.add_products(builder.load(total), spread, factor), total)
-        for place, total in zip(places, sums, strict=True):
-            builder.store(builder.add(builder.load(place, align=4), math.widened(builder.load(total))), place, align=4)
+        for i, total in enumerate(sums):
+            before = builder.gep(target, [builder.add(builder.mul(stretch, _INT64(count)), _INT64(i))])
+            after = builder.add(builder.load(before, align=4), math.widened(builder.load(total)))
+            builder.store(after, builder.gep(before, [INT32(count)]), align=4)
 
 
 @intrinsic
 def tile_products(typing: Any, matrix: Any, nodes: Any, at: Any, panel: Any, starts: Any, target: Any) -> Any:
-    """Fill target[TILE, LANES] with the products of the fine rows nodes[at : at + TILE] and LANES queries.
+    """Fill target[-1, TILE, LANES] with the products of the fine rows nodes[at : at + TILE] and LANES queries.
+
+    target[0] is zero, and each stretch of coordinates adds its share to the entry before it.
 
     panel[word, query] holds four signed coordinates. Partial sums wrap, so only their final values must fit 16 bits:
     each starts from starts[stretch, query], which cancels FINE_ZERO, and `codes.encode` bounds what is left.

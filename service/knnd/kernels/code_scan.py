@@ -122,6 +122,7 @@ def _scan_in_groups(scan: _Scan) -> int:
 def _scan_in_tiles(scan: _Scan, panels: Panels) -> int:
     codes, _, nodes, bounds = scan.scanned
     count, tests, read = len(nodes) - PADDING, scan.lists.tests, 0
+    last, has_bias = len(panels.products) - TILE * LANES, np.float32(bounds.kind != DOT)
     _pack(scan.queries, panels)
     for at in range(0, count, TILE):
         for ahead in range(TILE):
@@ -130,15 +131,14 @@ def _scan_in_tiles(scan: _Scan, panels: Panels) -> int:
             tile_products(codes.values, nodes, at, panels.words[panel], panels.starts[panel], panels.products)
             first, width = panel * LANES, tests.shape[1]
             present = (1 << min(len(scan.queries.values) - first, LANES)) - 1
+            factors, biases = simd.load(tests, _FACTOR * width + first), simd.load(tests, _BIAS * width + first)
+            slopes, ceilings = simd.load(tests, _SLOPE * width + first), simd.load(tests, _CEILING * width + first)
             for place in range(min(TILE, count - at)):
                 node = nodes[np.uint64(at + place)]
-                products = simd.convert(simd.load(panels.products, place * LANES), np.float32)
-                bias = simd.load(tests, _BIAS * width + first) + codes.terms[node, BIAS] * np.float32(
-                    bounds.kind != DOT
-                )
-                scores = products * (simd.load(tests, _FACTOR * width + first) * codes.terms[node, SCALE]) + bias
-                least = scores - simd.load(tests, _SLOPE * width + first) * codes.terms[node, ERROR]
-                near = ~simd.bits(least > simd.load(tests, _CEILING * width + first)) & present
+                products = simd.convert(simd.load(panels.products, last + place * LANES), np.float32)
+                offsets = biases + codes.terms[node, BIAS] * has_bias
+                scores = simd.multiply_add(products, factors * codes.terms[node, SCALE], offsets)
+                near = ~simd.bits(simd.multiply_add(slopes, -codes.terms[node, ERROR], scores) > ceilings) & present
                 while near:
                     lane = simd.lowest_bit(near)
                     near &= near - 1

@@ -18,7 +18,6 @@ from knnd.kernels.graph_walk import (
     Graph,
     Walker,
     Wanted,
-    entry_of,
     fill_group,
     forget,
     is_seen,
@@ -35,7 +34,7 @@ class Linking(NamedTuple):
     fine: Codes
     everything: Wanted
     effort: Effort
-    new_links: int  # The most that a node gets when it is inserted.
+    new_links: int  # The most that a node gets when they are chosen. The rest of its row is room for links back.
     leeway: float  # A candidate is dropped if a chosen node is nearer to it by this factor, in squared distance.
 
 
@@ -47,13 +46,12 @@ def step_down(graph: Graph, fine: Codes, nodes: Ints, parents: Ints) -> None:
 
 
 @kernel
-def link_forward(linking: Linking, nodes: Ints, linked: int, walker: Walker) -> None:
-    """Give each of `nodes` links to nodes below `linked`."""
+def link_forward(linking: Linking, nodes: Ints, entries: Ints, walker: Walker) -> None:
+    """Give each of `nodes` links to those that are linked already."""
     keep_loops_rolled()
     graph = linking.graph
-    for node in nodes:
-        query = query_of(linking.fine, node, False)
-        entry = np.int64(entry_of(graph, query, linked, NO_NODE))
+    for at, node in enumerate(nodes):
+        query, entry = query_of(linking.fine, node, False), entries[at]
         noted, worst = walk(graph, linking.everything, query, entry, linking.effort, walker)
         count = 0
         for key in walker.trail[:noted]:
@@ -78,7 +76,7 @@ def link_back(linking: Linking, start: int, stop: int, first: int, last: int, wa
             for at in range(degree):
                 walker.queue[at] = row[at]
             walker.queue[degree] = node
-            _choose(linking, np.int64(target), 0, degree, degree + 1, walker)
+            _choose(linking, np.int64(target), 0, linking.new_links, degree + 1, walker)
 
 
 @kernel

@@ -26,7 +26,7 @@ from knnd.kernels.simd import LANES
 
 FAN_OUT = 16
 ROOT = NO_NODE = -1
-_QUEUED = 2 * GROUP
+_QUEUED = 3 * GROUP
 _LENGTH_PER_ERROR = 64  # Under dot, a query's error tells its length.
 
 
@@ -52,6 +52,13 @@ class Effort(NamedTuple):
     width: int
     slack: float
     budget: int  # A walk gives up once it has seen this many nodes.
+
+
+class Entries(NamedTuple):
+    """Where each of some queries enters the graph, and the order to walk them in. Both int64."""
+
+    nodes: Ints
+    order: Ints
 
 
 class Walker(NamedTuple):
@@ -106,24 +113,21 @@ def nearest_child(graph: Graph, parent: int, query: Query, linked: int, left_out
 
 
 @inline
-def entry_of(graph: Graph, query: Query, linked: int, left_out: int) -> int:
-    best = key = nearest_child(graph, ROOT, query, linked, left_out)
-    while key < np.inf:
-        best, key = min(best, key), nearest_child(graph, np.int64(node_of(key)), query, linked, left_out)
-    return node_of(best) if best < np.inf else 0
+def entry_of(graph: Graph, query: Query, linked: int, left_out: int) -> tuple[int, int]:
+    """The best node on the way down the tree, and a number for that way, which is similar for similar queries."""
+    best, parent, place, shift = np.inf, ROOT, 0, 48
+    while True:
+        key = nearest_child(graph, parent, query, linked, left_out)
+        if not key < np.inf:
+            return (np.int64(node_of(best)) if best < np.inf else 0), place  # type: ignore[return-value]
+        best, parent = min(best, key), np.int64(node_of(key))  # type: ignore[assignment]
+        place, shift = place | (parent & 0xFFF) << shift, max(0, shift - 12)
 
 
 @kernel
-def find_places(graph: Graph, queries: Codes, is_dot: bool, indexes: Ints, places: Ints) -> None:
-    """Queries whose places are close are likely to walk through the same nodes."""
-    count = len(graph.links)
-    for at, index in enumerate(indexes):
-        query, parent, place = query_of(queries, index, is_dot), ROOT, 0
-        for _ in range(3):
-            key = nearest_child(graph, parent, query, count, NO_NODE)
-            parent = np.int64(node_of(key)) if key < np.inf else parent
-            place = place << 20 | parent & 0xFFFFF
-        places[at] = place
+def find_entries(graph: Graph, queries: Codes, is_dot: bool, linked: int, nodes: Ints, places: Ints) -> None:
+    for index in range(len(nodes)):
+        nodes[index], places[index] = entry_of(graph, query_of(queries, index, is_dot), linked, NO_NODE)
 
 
 @inner
@@ -136,12 +140,16 @@ def walk(graph: Graph, wanted: Wanted, query: Query, entry: int, effort: Effort,
     keep_out_of_line()
     seen, queue, frontier, best, trail = walker
     best[1 : effort.width + 1] = -np.inf  # Negated, so that the worst is on top.
-    queue[0], scored, queued, waiting, noted, limit = entry, 0, 1, 0, 0, np.inf
+    queue[0], scored, fetched, queued = entry, 0, 1, 1
+    waiting, noted, limit = 0, 0, np.inf
     mark_seen(seen, entry)
     while True:
         while queued - scored < _QUEUED and waiting and frontier[1] <= limit and queued < effort.budget:
             queued = _enqueue_links(graph, node_of(pop(frontier, waiting)), walker, queued)
             waiting -= 1
+        while fetched < min(queued, scored + _QUEUED):
+            prefetch_code(graph.codes, queue[np.uint64(fetched)])
+            fetched += 1
         if scored == queued:
             break
         if queued - scored < GROUP:
@@ -153,8 +161,8 @@ def walk(graph: Graph, wanted: Wanted, query: Query, entry: int, effort: Effort,
             near &= near - 1
             node = queue[np.uint64(scored + lane)]
             key = key_of(simd.lane(scores, lane), node)
-            _prefetch_links(graph, node)
             push(frontier, waiting, key)
+            _prefetch_links(graph, node)
             waiting += 1
             if _is_wanted(wanted, node):
                 trail[np.uint64(noted)] = key
@@ -188,9 +196,7 @@ def _enqueue_links(graph: Graph, node: int, walker: Walker, start: int) -> int:
             queue[np.uint64(stop)] = link = links[np.uint64(at + lane)]
             stop += 1 - is_seen(seen, link)
     for at in range(start, stop):
-        link = queue[np.uint64(at)]
-        mark_seen(seen, link)
-        prefetch_code(graph.codes, link)
+        mark_seen(seen, queue[np.uint64(at)])
     return stop
 
 
@@ -205,6 +211,7 @@ class Search(NamedTuple):
     effort: Effort
     bounds: Bounds
     left_out: Ints  # int64: for each query, a node to treat as not in the graph. May be empty.
+    entries: Entries
     shortlist: Pairs
     short: Ints  # int64: gets the numbers of the queries that were not answered.
 
@@ -214,13 +221,17 @@ def search_graph(graph: Graph, wanted: Wanted, queries: Codes, search: Search, w
     """Returns how many queries came up short. The collector has nothing from those."""
     keep_loops_rolled()
     short = 0
-    for index, number in enumerate(judge.numbers):
+    for turn in range(len(judge.numbers)):
+        index = search.entries.order[turn] if len(search.entries.order) else turn
+        number = judge.numbers[index]
         query = query_of(queries, index, search.bounds.kind == DOT)
         left_out = search.left_out[number] if len(search.left_out) else NO_NODE
         if left_out != NO_NODE:
             mark_seen(walker.seen, left_out)
-        entry = entry_of(graph, query, len(graph.links), left_out)
-        noted, worst = walk(graph, wanted, query, np.int64(entry), search.effort, walker)
+        entry = search.entries.nodes[index] if len(search.entries.order) else NO_NODE
+        if entry in (NO_NODE, left_out):
+            entry = entry_of(graph, query, len(graph.links), left_out)[0]
+        noted, worst = walk(graph, wanted, query, entry, search.effort, walker)
         if left_out != NO_NODE:
             walker.seen[left_out >> 3] = 0
         if worst < np.inf and query.error < np.inf:

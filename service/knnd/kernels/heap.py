@@ -5,7 +5,7 @@ import numpy as np
 from knnd.arrays import Floats
 from knnd.kernels.jit import inline
 
-MOST_NODES = 1 << 29
+_MOST_NODES = 1 << 29
 
 
 @inline
@@ -15,12 +15,12 @@ def key_of(score: float, node: int) -> float:
 
 @inline
 def node_of(key: float) -> int:
-    return np.uint32(np.float64(key).view(np.int64) & MOST_NODES - 1)  # type: ignore[return-value]
+    return np.uint32(np.float64(key).view(np.int64) & _MOST_NODES - 1)  # type: ignore[return-value]
 
 
 @inline
 def score_of(key: float) -> float:
-    return np.int64(np.float64(key).view(np.int64) & -MOST_NODES).view(np.float64)
+    return np.int64(np.float64(key).view(np.int64) & -_MOST_NODES).view(np.float64)
 
 
 @inline

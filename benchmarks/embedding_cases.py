@@ -1,0 +1,58 @@
+"""What the high-dimensional suites share: their data, and knnd's index in this process."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from benchmarks.embeddings import fashion_mnist, glosses
+from benchmarks.harness import Options
+from knnd.algorithms import build
+from knnd.algorithms.protocol import Neighbors, Request, Rows, Structure, Tuning
+from knnd.algorithms.search import search
+from knnd.algorithms.space import Space
+
+
+@dataclass
+class Case:
+    name: str
+    metric: str
+    points: np.ndarray
+    queries: np.ndarray
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.points.shape[1], self.metric, "float32")
+
+    @cached_property
+    def table(self) -> Rows:
+        return Rows(self.points, np.zeros(len(self.points), np.int64), 0, False)
+
+    def build(self, tuning: Tuning, rows: np.ndarray | None = None, previous: Structure | None = None) -> Structure:
+        rows = np.arange(len(self.points)) if rows is None else rows
+        return build.best(self.space, tuning, self.points, rows, previous, lambda: False)
+
+    def search(self, structure: Structure, queries: np.ndarray, request: Request) -> Neighbors:
+        return search(self.space, self.table, [structure], queries, request)
+
+    def one_by_one(self, structure: Structure, queries: np.ndarray, request: Request) -> np.ndarray:
+        return np.array([self.search(structure, query, request).rows for query in queries[:, None]])
+
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        """Euclidean distances from the first queries to their `rows`. On unit vectors they rank as the cosine does."""
+        pairs = zip(self.queries, rows, strict=False)
+        return np.sort([np.linalg.norm(self.points[found] - query, axis=1) for query, found in pairs])
+
+
+def real_cases(options: Options) -> Iterator[Case]:
+    sources = ("glosses", "cosine", glosses, 100_000), ("fashion_mnist", "euclidean", fashion_mnist, 60_000)
+    for name, metric, load, count in sources:
+        if options.wants(name):
+            vectors = load()
+            yield Case(name, metric, vectors[:count], vectors[-10_000:])
+
+
+def recall_of(found: np.ndarray, true: np.ndarray) -> float:
+    """Both are sorted distances, a row for each query. Counted by distance, since real data has ties."""
+    return float((found <= true[:, -1:] + 1e-6 * np.abs(true[:, -1:])).mean())
