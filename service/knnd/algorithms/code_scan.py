@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class CodeScan:
 
     def seconds(self, queries: int, k: int) -> float:
         """Roughly, for each of so many queries."""
-        width = self._codes_for(queries, k).values.shape[1]
+        width: int = self._codes_for(queries, k).values.shape[1]
         per_point = 1.5e-9 + width * 35e-12
         if queries >= _WORTH_A_PANEL:
             per_point = per_point / min(queries, _QUERIES_PER_PASS) + (0.3e-9 + width * 7e-12) * max(1, LANES / queries)
@@ -139,15 +139,16 @@ class CodeScan:
 
     @classmethod
     def restore(cls, space: Space, arrays: Mapping[str, Array]) -> Self:
-        def codes(name: str) -> Codes:
-            return Codes(
-                *(scratch.restored(arrays[f"{name}_{part}"]) for part in ("values", "terms")), name == "coarse"
-            )
+        def saved(name: str) -> Any:
+            return scratch.restored(arrays[name])
 
-        frame = CodeFrame._make(scratch.restored(arrays[name]) for name in CodeFrame._fields)
-        coarse = codes("coarse") if "coarse_values" in arrays else None
-        rest = (scratch.restored(arrays[name]) for name in ("rows", "nodes", "read_share", "scans_coarse"))
-        return cls(space, frame, codes("fine"), coarse, *rest, plan=Plan("brute", arrays["reason"].item()))
+        frame, fine = (
+            CodeFrame._make(map(saved, CodeFrame._fields)),
+            Codes(saved("fine_values"), saved("fine_terms"), False),
+        )
+        coarse = Codes(saved("coarse_values"), saved("coarse_terms"), True) if "coarse_values" in arrays else None
+        rest = {name: saved(name) for name in ("rows", "nodes", "read_share", "scans_coarse")}
+        return cls(space, frame, fine, coarse, plan=Plan("brute", saved("reason")), **rest)
 
 
 def warm_code_scan(space: Space) -> Batch:

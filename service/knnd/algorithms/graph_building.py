@@ -76,7 +76,7 @@ def build_graph(
 def _with_tree(walked: Codes, fine: Codes, links: Ints, in_tasks: Callable[..., None]) -> Graph:
     """Level by level, the first FAN_OUT nodes to reach a parent become its children, and the others go down."""
     count = len(links)
-    graph = Graph(walked, links, np.zeros(count + 2, np.uint32), np.zeros(count + GROUP, np.uint32))  # type: ignore[arg-type]
+    graph = Graph(walked, links, np.zeros(count + 2, np.uint32), np.zeros(count + GROUP, np.uint32))
     waiting, parents, sizes = np.arange(count), np.full(count, ROOT), np.zeros(count + 1, np.int64)
     parent_of = np.full(count, count)  # Nodes without a place sort last.
     for _ in range(_LEVELS):

@@ -30,7 +30,7 @@ def _filled(element: Any, count: int, value: int) -> Any:
     return ir.Constant(ir.VectorType(element, count), [value] * count)
 
 
-class _Arithmetic:
+class Arithmetic:
     """Sums of four products to a 32-bit lane: one factor from 0 to 127, the other from -63 to 63."""
 
     def __init__(self, builder: Any, has: Callable[[str], bool], lanes: int = 8) -> None:
@@ -70,8 +70,8 @@ class _Arithmetic:
         return call_llvm(self.builder, "llvm.x86.avx2.pmadd.wd", self.zero.type, halves, ones)
 
 
-def _arithmetic(context: Any, builder: Any, lanes: int = 8) -> _Arithmetic:
-    return _Arithmetic(builder, lambda feature: has_feature(context, feature), lanes)
+def _arithmetic(context: Any, builder: Any, lanes: int = 8) -> Arithmetic:
+    return Arithmetic(builder, lambda feature: has_feature(context, feature), lanes)
 
 
 def _add_neighbours(builder: Any, vector: Any) -> Any:
@@ -108,7 +108,7 @@ def _variables(builder: Any, values: list[Any]) -> list[Any]:
     return [cgutils.alloca_once_value(builder, value) for value in values]
 
 
-def _add_step(math: _Arithmetic, is_coarse: bool, rows: list[Any], query: Any, step: Any, sums: list[Any]) -> None:
+def _add_step(math: Arithmetic, is_coarse: bool, rows: list[Any], query: Any, step: Any, sums: list[Any]) -> None:
     """Fine sums are widened at once, after at most 4 * 127 * 63. Coarse ones stay partial."""
     builder, size = math.builder, math.bytes.count
     start = builder.mul(step, _INT64(STEP // 2 if is_coarse else STEP))
@@ -125,7 +125,7 @@ def _add_step(math: _Arithmetic, is_coarse: bool, rows: list[Any], query: Any, s
         builder.store(partial if is_coarse else builder.add(builder.load(total), math.widened(partial)), total)
 
 
-def emit_group(math: _Arithmetic, is_coarse: bool, rows: list[Any], query: Any, steps: Any) -> Any:
+def emit_group(math: Arithmetic, is_coarse: bool, rows: list[Any], query: Any, steps: Any) -> Any:
     builder = math.builder
     (result,) = _variables(builder, [_filled(INT32, GROUP, 0)])
     stride = _INT64(_COARSE_STEPS) if is_coarse else steps
@@ -156,7 +156,7 @@ def _group_products(is_coarse: bool) -> Any:
 fine_products, coarse_products = _group_products(False), _group_products(True)
 
 
-def emit_tile(math: _Arithmetic, rows: list[Any], panel: Any, words: Any, starts: Any, target: Any) -> None:
+def emit_tile(math: Arithmetic, rows: list[Any], panel: Any, words: Any, starts: Any, target: Any) -> None:
     builder, size = math.builder, math.bytes.count
     pieces = [_INT64(at) for at in range(0, 4 * LANES, size)]
     target = builder.bitcast(target, math.zero.type.as_pointer())

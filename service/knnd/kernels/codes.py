@@ -62,7 +62,7 @@ class Query(NamedTuple):
     factor: float
     bias: float
     error: float
-    total: int
+    total: np.int32
     is_dot: bool
 
 
@@ -82,7 +82,7 @@ def encode(
         scale = _LEAST_ERROR if is_wild else fitted
         if is_wild:
             moved[:] = 0
-        length, error, terms[SUM] = _round(moved, np.float32(scale), codes.is_coarse, codes.values[place])
+        length, error, terms[SUM] = _round(moved, scale, codes.is_coarse, codes.values[place])
         error += length / 1024 + _LEAST_ERROR + (0.0 if is_dot_query else frame.least_error)
         terms[SCALE], terms[BIAS] = scale, _WILD_SQUARE if is_wild else length**2 - error**2
         if metric.kind == DOT:
@@ -125,7 +125,7 @@ def _scale_of(moved: Floats, is_coarse: bool) -> float:
 def _round(moved: Floats, scale: float, is_coarse: bool, target: Bytes) -> tuple[float, float, float]:
     """Returns the length of the rounded vector, its distance from `moved`, and the sum of its codes."""
     squares, total = simd.splat(np.int32(0)), simd.splat(np.int32(0))
-    misses, inverse = simd.splat(np.float32(0)), np.float32(1) / scale
+    misses, inverse = simd.splat(np.float32(0)), np.float32(1 / scale)
     for at in range(0, len(moved), LANES):
         exact = simd.load(moved, at) * inverse
         nearest = simd.rounded(exact)
@@ -194,7 +194,7 @@ def least_distance(bounds: Bounds, codes: Codes, node: int, score: float, query_
 
 
 @inline
-def threshold_of(bounds: Bounds, codes: Codes, reach: float, query_error: float) -> tuple[float, float]:
+def threshold_of(bounds: Bounds, codes: Codes, reach: float, query_error: float) -> tuple[np.float32, np.float32]:
     """(slope, ceiling): a point is beyond `reach` if score - slope * error > ceiling. Never true of a NaN."""
     if bounds.kind == DOT:
         return np.float32(bounds.trust * _dot_slope(codes, query_error)), np.float32(2 * reach / bounds.unit**2)

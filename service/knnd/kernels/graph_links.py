@@ -76,7 +76,7 @@ def link_back(linking: Linking, start: int, stop: int, first: int, last: int, wa
             for at in range(degree):
                 walker.queue[at] = row[at]
             walker.queue[degree] = node
-            _choose(linking, np.int64(target), 0, linking.new_links, degree + 1, walker)
+            _choose(linking, np.int64(target), 0, linking.new_links, degree + 1, walker)  # type: ignore[arg-type]
 
 
 @kernel
