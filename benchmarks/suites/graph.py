@@ -10,7 +10,7 @@ from benchmarks.embedding_peers import PEERS
 from benchmarks.harness import Options, Table, race, ratio, timed, using_threads
 from knnd.algorithms.protocol import Request, Tuning
 
-_K, _TARGETS, _QUERIES = 10, (0.95, 0.99), 5_000
+_K, _TARGETS, _QUERIES = 10, (0.95, 0.99), 4_000
 
 
 def run(options: Options) -> None:

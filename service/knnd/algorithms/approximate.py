@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from knnd.algorithms.calibration import Trial
+from knnd.algorithms.calibration import Trial, latecomers
 from knnd.algorithms.code_scan import CodeScan
 from knnd.algorithms.coding import can_be_coded, likely_share
 from knnd.algorithms.graph_building import Inherited, build_graph
@@ -14,7 +14,7 @@ from knnd.algorithms.hnsw import Hnsw
 from knnd.algorithms.protocol import Batch, BuildCancelledError, Plan, Rows, Structure, Tuning
 from knnd.algorithms.selector import choose_exact, microseconds
 from knnd.algorithms.space import Space
-from knnd.arrays import Floats, Ints
+from knnd.arrays import Floats, Ints, Mask
 from knnd.kernels.codes import Codes
 
 _FEWEST_POINTS = 64
@@ -34,12 +34,12 @@ def choose(
         return _because(exact, f"A graph would gain nothing under {space.metric}")
     if len(rows) < _FEWEST_POINTS or (exact.query_seconds < _FASTEST_WALK and not is_asked_for):
         return _because(exact, "An exact answer is as quick as any graph's here")
-    ordered, inherited, wear = _order(rows, previous)
+    ordered, inherited, probes, wear = _order(rows, previous)
     scan = CodeScan.build(space, vectors, ordered, with_coarse=True)
-    codes, ceiling = _codes_to_walk(scan, table)
+    codes, ceiling = _codes_to_walk(scan, probes, table)
     if ceiling < (1 + tuning.recall) / 2:
         return _because(exact, f"A graph's codes blur these points, and would cap its recall at {ceiling:.3f}")
-    hnsw = Hnsw(scan, build_graph(scan.fine, codes, tuning, inherited, cancelled), tuning.recall, wear)
+    hnsw = Hnsw(scan, build_graph(scan.fine, codes, tuning, inherited, cancelled), probes, tuning.recall, wear)
     for k in _USUAL_KS:
         if cancelled():
             raise BuildCancelledError
@@ -63,7 +63,7 @@ def _because(exact: Structure, reason: str) -> Structure:
     return exact
 
 
-def _order(rows: Ints, previous: Structure | None) -> tuple[Ints, Inherited | None, float]:
+def _order(rows: Ints, previous: Structure | None) -> tuple[Ints, Inherited | None, Mask, float]:
     """The rows in the order of their nodes: those of a graph that is worth growing, then the rest at random."""
     random = np.random.default_rng(len(rows))
     if isinstance(previous, Hnsw):
@@ -72,13 +72,14 @@ def _order(rows: Ints, previous: Structure | None) -> tuple[Ints, Inherited | No
             kept = previous.scan.rows[stays]
             inherited = Inherited(previous.graph.links, np.where(stays, stays.cumsum() - 1, -1))
             new = random.permutation(rows[~np.isin(rows, kept)])
-            return np.concatenate([kept, new]), inherited, wear * len(kept) / len(rows)
-    return random.permutation(rows), None, 0.0
+            probes = np.concatenate([previous.probes[stays], latecomers(len(new))])
+            return np.concatenate([kept, new]), inherited, probes, wear * len(kept) / len(rows)
+    return random.permutation(rows), None, latecomers(len(rows)), 0.0
 
 
-def _codes_to_walk(scan: CodeScan, table: Rows) -> tuple[Codes, float]:
+def _codes_to_walk(scan: CodeScan, probes: Mask, table: Rows) -> tuple[Codes, float]:
     """The smallest codes that tell near from far, and the recall of a walk that saw every point by them."""
-    trial = Trial(scan, table, 10, _CEILING_QUERIES)
+    trial = Trial(scan, probes, table, 10, _CEILING_QUERIES)
 
     def measure(codes: Codes) -> tuple[float, int]:
         reads = []

@@ -11,7 +11,7 @@ from knnd.algorithms import pool
 from knnd.algorithms.code_scan import CodeScan
 from knnd.algorithms.protocol import Batch, Request, Rows
 from knnd.algorithms.search import new_batch
-from knnd.arrays import Floats, Ints
+from knnd.arrays import Floats, Ints, Mask
 
 # Answers a batch at some slack, as if each query's own node were not in the graph.
 Walk = Callable[[Batch, float, Ints], object]
@@ -20,6 +20,7 @@ _SLACKS = (0.0, *(0.004 * 1.1**step for step in range(63)))
 _FIRST_STEP, _STRIDE = 28, 6
 _STANDARD_ERRORS = 1.5  # By which the sample must pass the target, so that other queries reach it too.
 _QUERIES_PER_TASK = 256
+_FEWEST_PROBES = 512
 
 
 class Setting(NamedTuple):
@@ -33,12 +34,23 @@ def sample_size(k: int) -> int:
     return 2_048 if k < 5 else 1_024 if k < 50 else 256 if k < 500 else 64
 
 
-class Trial:
-    """Stored points as queries, each left out of its own answer. `scan` has the candidates, and more than k."""
+def latecomers(count: int) -> Mask:
+    """The last eighth of some nodes that are inserted in random order.
 
-    def __init__(self, scan: CodeScan, table: Rows, k: int, size: int | None = None) -> None:
+    Taking an early node out leaves a hole in the paths that later ones built on, which understates the recall. A graph
+    without a late node is much as if it had never been there.
+    """
+    return np.arange(count) >= count - count // 8
+
+
+class Trial:
+    """Some `probes` as queries, each left out of its own answer. `scan` has the candidates, and more than k."""
+
+    def __init__(self, scan: CodeScan, probes: Mask, table: Rows, k: int, size: int | None = None) -> None:
         self._scan, self._table, self._k = scan, table, k
-        present = np.flatnonzero(scan.rows >= 0)
+        present = np.flatnonzero(probes & (scan.rows >= 0))
+        if len(present) < _FEWEST_PROBES:
+            present = np.flatnonzero(scan.rows >= 0)
         self._nodes = np.random.default_rng(k).choice(present, min(size or sample_size(k), len(present)), replace=False)
         self._parts = [slice(*span) for span in pool.spans(len(self._nodes), self._pieces())]
         self._reaches = np.concatenate(pool.run(self._true_reaches, self._parts))

@@ -37,6 +37,7 @@ _calibrating = threading.Lock()
 class Hnsw:
     scan: CodeScan  # Over the same nodes. It knows their rows, and which are candidates.
     graph: Graph
+    probes: Mask  # The nodes to calibrate on.
     recall: float
     wear: float = 0.0  # The share of the nodes that has been cut out since it was built from nothing.
     settings: dict[int, Setting] = field(default_factory=dict)  # By k, for these candidates. Replaced, never changed.
@@ -58,7 +59,7 @@ class Hnsw:
 
     @property
     def nbytes(self) -> int:
-        return self.scan.nbytes + sum(array.nbytes for array in self.graph[1:])
+        return self.scan.nbytes + self.probes.nbytes + sum(array.nbytes for array in self.graph[1:])
 
     @property
     def _share(self) -> float:
@@ -117,7 +118,7 @@ class Hnsw:
 
     def calibrate(self, table: Rows, k: int) -> Setting:
         self._load_kernels()  # Or compiling would be timed.
-        setting = Trial(self.scan, table, k).calibrate(self.walk, self.recall)
+        setting = Trial(self.scan, self.probes, table, k).calibrate(self.walk, self.recall)
         self._adopt(self.settings | {k: setting})
         return setting
 
@@ -159,6 +160,7 @@ class Hnsw:
         settings = np.array([(k, *setting) for k, setting in self.settings.items()])
         fields = {**self.graph._asdict(), "codes": self.graph.codes.is_coarse, "settings": settings, "wear": self.wear}
         fields |= {"recall": self.recall, "reason": self.plan.reason, "measured_recall": self.plan.measured_recall}
+        fields["probes"] = self.probes
         return self.scan.arrays() | {name: np.asarray(value) for name, value in fields.items()}
 
     @classmethod
@@ -167,6 +169,6 @@ class Hnsw:
         graph = Graph(codes, *(scratch.restored(arrays[name]) for name in Graph._fields[1:]))
         settings = {int(k): Setting(*values) for k, *values in arrays["settings"].tolist()}
         plan = Plan("hnsw", arrays["reason"].item(), arrays["measured_recall"].item())
-        hnsw = cls(scan, graph, arrays["recall"].item(), arrays["wear"].item(), settings, plan=plan)
+        hnsw = cls(scan, graph, arrays["probes"], arrays["recall"].item(), arrays["wear"].item(), settings, plan=plan)
         hnsw._load_kernels()
         return hnsw
