@@ -25,7 +25,7 @@ from knnd.settings import NewIndex
 
 SHARES = (0.001, 0.01, 0.1, 0.5, 0.99)
 LEVELS = 1000
-STREAM_SECONDS = 12
+STREAM_SECONDS = 10
 SINGLES = 200
 
 
