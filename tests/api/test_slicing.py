@@ -33,7 +33,7 @@ def tiny_slices():
 
 def whole(value):
     if isinstance(value, slicing.LongList):
-        return [element for part in value.slices() for element in part]
+        return [element for part in value.converted(list) for element in part]
     if isinstance(value, memoryview):
         return value.tobytes().decode()
     return {name: whole(inner) for name, inner in value.items()} if isinstance(value, dict) else value

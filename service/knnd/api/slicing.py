@@ -5,15 +5,19 @@ validators ask for them, slice by slice.
 """
 
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic_core import from_json
 
 from knnd.errors import InvalidInputError
 from knnd.kernels import json_cuts
+
+Part = TypeVar("Part")
 
 SLICE_BYTES = 128 << 10
 _MOST_VALUES = 250_000  # In one piece. Every filter, vector and metadata object within its limit has fewer.
@@ -23,6 +27,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _KEY = re.compile(rb'[ \t\r\n]*+("(?:[^"\\]|\\.){0,400}+")[ \t\r\n]*+:[ \t\r\n]*+')
 _PLACE = re.compile(r" at line \d+ column \d+$")
+_parsing, _next_in_line = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,26 @@ class LongList:
     start: int
     stop: int
 
-    def slices(self) -> Iterator[list[Any]]:
+    def converted(self, convert: Callable[[list[Any]], Part]) -> Iterator[Part]:
+        """`convert` applied to the elements of each slice in turn."""
         for start, stop, values in _cuts(self.body, self.start, self.stop, b"]", SLICE_BYTES):
-            elements = _parse_piece(self.name, b"[" + self.body[start:stop] + b"]", start, values)
-            if not elements and (start > self.start + 1 or self.body.startswith(b",", stop, self.stop)):
-                raise _malformed(f"expected a value near byte {start}")
-            yield elements
+            with _turn():
+                elements = _parse_piece(self.name, b"[" + self.body[start:stop] + b"]", start, values)
+                if not elements and (start > self.start + 1 or self.body.startswith(b",", stop, self.stop)):
+                    raise _malformed(f"expected a value near byte {start}")
+                part = convert(elements)
+            yield part
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    """One slice at a time, of all bodies: parsers that queued for the GIL instead would crowd out the event loop."""
+    with _next_in_line:  # Keeps the thread that has just had its turn from taking the next one too.
+        _parsing.acquire()
+    try:
+        yield
+    finally:
+        _parsing.release()
 
 
 def parse(body: bytes | bytearray) -> Any:

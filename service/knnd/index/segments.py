@@ -16,6 +16,7 @@ from knnd.index.growing import Growing
 from knnd.index.table import Table
 
 _CACHE_BYTES = 64 << 20
+_BYTES_PER_ROW = 6  # The mask, and a structure's list of the matching rows.
 _FEWEST_CACHED = 16
 _SMALLEST_ENTRY = 64 << 10
 
@@ -94,7 +95,7 @@ class Selections:
         if (selection := self.cached(where)) is not None:
             return selection
         rows = len(self._table)
-        size = max(_SMALLEST_ENTRY, 2 * rows + 8 * len(pickle.dumps(where)))
+        size = max(_SMALLEST_ENTRY, _BYTES_PER_ROW * rows + 8 * len(pickle.dumps(where)))
         entry = Selection(self._table, where), min(size / _CACHE_BYTES, 1 / _FEWEST_CACHED)
         with self._lock:
             if rows > 2 * self._rows + _SMALLEST_ENTRY:

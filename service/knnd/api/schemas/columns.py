@@ -7,14 +7,14 @@ import math
 import struct
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 from pydantic import ValidationInfo as Info
 
 from knnd import packed
-from knnd.api.slicing import LongList
+from knnd.api.slicing import LongList, Part
 from knnd.api.validation import refusal
 from knnd.arrays import Floats
 from knnd.errors import InvalidInputError
@@ -23,8 +23,6 @@ from knnd.index.conditions import Filter
 from knnd.index.filters import parse_filter
 from knnd.index.store import State
 from knnd.index.texts import Texts
-
-Part = TypeVar("Part")
 
 Id = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Field(min_length=1)]
 Label = str | int | float | bool | None
@@ -51,13 +49,18 @@ def _by_slice(name: str, value: Any, convert: Callable[[list[Any]], Part]) -> It
     if not isinstance(value, list | LongList):
         raise InvalidInputError(f"{name} must be a list")
     start = 0
-    for elements in value.slices() if isinstance(value, LongList) else (value,):
+
+    def numbered(elements: list[Any]) -> Part:
+        nonlocal start
         try:
-            yield convert(elements)
+            part = convert(elements)
         except InvalidInputError as error:
             error.renumber_rows(start)
             raise
         start += len(elements)
+        return part
+
+    return value.converted(numbered) if isinstance(value, LongList) else iter([numbered(value)])
 
 
 def _numbers(adapter: TypeAdapter[Any], value: Any, name: str) -> Any:
