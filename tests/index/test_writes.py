@@ -155,3 +155,13 @@ def test_a_new_index_is_fitted_to_its_first_write(catalog):
     index = catalog.create(new(scale="standard"), writing([[0, 0.1], [4, 0.1]], column_types={"x": "text"}))
     assert index.describe()["divisors"] == [2, 1]
     assert index.view.state.column_types == {"x": "text"}
+
+
+def test_a_write_that_is_stored_on_two_threads(empty_index):
+    count = 100_000
+    ids = [f"p{row}" for row in range(count)]
+    empty_index.write(writing([[9, 9]], ["p7"]))
+    assert empty_index.write(writing([[row, 0] for row in range(count)], ids, labels=ids)).count == count
+    points = empty_index.view.get(Texts.of([b"p7", b"p99999"]))[1]
+    assert points.vectors.tolist() == [[7, 0], [99_999, 0]]
+    assert points.metadata.parsed() == [{"label": "p7"}, {"label": "p99999"}]

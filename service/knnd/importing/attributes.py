@@ -1,6 +1,7 @@
 """The columns beside the features, as ids and metadata."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnd import limits
+from knnd.algorithms import pool
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, values
 from knnd.importing.options import ReadOptions
@@ -33,11 +35,11 @@ class Described(NamedTuple):
 
 def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None) -> Ids:
     """NA and the like are ids as good as any, so only a blank cell is missing."""
-    array = rows.kept[column].combine_chunks()
     if column.syntax == "cell":
-        texts, is_text = values.cleaned(array, frozenset([""])), False
+        chunks = pool.run(partial(values.cleaned, markers=frozenset([""])), rows.kept[column].chunks)
+        texts, is_text = pa.concat_arrays(chunks), False
     else:
-        typed = _as_written(array, column)
+        typed = _as_written(rows.kept[column].combine_chunks(), column)
         texts, is_text = values.as_cells(typed), typed.type == "text"
     if texts.null_count:
         raise _refusal(rows, pc.index(texts.is_null(), True).as_py(), column, "the id is missing", "invalid_id")

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, database, delimiter, text_file
@@ -53,8 +54,7 @@ class DelimitedTable(QueriedTable):
     ) -> None:
         self._path, self._separator, self._layout = path, separator, layout
         self.has_names = layout.header is not None
-        self._has_crlf = text_file.has_crlf(path)
-        line_end = r"\r\n" if self._has_crlf else r"\n"
+        line_end = r"\r\n" if text_file.has_crlf(path) else r"\n"
         names = [f"c{position}" for position in range(layout.width)]
         types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
         rows = (
@@ -70,7 +70,8 @@ class DelimitedTable(QueriedTable):
         super().__init__(connection, rows, _columns(layout, options), options)
 
     def batches(self, selection: Selection) -> Iterator[Batch]:
-        yield from super().batches(selection)
+        for vectors, kept in super().batches(selection):
+            yield Batch(vectors, list(map(_with_lf, kept)))
         self._refuse_rejects()
 
     def place(self, row: int) -> str:
@@ -81,10 +82,6 @@ class DelimitedTable(QueriedTable):
             if record.fits(width) and not record.is_blank
         )
         return next((f"line {record.line}" for record in islice(rows, row, None)), f"row {row + 1}")
-
-    def _kept_sql(self, column: Column) -> str:
-        """A line break inside a cell is stored as LF."""
-        return f"replace(c{column.position}, chr(13), '')" if self._has_crlf else super()._kept_sql(column)
 
     def _refuse_rejects(self) -> None:
         [(count,)] = self._connection.sql("SELECT count(*) FROM reject_errors").fetchall()
@@ -143,6 +140,11 @@ class VeryWideTable(DelimitedTable):
             if not record.fits(self._layout.width):
                 raise InvalidInputError(self._explain(record, "MISSING COLUMNS"), "invalid_file")
             yield record
+
+
+def _with_lf(texts: pa.Array) -> pa.Array:
+    """A line break inside a cell is stored as LF, whatever the file has."""
+    return pc.replace_substring(texts, "\r", "") if b"\r" in bytes(texts.buffers()[2] or b"") else texts
 
 
 def _head(path: Path, separator: str, skip: int) -> list[Record]:

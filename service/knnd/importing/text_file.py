@@ -69,8 +69,9 @@ def _is_plain(path: Path) -> bool:
 
 
 def _ends_in_crlf_only(block: bytes) -> bool:
-    text = np.frombuffer(b" %b " % block, np.uint8)
-    return np.array_equal(text[:-1] == ord("\r"), text[1:] == ord("\n"))
+    text = np.frombuffer(block, np.uint8)
+    cr, lf = text == ord("\r"), text == ord("\n")
+    return not (lf[0] or cr[-1]) and np.array_equal(cr[:-1], lf[1:])
 
 
 def _blocks(text: IO[str]) -> Iterator[bytes]:

@@ -2,10 +2,14 @@
 
 import threading
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
 
+from knnd.algorithms import pool
 from knnd.algorithms.space import Space
 from knnd.arrays import Ints
 from knnd.index.fields import FieldColumn
@@ -16,6 +20,7 @@ from knnd.index.texts import Texts
 
 _NOTHING = Points()
 _CHUNK_BYTES = 8 << 20
+_WORTH_TWO_THREADS = 100_000  # Points in one write.
 _KEPT_FIELDS = 32
 _PREPARED_FIELDS = 8
 _LONGEST_PREPARED_STRING = 64  # Longer strings are prose, which nobody filters on.
@@ -69,13 +74,20 @@ class Table:
             self._ids = Keys(isinstance(points.ids, Texts))
         for column in (self.vectors, self.died, self._ids, self._metadata):
             column.reserve(max(len(points), expected - len(self)))
+        jobs: list[Callable[[], Any]] = [
+            partial(self._append_all_but_ids, points),
+            partial(self._ids.extend, points.ids),
+        ]
+        is_large = len(points) >= _WORTH_TWO_THREADS
+        earlier: Ints = (pool.run(lambda job: job(), jobs) if is_large else [job() for job in jobs])[1]
+        self.died.extend(np.zeros(len(points), np.int8))
+        return earlier[earlier >= 0]
+
+    def _append_all_but_ids(self, points: Points) -> None:
         self.vectors.extend(points.vectors)
         self._metadata.extend(points.metadata if len(points.metadata) else Texts.blank(len(points)))
         if self.keeps_ages:
             self._ages.extend(points.ages)
-        earlier = self._ids.extend(points.ids)
-        self.died.extend(np.zeros(len(points), np.int8))
-        return earlier[earlier >= 0]
 
     def kill(self, rows: Ints, sequence: int) -> int:
         """Returns how many of these distinct rows were alive."""
