@@ -81,7 +81,7 @@ def finish(shortlist: Shortlist, frame: Frame, progress: Progress) -> int:
 
 
 @inline
-def _keep_within(shortlist: Shortlist, count: int, limit: float) -> int:
+def _keep_within(shortlist: Shortlist, count: int, limit: Any) -> int:
     kept = 0
     for at in range(0, count, LANES):
         keys, places = simd.load(shortlist.keys, at), simd.load(shortlist.places, at)
