@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from benchmarks.embeddings import fashion_mnist, glosses
+from benchmarks.data.high_dimensional import fashion_mnist, glosses
 from benchmarks.harness import Options
 from knnd.algorithms import build
 from knnd.algorithms.protocol import Neighbors, Request, Rows, Structure, Tuning

@@ -1,4 +1,4 @@
-"""Seeded data of any shape, in float64."""
+"""Seeded data of any shape, in float64 unless stated."""
 
 import numpy as np
 
@@ -27,3 +27,14 @@ def low_rank(count: int, dimension: int, rank: int = 3) -> Dataset:
     random = np.random.default_rng(4)
     basis, _ = np.linalg.qr(random.standard_normal((dimension, rank)))
     return Dataset(random.standard_normal((count, rank)) @ basis.T)
+
+
+def embedding_like(count: int, dimension: int, clusters: int = 1000, rank: int = 24) -> np.ndarray:
+    """float32 clusters that touch, and vary along `rank` directions with a little noise on top, as embeddings do."""
+    shape, draw = np.random.default_rng(0), np.random.default_rng(1)
+    centres = shape.standard_normal((clusters, dimension), np.float32)
+    directions = shape.standard_normal((rank, dimension), np.float32) / np.float32(rank**0.5)
+    points = draw.standard_normal((count, rank), np.float32) @ directions
+    points += centres[draw.integers(clusters, size=count)]
+    points += np.float32(0.2) * draw.standard_normal(points.shape, np.float32)
+    return points

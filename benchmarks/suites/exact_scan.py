@@ -5,8 +5,9 @@ from functools import partial
 import faiss
 import numpy as np
 
+from benchmarks.data.generated import embedding_like
+from benchmarks.data.high_dimensional import glosses
 from benchmarks.embedding_cases import Case, real_cases
-from benchmarks.embeddings import clustered, glosses
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
 from knnd.algorithms.protocol import Request, Tuning
 from knnd.algorithms.tree_building import Shape, build_tree
@@ -21,7 +22,7 @@ def run(options: Options) -> None:
     for case in real_cases(options):
         _beside_faiss(table, case, options, (10, 1_000) if case.name == "glosses" else (10,))
     if options.wants("wide"):
-        vectors = clustered(20_000 + _BATCH, 1_536, clusters=100)
+        vectors = embedding_like(20_000 + _BATCH, 1_536, clusters=100)
         _beside_faiss(
             table, Case("wide 20k x 1,536", "euclidean", vectors[:-_BATCH], vectors[-_BATCH:]), options, (10,)
         )

@@ -1,8 +1,8 @@
 """The time and memory that a graph takes, beside hnswlib and as the points grow."""
 
+from benchmarks.data.generated import embedding_like
 from benchmarks.embedding_cases import Case, real_cases
 from benchmarks.embedding_peers import Hnswlib
-from benchmarks.embeddings import clustered
 from benchmarks.harness import Options, Table, ratio, timed, using_threads
 from knnd.algorithms.protocol import Structure, Tuning
 
@@ -10,7 +10,7 @@ _TUNING = Tuning("hnsw", 0.95)
 
 
 def run(options: Options) -> None:
-    Case("warm-up", "euclidean", clustered(1_000, 128), clustered(1, 128)).build(_TUNING)
+    Case("warm-up", "euclidean", embedding_like(1_000, 128), embedding_like(1, 128)).build(_TUNING)
     table = Table("Graph build, seconds, calibration included", "data", "threads", "hnswlib", "knnd", "lead", "memory")
     for case in real_cases(options):
         for threads in options.threads:
@@ -25,7 +25,7 @@ def run(options: Options) -> None:
 
 def _growth(threads: int) -> None:
     table = Table(f"Clustered points of 128 dimensions, {threads} threads", "points", "seconds", "memory", "plan")
-    vectors = clustered(1_000_000, 128)
+    vectors = embedding_like(1_000_000, 128)
     for count in (100_000, 1_000_000):
         case = Case("clustered", "euclidean", vectors[:count], vectors[:0])
         with using_threads(threads):

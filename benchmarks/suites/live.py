@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.embeddings import glosses
+from benchmarks.data.high_dimensional import glosses
 from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats, Mask

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks.data import low_dimensional
+from benchmarks.data.high_dimensional import glosses
 from benchmarks.embedding_cases import Case, real_cases, recall_of
-from benchmarks.embeddings import glosses
 from benchmarks.harness import Options, Table, race, ratio, using_threads
 from knnd.algorithms.hnsw import Hnsw
 from knnd.algorithms.protocol import Request, Structure, Tuning

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from benchmarks.embeddings import glosses
+from benchmarks.data.high_dimensional import glosses
 from benchmarks.harness import Options, Table, check_distances, ratio
 from benchmarks.serving.wire import Wire, encode
 from knnd.algorithms.protocol import Request

@@ -10,8 +10,8 @@ from itertools import cycle
 import numpy as np
 import psutil
 
+from benchmarks.data.high_dimensional import glosses
 from benchmarks.data.low_dimensional import cities
-from benchmarks.embeddings import glosses
 from benchmarks.harness import Options, Table, timed
 from benchmarks.serving.wire import Wire, encode
 from knnd import limits

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks import embeddings
-from benchmarks.data import generated, low_dimensional
+from benchmarks.data import generated, high_dimensional, low_dimensional
 from benchmarks.data.store import Dataset
 from benchmarks.exact_engines import Knnd
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
@@ -39,8 +38,8 @@ def shapes() -> Iterator[tuple[str, str, Callable[[], Dataset]]]:
     yield "cities", "haversine", low_dimensional.cities
     yield "depth scan", "euclidean", low_dimensional.depth_scan
     yield "shuttle", "manhattan", low_dimensional.shuttle
-    yield "glosses", "cosine", lambda: Dataset(embeddings.glosses())
-    yield "Fashion-MNIST", "euclidean", lambda: Dataset(embeddings.fashion_mnist())
+    yield "glosses", "cosine", lambda: Dataset(high_dimensional.glosses())
+    yield "Fashion-MNIST", "euclidean", lambda: Dataset(high_dimensional.fashion_mnist())
 
 
 def run(options: Options) -> None:

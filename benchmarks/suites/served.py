@@ -16,9 +16,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from benchmarks.data import low_dimensional
+from benchmarks.data.high_dimensional import glosses
 from benchmarks.data.sphere import unit_vectors
 from benchmarks.data.store import FOLDER
-from benchmarks.embeddings import glosses
 from benchmarks.harness import Options, Table, ratio, timed
 from benchmarks.serving.contenders import PROGRAMS, Chroma, Contender, Knnd, PlainFastApi
 from benchmarks.serving.redis_sets import Redis

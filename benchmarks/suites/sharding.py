@@ -16,7 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.embeddings import clustered, glosses
+from benchmarks.data.generated import embedding_like
+from benchmarks.data.high_dimensional import glosses
 from benchmarks.harness import Options, Table, race, timed
 from benchmarks.serving import wrk
 from benchmarks.serving.wire import Wire, encode
@@ -58,7 +59,7 @@ def batches(address: str, folder: Path, options: Options) -> None:
 
     columns = "local, one thread", "local, two threads", "one shard", "two shards", "two shards to one"
     table = Table("Exact batches, queries a second", "data", "queries", *columns)
-    sets = {"glosses": glosses()[: 100_000 + QUERIES], "clustered": clustered(400_000 + QUERIES, DIMENSION)}
+    sets = {"glosses": glosses()[: 100_000 + QUERIES], "clustered": embedding_like(400_000 + QUERIES, DIMENSION)}
     with (
         connected(address, 60) as cluster,
         closing(Catalog(folder / "local")) as local,
@@ -97,7 +98,7 @@ def _search(view: View, threads: int, queries: Floats) -> Ids:
 def requests(address: str, folder: Path, options: Options) -> None:
     columns = "points", "local, ms", "two shards, ms", "added, ms", "local, a second", "two shards, a second"
     table = Table(f"Single exact queries over HTTP: median alone, and rate from {wrk.CONNECTIONS} clients", *columns)
-    vectors = clustered(SIZES[-1] + QUERIES, DIMENSION)
+    vectors = embedding_like(SIZES[-1] + QUERIES, DIMENSION)
     bodies = [encode({"vector": query, "k": K}) for query in vectors[-QUERIES:]]
     names = {"local": 1, "two": 2}
     with _serving(address, folder) as (server, wire):
@@ -123,7 +124,7 @@ def requests(address: str, folder: Path, options: Options) -> None:
 def memory(address: str, folder: Path, options: Options) -> None:
     columns = "step", "seconds", "peak of the HTTP process, MB", "index, MB", "share"
     table = Table(f"{LARGE:,} x {DIMENSION} float32 in two shards", *columns)
-    vectors = clustered(10 * _WRITE_ROWS, DIMENSION)
+    vectors = embedding_like(10 * _WRITE_ROWS, DIMENSION)
     with _serving(address, folder) as (server, wire):
         wire.post("/indexes", {"name": "large", "shards": 2, "algorithm": "brute", **_SETTINGS})
 

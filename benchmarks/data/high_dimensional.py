@@ -1,4 +1,4 @@
-"""High-dimensional data, as shuffled float32 rows: take the points from the front and the queries from the back."""
+"""Real data of many dimensions, as shuffled float32 rows: points come from the front, and queries from the back."""
 
 import gzip
 import importlib.metadata
@@ -40,14 +40,3 @@ def _fashion_mnist() -> Dataset:
         files = [root / f"usr/share/datasets/fashion-mnist/{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
         pixels = np.concatenate([np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8)[16:] for file in files])
     return Dataset(np.random.default_rng(0).permutation(pixels.reshape(-1, 784)).astype(np.float32))
-
-
-def clustered(count: int, dimension: int, clusters: int = 1000, rank: int = 24) -> np.ndarray:
-    """Clusters that touch, and that vary along `rank` directions with a little noise on top, as embeddings do."""
-    shape, draw = np.random.default_rng(0), np.random.default_rng(1)
-    centres = shape.standard_normal((clusters, dimension), np.float32)
-    directions = shape.standard_normal((rank, dimension), np.float32) / np.float32(rank**0.5)
-    points = draw.standard_normal((count, rank), np.float32) @ directions
-    points += centres[draw.integers(clusters, size=count)]
-    points += np.float32(0.2) * draw.standard_normal(points.shape, np.float32)
-    return points
