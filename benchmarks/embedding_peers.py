@@ -85,6 +85,7 @@ class SymphonyQG(Peer):
 
 class FaissFastScan(Peer):
     name = "faiss fast scan"
+    reranked = 3  # Times k.
     efforts = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 
     def build(self, threads):
@@ -110,13 +111,14 @@ class FaissFastScan(Peer):
         import faiss
 
         faiss.omp_set_num_threads(threads)
-        self.index.k_factor = 3
+        self.index.k_factor = self.reranked
         faiss.extract_index_ivf(self.index).nprobe = effort
         return self.index.search(queries, k)[1]
 
 
 class Scann(Peer):
     name = "ScaNN"
+    reranked = 4
     efforts = FaissFastScan.efforts
 
     def build(self, threads):
@@ -140,7 +142,16 @@ class Scann(Peer):
     def search(self, queries, k, effort, threads):
         self.index.set_num_threads(threads)
         search = self.index.search_batched if threads == 1 else self.index.search_batched_parallel
-        return search(queries, k, 4 * k, effort)[0].astype(np.int64)
+        return search(queries, k, self.reranked * k, effort)[0].astype(np.int64)
 
 
-PEERS = (Hnswlib, SymphonyQG, FaissFastScan, Scann)
+class DeepFaissFastScan(FaissFastScan):
+    reranked = 10
+
+
+class DeepScann(Scann):
+    reranked = 10
+
+
+# Of those that share a name, the faster counts.
+PEERS = (Hnswlib, SymphonyQG, FaissFastScan, DeepFaissFastScan, Scann, DeepScann)

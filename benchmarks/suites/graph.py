@@ -14,7 +14,7 @@ _K, _TARGETS, _QUERIES = 10, (0.95, 0.99), 4_000
 
 
 def run(options: Options) -> None:
-    names = [peer.name for peer in PEERS]
+    names = list(dict.fromkeys(peer.name for peer in PEERS))
     columns = ("data", "threads", "target", "recall", "knnd", *names, "lead on hnswlib", "lead on the best other")
     table = Table("Approximate search, microseconds a query at knnd's recall", *columns)
     for case in real_cases(options):
@@ -39,11 +39,12 @@ def run(options: Options) -> None:
             ]
             for threads in options.threads:
                 with using_threads(threads):
-                    times = [
+                    tried = [
                         _interpolated(partial(peer.search, queries, _K, threads=threads), bracket, reached, options)
                         for peer, bracket in zip(peers, brackets, strict=True)
                     ]
                     seconds = min(timed(ours).seconds for _ in range(options.repeats))
+                times = [min(t for t, peer in zip(tried, peers, strict=True) if peer.name == name) for name in names]
                 cells = (float(time) / _QUERIES * 1e6 for time in (seconds, *times))
                 leads = ratio(times[0] / seconds), ratio(min(times[1:]) / seconds)
                 table.add(case.name, threads, target, f"{reached:.3f}", *cells, *leads)

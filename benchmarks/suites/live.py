@@ -4,6 +4,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 
@@ -27,6 +28,7 @@ SHARES = (0.001, 0.01, 0.1, 0.5, 0.99)
 LEVELS = 1000
 STREAM_SECONDS = 10
 SINGLES = 200
+WRITERS = 8
 
 
 class Case:
@@ -79,23 +81,23 @@ def mean_microseconds(index: Index, case: Case, seconds: float) -> tuple[float, 
 @contextmanager
 def replacing(index: Index, case: Case, per_write: int) -> Iterator[Callable[[], float]]:
     """Replace 1,000 points a second, durably. Yields a function that tells the rate reached."""
-    stop, random, began, done = threading.Event(), np.random.default_rng(per_write), time.perf_counter(), 0
+    stop, began, done = threading.Event(), time.perf_counter(), [0] * WRITERS
 
-    def stream() -> None:
-        nonlocal done
-        while not stop.wait(began + done / 1000 - time.perf_counter()):
-            rows = random.choice(len(case.vectors), per_write, replace=False)
-            case.vectors[rows] = case.spare[np.arange(done, done + per_write) % len(case.spare)]
+    def stream(writer: int) -> None:
+        random, own_rows = np.random.default_rng(writer), np.arange(writer, len(case.vectors), WRITERS)
+        while not stop.wait(began + (done[writer] * WRITERS + writer * per_write) / 1000 - time.perf_counter()):
+            rows = random.choice(own_rows, per_write, replace=False)
+            case.vectors[rows] = case.spare[random.integers(len(case.spare), size=per_write)]
             index.write(Write(case.ids.take(rows), case.vectors[rows]))
-            done += per_write
+            done[writer] += per_write
 
-    writer = threading.Thread(target=stream)
-    writer.start()
-    try:
-        yield lambda: done / (time.perf_counter() - began)
-    finally:
-        stop.set()
-        writer.join()
+    with ThreadPoolExecutor(WRITERS) as threads:
+        streams = threads.map(stream, range(WRITERS))
+        try:
+            yield lambda: sum(done) / (time.perf_counter() - began)
+        finally:
+            stop.set()
+            list(streams)
 
 
 def time_replacements(index: Index, case: Case, table: Table) -> None:
@@ -112,14 +114,17 @@ def time_replacements(index: Index, case: Case, table: Table) -> None:
 def time_filters(index: Index, case: Case, table: Table, repeats: int) -> None:
     for path, values in case.fields.items():
         for share in SHARES:
-            where = parse_filter({path: {"$lt": share * LEVELS}})
-            first, again = (timed(partial(search, index, case.queries[:1], where)).seconds for _ in range(2))
+            extras = []
+            for nudge in range(9):  # Filters that match the same rows, but have not been seen.
+                where = parse_filter({path: {"$lt": share * LEVELS - nudge / 10}})
+                first, again = (timed(partial(search, index, case.queries[:1], where)).seconds for _ in range(2))
+                extras.append((first - again) * 1e3 / (len(values) / 1e6))
             case.check(index, where, values < share * LEVELS)
             costs = []
             for work in (partial(search, index, case.queries), partial(one_by_one, index, case.queries)):
                 times = race({"all": work, "some": partial(work, where)}, repeats)
                 costs.append(ratio(times["some"].seconds / times["all"].seconds))
-            table.add(case.name, path, f"{share:.1%}", *costs, (first - again) * 1e3 / (len(values) / 1e6))
+            table.add(case.name, path, f"{share:.1%}", *costs, float(np.median(extras)))
 
 
 def run(options: Options) -> None:

@@ -131,3 +131,17 @@ def test_data_that_codes_badly_gets_the_plain_scan(shape):
     assert_exact(
         space, vectors, queries, Request(5), search(space, table_of(vectors), [structure], queries, Request(5))
     )
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "ties", "misleading sample"])
+@pytest.mark.parametrize("metric", METRICS)
+def test_many_neighbours_are_exact_whatever_the_sample_suggests(metric, shape):
+    space = Space(40, metric, "float32")
+    vectors, queries = _case(space, "gaussian" if shape == "misleading sample" else shape, 1_600)
+    if shape == "misleading sample":  # The sampled points, and no others, are near half of the queries.
+        vectors[:640:16] += 8
+        queries[::2] += 8
+    scan, hidden = CodeScan.build(space, vectors, np.arange(len(vectors))), np.arange(len(vectors)) % 7 == 0
+    for request in (Request(64), Request(100), Request(100, 9.0)):
+        _assert_scans_exactly(space, scan, vectors, queries, request)
+        _assert_scans_exactly(space, scan, vectors, queries, request, hidden, ~hidden)

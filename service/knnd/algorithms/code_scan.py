@@ -1,5 +1,6 @@
 """Brute force for many dimensions: exact, but it reads small codes instead of the vectors."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -15,13 +16,16 @@ from knnd.arrays import Array, Floats, Ints, Mask
 from knnd.kernels.byte_products import STEP, STRETCH, TILE
 from knnd.kernels.code_scan import PADDING, Panels, Scanned, Shortlists, scan_codes
 from knnd.kernels.codes import Bounds, CodeFrame, Codes
+from knnd.kernels.collectors import Collector
 from knnd.kernels.direct import Direct
+from knnd.kernels.masks import look_up
 from knnd.kernels.recheck import Judge
 from knnd.kernels.simd import LANES
 
 _QUERIES_PER_PASS = 512
 _WORTH_A_PANEL = 5  # Queries.
 _LONGEST_LIST = 4_096
+_WORTH_A_GUESS, _SAMPLE_STEP = 64, 16  # Neighbours; one node in so many.
 _NO_PANELS = Panels(np.empty((0, 0, LANES), np.int32), np.empty((0, 0, LANES), np.int32), np.empty(0, np.int32))
 _TRIAL_QUERIES, _TRIAL_K = 8, 11
 _USUAL_READS = 150  # What a trial query reads in full from codes that are as good as can be.
@@ -97,16 +101,40 @@ class CodeScan:
 
     def answer(self, batch: Batch, numbers: Ints) -> None:
         """Search for only some of the batch's queries."""
+        k = batch.request.k or 0
         codes = self._codes_for(len(numbers), batch.request.k)
         for start in range(0, len(numbers), _QUERIES_PER_PASS):
-            self.scan(batch, numbers[start : start + _QUERIES_PER_PASS], codes)
+            some = numbers[start : start + _QUERIES_PER_PASS]
+            if _WORTH_A_GUESS <= k <= self.count // _SAMPLE_STEP and not batch.collector.counts[some].any():
+                some = self._scan_within_guess(batch, some, codes, k)
+            if len(some):
+                self.scan(batch, some, codes)
 
-    def scan(self, batch: Batch, numbers: Ints, codes: Codes, trust: float = 1.0) -> int:
+    def _scan_within_guess(self, batch: Batch, numbers: Ints, codes: Codes, k: int) -> Ints:
+        """Returns the queries that found fewer than k within their guess, with their lists emptied.
+
+        A scan that starts with no reach reads several times k rows that nearer ones later push out. So a sample
+        first gives each query a reach that very probably holds k.
+        """
+        expected = k / _SAMPLE_STEP
+        rank = math.ceil(expected + 3 * math.sqrt(expected))
+        trial = new_batch(self.space, batch.rows, batch.queries[numbers], Request(rank))
+        sample = replace(self, nodes=_padded(self.nodes[: self.count : _SAMPLE_STEP]))
+        sample.scan(trial, everyone := np.arange(len(numbers)), codes)
+        reaches = _reaches(trial.collector, everyone)
+        self.scan(batch, numbers, codes, reaches=reaches)
+        short = numbers[_reaches(batch.collector, numbers) > reaches]
+        batch.collector.counts[short] = 0
+        return short
+
+    def scan(self, batch: Batch, numbers: Ints, codes: Codes, trust: float = 1.0, reaches: Floats | None = None) -> int:
         """Returns how many rows were read in full. With `trust` below 1 the answers are only likely."""
         count, room = len(numbers), LANES + min(_LONGEST_LIST, 3 * (batch.request.k or 20) + 13)
         tests = np.empty((4, -(-count // LANES) * LANES), np.float32)
         tests[:, count:] = 0  # Stray denormals would be slow.
-        lists = Shortlists(np.empty((count, room)), np.empty((count, room), np.int64), np.empty(count, np.int64), tests)
+        pairs = np.empty((count, room)), np.empty((count, room), np.int64)
+        reaches = np.full(count, np.inf) if reaches is None else reaches
+        lists = Shortlists(*pairs, np.empty(count, np.int64), tests, reaches)
         panels = _NO_PANELS if codes.is_coarse or count < _WORTH_A_PANEL else self._panels(count)
         scanned = Scanned(codes, self.rows, self.nodes, Bounds(batch.metric.kind, self.frame.unit, trust))
         queries = encode_queries(self.space, self.frame, batch.queries, numbers)
@@ -122,7 +150,8 @@ class CodeScan:
     def restricted(self, mask: Mask) -> Self:
         nodes = self.nodes[: self.count]
         if self.count == len(self.rows):
-            return replace(self, nodes=_padded(np.flatnonzero(mask.take(self.rows))))
+            look_up(mask, self.rows, matching := np.empty(self.count, np.bool_))
+            return replace(self, nodes=_padded(np.flatnonzero(matching)))
         return replace(self, nodes=_padded(nodes.compress(mask.take(self.rows.take(nodes)))))
 
     def renumbered(self, new_rows: Ints) -> Self:
@@ -165,6 +194,13 @@ def warm_code_scan(space: Space) -> Batch:
 def judge_of(batch: Batch, numbers: Ints) -> Judge:
     buffers = scratch.per_thread
     return Judge(batch.metric, batch.rows, batch.queries, numbers, batch.collector, *buffers.pairs, buffers.sorting)
+
+
+def _reaches(collector: Collector, numbers: Ints) -> Floats:
+    """The k-th distance of each of those queries, or the radius while it has fewer."""
+    stops = collector.offsets[numbers + 1]
+    is_full = collector.counts[numbers] == stops - collector.offsets[numbers]
+    return np.where(is_full, collector.distances[stops - 1], collector.radius)
 
 
 def _padded(nodes: Ints) -> Ints:

@@ -45,6 +45,7 @@ class Shortlists(NamedTuple):
     rows: Ints
     counts: Ints
     tests: Floats  # float32, a column for each query, padded to LANES: _FACTOR, _BIAS, _SLOPE, _CEILING.
+    reaches: Floats  # Rows that are further away than this may be passed over, even while the answer is short.
 
 
 class Panels(NamedTuple):
@@ -82,7 +83,7 @@ def _empty_list(scan: _Scan, query: int) -> int:
     keep_out_of_line()
     scanned, queries, lists, judge = scan
     read = judge_shortlist(judge, query, Pairs(lists.bounds[query], lists.rows[query]), lists.counts[query])
-    reach = reach_of(judge.collector, judge.numbers[query])
+    reach = min(reach_of(judge.collector, judge.numbers[query]), lists.reaches[query])
     threshold = threshold_of(scanned.bounds, scanned.codes, reach, queries.terms[query, ERROR])
     lists.tests[_SLOPE, query], lists.tests[_CEILING, query] = threshold
     lists.counts[query] = 0
