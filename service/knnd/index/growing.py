@@ -21,7 +21,8 @@ class Growing:
         """Spare room is only address space until it is written to."""
         length = len(self.filled)
         if length + extra > len(self._buffer):
-            buffer = np.empty((max(16, (length + extra) * 3 // 2), *self._buffer.shape[1:]), self._buffer.dtype)
+            capacity = length + extra + max(16, length // 2, extra // 4)
+            buffer = np.empty((capacity, *self._buffer.shape[1:]), self._buffer.dtype)
             buffer[:length] = self.filled
             self._buffer, self.filled = buffer, buffer[:length]
 
