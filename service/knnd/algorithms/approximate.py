@@ -11,7 +11,7 @@ from knnd.algorithms.code_scan import CodeScan
 from knnd.algorithms.coding import can_be_coded, likely_share
 from knnd.algorithms.graph_building import Inherited, build_graph
 from knnd.algorithms.hnsw import Hnsw
-from knnd.algorithms.protocol import Batch, BuildCancelledError, Plan, Rows, Structure, Tuning
+from knnd.algorithms.protocol import Batch, BuildCancelledError, Plan, Rows, Structure, Tuning, none_hidden
 from knnd.algorithms.selector import choose_exact, microseconds
 from knnd.algorithms.space import Space
 from knnd.arrays import Floats, Ints, Mask
@@ -29,7 +29,7 @@ def choose(
     space: Space, tuning: Tuning, vectors: Floats, rows: Ints, previous: Structure | None, cancelled: Callable[[], bool]
 ) -> Structure:
     exact = choose_exact(space, tuning, vectors, rows, cancelled)
-    table, is_asked_for = Rows(vectors, np.empty(0, np.int64), 0, False), tuning.algorithm == "hnsw"
+    table, is_asked_for = none_hidden(vectors), tuning.algorithm == "hnsw"
     if not can_be_coded(space):
         return _because(exact, f"A graph would gain nothing under {space.metric}")
     if len(rows) < _FEWEST_POINTS or (exact.query_seconds < _FASTEST_WALK and not is_asked_for):

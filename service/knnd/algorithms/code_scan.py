@@ -9,7 +9,7 @@ import numpy as np
 
 from knnd.algorithms import scratch
 from knnd.algorithms.coding import encode_points, encode_queries, frame_for
-from knnd.algorithms.protocol import Batch, Plan, Request, Rows
+from knnd.algorithms.protocol import Batch, Plan, Request, none_hidden
 from knnd.algorithms.search import new_batch
 from knnd.algorithms.space import Space
 from knnd.arrays import Array, Floats, Ints, Mask
@@ -66,7 +66,7 @@ class CodeScan:
     def _trial(self, codes: Codes, vectors: Floats) -> float:
         numbers = np.arange(_TRIAL_QUERIES)
         queries = vectors[self.rows[(2 * numbers + 1) * self.count // (2 * _TRIAL_QUERIES)]]
-        batch = new_batch(self.space, Rows(vectors, numbers, 0, False), queries, Request(_TRIAL_K))
+        batch = new_batch(self.space, none_hidden(vectors), queries, Request(_TRIAL_K))
         return max(0, self.scan(batch, numbers, codes) / _TRIAL_QUERIES - _USUAL_READS) / self.count
 
     @property
@@ -185,7 +185,7 @@ def warm_code_scan(space: Space) -> Batch:
     point, none = np.ones((1, space.dimension), space.dtype), np.empty(0, np.int64)
     scan, batch = (
         CodeScan.build(space, point, np.arange(1)),
-        new_batch(space, Rows(point, none, 0, False), point[:0], Request(1)),
+        new_batch(space, none_hidden(point), point[:0], Request(1)),
     )
     scan.scan(batch, none, scan.fine)
     return batch

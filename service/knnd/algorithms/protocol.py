@@ -7,6 +7,8 @@ A structure covers some of those rows, holds no reference to the table and never
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
+import numpy as np
+
 from knnd.arrays import Array, Floats, Ints, Mask
 from knnd.kernels.collectors import Collector
 from knnd.kernels.collectors import Rows as Rows
@@ -63,6 +65,11 @@ class Batch(NamedTuple):
     queries: Floats
     request: Request
     collector: Collector
+
+
+def none_hidden(vectors: Floats) -> Rows:
+    """The table for trials and warm-ups, which take no account of deletions."""
+    return Rows(vectors, np.empty(0, np.int64), 0, False)
 
 
 class Structure(Protocol):

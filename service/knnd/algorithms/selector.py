@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from knnd.algorithms.candidates import build_exact, usual_algorithm
-from knnd.algorithms.protocol import BuildCancelledError, Plan, Rows, Structure, Tuning
+from knnd.algorithms.protocol import BuildCancelledError, Plan, Structure, Tuning, none_hidden
 from knnd.algorithms.search import search_on_this_thread
 from knnd.algorithms.space import Space
 from knnd.algorithms.unbuilt import Unbuilt
@@ -22,7 +22,6 @@ from knnd.kernels.simd import LANES
 from knnd.settings import Algorithm
 
 _NAMES = {"kd_tree": "a kd-tree", "brute": "a scan"}
-_NO_DEATHS = np.empty(0, np.int64)
 _QUERIES = 16
 _SAMPLE_SHARE = 8
 _FEW_POINTS = 2_048
@@ -69,7 +68,7 @@ class _Trial:
         self, space: Space, tuning: Tuning, vectors: Floats, rows: Ints, cancelled: Callable[[], bool]
     ) -> None:
         self._space, self._tuning, self._rows, self._cancelled = space, tuning, rows, cancelled
-        self._table = Rows(vectors, _NO_DEATHS, 0, False)
+        self._table = none_hidden(vectors)
         self._query_rows = _spread(rows, min(_QUERIES, len(rows)))
         self._queries = vectors[self._query_rows]
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from knnd.algorithms import pool
-from knnd.algorithms.protocol import Plan, Request, Rows
+from knnd.algorithms.protocol import Plan, Request, none_hidden
 from knnd.algorithms.scratch import aligned_empty, restored
 from knnd.algorithms.search import search
 from knnd.algorithms.space import Space
@@ -51,7 +51,7 @@ def warm_trees(space: Space, dtype: DTypeLike = np.float32) -> None:
     space = replace(space, divisors=None)  # They need no kernel of their own, and tiny ones put 1 out of range.
     vectors = space.checked(np.ones((2 * LANES, space.dimension)))
     tree, _ = _build(space, Shape("kd_tree", leaf_size=LANES), vectors, np.arange(len(vectors)), np.dtype(dtype))
-    search(space, Rows(vectors, np.zeros(len(vectors), np.int64), 0, False), [tree], vectors[:1], Request(radius=1.0))
+    search(space, none_hidden(vectors), [tree], vectors[:1], Request(radius=1.0))
     tree.turns_of(space.kernel_metric, vectors[:1].astype(np.float64))
 
 
