@@ -14,7 +14,7 @@ class Peer:
     def __init__(self, data_name: str, points: np.ndarray, is_unit: bool) -> None:
         """On points of unit length the dot product ranks as the distance does, and some peers are faster with it."""
         self.points, self.dimension, self.is_unit = points, points.shape[1], is_unit
-        self._path = FOLDER / f"{data_name}-{len(points)}-{type(self).__name__}"
+        self._path = FOLDER / f"{data_name}-{len(points)}-{self.name}"
 
     def prepare(self, threads: int) -> None:
         """Load the index, building and saving it the first time."""
