@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
@@ -45,7 +46,7 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `work` to each item, on the calling thread and on whichever helpers are free.
 
     The caller never waits for a helper to become free, so calls may nest and a long build holds up no search.
-    After a failure no further item is begun.
+    After a failure no further item is begun. Helpers see the caller's context, and so its cancellation token.
     """
     threads = thread_count()
     if threads == 1 or len(items) <= 1:
@@ -66,7 +67,7 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
             with lock:
                 waiting.clear()
 
-    helpers = [_helpers(threads - 1).submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    helpers = [_helpers(threads - 1).submit(copy_context().run, drain) for _ in range(min(threads, len(items)) - 1)]
     try:
         drain()
     finally:
