@@ -35,13 +35,15 @@ class Catalog:
         memory_limit: int | None = None,
         new_store: Callable[[State], Store] = MemoryStore,
         *,
+        has_cluster: bool = False,
         disk: Disk | None = None,
         policy: SnapshotPolicy | None = None,
     ) -> None:
         self._directory = DataDirectory(Path(data_dir).absolute(), disk or Disk())
         self._directory.sweep()
         self._make_store = new_store
-        self._budget = MemoryBudget(memory_limit, self._local_sizes)
+        self._has_cluster = has_cluster or new_store is not MemoryStore
+        self.budget = MemoryBudget(memory_limit, self._local_sizes)
         self._entries: dict[str, Index | KnndError] = dict.fromkeys(self._directory.names(), _LOADING)
         self._busy_names: set[str] = set()
         self._name_freed = threading.Condition()
@@ -87,7 +89,7 @@ class Catalog:
         settings, first = Settings.create(new), first or Write()
         with self._claimed(new.name):
             self._check_is_free(new.name, "")
-            with self._budget.reserved(settings, *first.size), self._becoming_index(State(settings)) as store:
+            with self.budget.reserved(settings, *first.size), self._becoming_index(State(settings)) as store:
                 if change := writes.resolve_write(first, store.view, store.view.state):
                     with store.admitting(*first.size):
                         store.apply(change)
@@ -100,7 +102,7 @@ class Catalog:
             shards = 1 if shards is None and not self._has_cluster else shards
             with explained_failures(), self._directory.disk.read(file) as upload:
                 snapshot, text_bytes = uploads.checked(upload, name, shards)
-                room = self._budget.reserved(snapshot.state.settings, snapshot.size, text_bytes)
+                room = self.budget.reserved(snapshot.state.settings, snapshot.size, text_bytes)
                 with room, self._becoming_index(snapshot.state) as store, store.admitting(snapshot.size, text_bytes):
                     store.load(snapshot.chunks, snapshot.size, [])
                     snapshot.finish()
@@ -127,7 +129,7 @@ class Catalog:
 
     def require_memory(self, size: int) -> None:
         """Refuse work that needs more bytes than are free."""
-        self._budget.require(size)
+        self.budget.require(size)
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
@@ -137,10 +139,6 @@ class Catalog:
                 self._directory.disk.write(path, ())
             yield path
 
-    @property
-    def _has_cluster(self) -> bool:
-        return self._make_store is not MemoryStore
-
     def _new_store(self, state: State) -> Store:
         self.check_shards(state.settings.shards)
         return self._make_store(state)
@@ -148,7 +146,7 @@ class Catalog:
     def _loaded(self, name: str) -> Index | KnndError:
         try:
             files = IndexFiles(self._directory.disk, self._directory.folder(name))
-            index = Index.load(files, self._new_store, self._budget)
+            index = Index.load(files, self._new_store, self.budget)
         except Exception as error:
             logger.error("index %s is out of service: %s", name, error, exc_info=not isinstance(error, KnndError))
             if isinstance(error, KnndError):
@@ -166,7 +164,7 @@ class Catalog:
                 yield store
                 files = IndexFiles(self._directory.disk, staged)
                 files.create(store.view)
-                index = Index(store, files, self._budget)
+                index = Index(store, files, self.budget)
                 store.start()
                 with self._retiring(name, UnavailableError(f"index {name} was just replaced; try again", "replaced")):
                     files.move(self._directory.publish(name, staged))

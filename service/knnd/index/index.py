@@ -18,7 +18,7 @@ from knnd.index.memory_budget import MemoryBudget
 from knnd.index.points import Ids, Points, concatenate_ids
 from knnd.index.saver import Saver
 from knnd.index.snapshot_policy import SnapshotPolicy
-from knnd.index.store import State, Status, Store, View
+from knnd.index.store import Change, State, Status, Store, View
 from knnd.index.writes import Write, Written
 from knnd.settings import Changes
 from knnd.storage.disk import DISK_ERRORS
@@ -31,6 +31,7 @@ class Index:
 
     def __init__(self, store: Store, files: IndexFiles, budget: MemoryBudget) -> None:
         self.files = files
+        self.is_retired = False  # It was dropped, replaced or closed, so long work on it should stop.
         self._store = store
         self._budget = budget
         self._commits = CommitQueue(store, files)
@@ -82,14 +83,22 @@ class Index:
         while self.status().building and not self._commits.refusal:
             time.sleep(0.005)
 
-    def write(self, write: Write) -> Written:
-        reads = None if write.changes or write.replace_all else _NO_IDS if write.ids is None else write.ids
+    def write(self, write: Write, precondition: Callable[[View], None] | None = None) -> Written:
+        """`precondition` sees the index just as the write finds it, under the commit lock, and raises to refuse."""
+
+        def resolve(view: View, state: State) -> Change | None:
+            if precondition:
+                precondition(view)
+            return writes.resolve_write(write, view, state)
+
+        reads_all = precondition or write.changes or write.replace_all
+        reads = None if reads_all else _NO_IDS if write.ids is None else write.ids
         count, text_bytes = write.size
         with (
             self._budget.reserved(self.view.state.settings, count, text_bytes),
             self._store.admitting(count, text_bytes),
         ):
-            change, view = self._commits.submit(partial(writes.resolve_write, write), reads, count)
+            change, view = self._commits.submit(resolve, reads, count)
         return Written(change.written.ids if change and change.written else _NO_IDS, _count_after_write(view))
 
     def configure(self, changes: Changes) -> None:
@@ -132,7 +141,7 @@ class Index:
 
     def retire(self, refusal: KnndError) -> None:
         """Call while paused. Readers that hold a view can finish."""
-        self._commits.refusal = refusal
+        self._commits.refusal, self.is_retired = refusal, True
         self._store.close()  # First, since it may be reading the log.
         self.files.log.close()
 
