@@ -1,0 +1,54 @@
+"""Memory that requests hold for a while: bodies, answers, imports and the work of filters."""
+
+import threading
+from typing import Self
+
+from knnd.errors import OutOfSpaceError, UnavailableError
+
+SMALL_BYTES = 64 << 10  # Never refused, so that small reads and deletes always go on.
+
+
+class WorkSpace:
+    """A number of bytes that all requests share. Nothing here waits, so the event loop may use it."""
+
+    def __init__(self, capacity: int | None) -> None:
+        self.capacity = capacity
+        self.used = 0
+        self._lock = threading.RLock()  # A garbage collection may end an abandoned generator that holds some.
+
+    def exchange(self, held: int, wanted: int) -> None:
+        """Hold `wanted` bytes instead of `held`, or raise and change nothing."""
+        with self._lock:
+            if self.capacity is not None and wanted > max(held, SMALL_BYTES):
+                if wanted > self.capacity:
+                    problem = f"this needs about {wanted:,} bytes of memory, and the memory limit leaves requests"
+                    raise OutOfSpaceError(f"{problem} {self.capacity:,}; split it, or raise the limit", "out_of_memory")
+                if self.used - held + wanted > self.capacity:
+                    problem = "other requests are using the memory that this one needs; try again shortly"
+                    raise UnavailableError(problem, "overloaded")
+            self.used += wanted - held
+
+
+class Working:
+    """One request's share of the work space. It is held from its making until `release`, or the end of a `with`."""
+
+    __slots__ = ("_space", "size")
+
+    def __init__(self, space: WorkSpace, size: int) -> None:
+        self._space, self.size = space, 0
+        self.resize(size)
+
+    def resize(self, size: int) -> None:
+        """Shrinking never fails. After a refusal the old size is still held."""
+        if size != self.size:
+            self._space.exchange(self.size, size)
+            self.size = size
+
+    def release(self) -> None:
+        self.resize(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
