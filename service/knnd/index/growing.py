@@ -21,7 +21,7 @@ class Growing:
         """Spare room is only address space until it is written to."""
         length = len(self.filled)
         if length + extra > len(self._buffer):
-            capacity = length + extra + max(16, length // 2, extra // 4)
+            capacity = length + extra + max(min(16, length), length // 2, extra // 4)
             buffer = np.empty((capacity, *self._buffer.shape[1:]), self._buffer.dtype)
             buffer[:length] = self.filled
             self._buffer, self.filled = buffer, buffer[:length]
@@ -35,6 +35,9 @@ class Growing:
     @property
     def nbytes(self) -> int:
         return self.filled.nbytes
+
+    def bytes_of(self, rows: Ints) -> int:
+        return len(rows) * self.filled.nbytes // max(1, len(self))
 
 
 class GrowingTexts:
@@ -77,3 +80,9 @@ class GrowingTexts:
     @property
     def nbytes(self) -> int:
         return self._data.nbytes + self._offsets.nbytes
+
+    def bytes_of(self, rows: Ints) -> int:
+        if self._texts is None:
+            return 0
+        offsets = self._texts.offsets
+        return int((offsets[rows + 1] - offsets[rows]).sum()) + offsets.itemsize * len(rows)

@@ -20,6 +20,14 @@ class IdOrder:
         self._table = table
         self._sorted: Ints = np.empty(0, np.int32)
 
+    @property
+    def nbytes(self) -> int:
+        return self._sorted.nbytes
+
+    def drop(self) -> None:
+        """Give the memory back. The next page sorts again."""
+        self._sorted = np.empty(0, np.int32)
+
     def page(self, after: Id | None, limit: int, known_rows: int, wanted: Callable[[Ints], Mask]) -> Ints:
         older = self._sorted
         if known_rows - len(older) > _MOST_UNSORTED * len(older):

@@ -33,6 +33,10 @@ class Keys:
     def nbytes(self) -> int:
         return int(self._column.nbytes) + self._table[0].nbytes + self._table[1][: len(self)].nbytes
 
+    def bytes_of(self, rows: Ints) -> int:
+        """Without their share of the hash table."""
+        return int(self._column.bytes_of(rows))
+
     def reserve(self, extra: int) -> None:
         needed = len(self) + extra
         if needed > len(self._table[1]):
