@@ -155,3 +155,15 @@ def test_stored_text_cannot_steer_the_terminal(knnd, client, new_name):
     name = client.create(new_name(), 1)["name"]
     client.write(name, [[0]], labels=["\x1b[2J\n"])
     assert knnd(f"classify {name} 0").startswith("\\x1b[2J\\n\n")
+
+
+def test_an_index_with_a_dot_in_its_name(knnd, new_name):
+    name = f"{new_name()}.v1.2"
+    knnd(f"create {name} -d 2")
+    assert name in knnd(f"info {name}")
+    assert knnd(f"drop {name} --yes") == f"Dropped {name}.\n"
+
+
+def test_evaluating_an_index_with_divisors(knnd, pets):
+    knnd(f"configure {pets} --scale 1,10")
+    assert "scale 1, 10; accuracy 1.0000" in knnd(f"evaluate {pets} -k 1 --apply")

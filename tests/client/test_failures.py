@@ -67,8 +67,10 @@ def test_what_the_server_never_began_is_repeated_a_bounded_number_of_times(scrip
 
 
 def test_a_batch_with_too_many_neighbours_is_halved(scripted):
-    client, seen = scripted(problem(422, "too_many_neighbors"), (200, {"values": [1]}), (200, {"values": [2]}))
-    assert client.regress_batch("a", ids=[7, 8], radius=1)["values"].tolist() == [1, 2]
+    halves = (200, {"values": [1], "exact": True}), (200, {"values": [2], "exact": False})
+    client, seen = scripted(problem(422, "too_many_neighbors"), *halves)
+    result = client.regress_batch("a", ids=[7, 8], radius=1)
+    assert (result["values"].tolist(), result["exact"]) == ([1, 2], False)
     assert [body["ids"] for body in seen] == [[7, 8], [7], [8]]
 
 

@@ -215,3 +215,7 @@ def test_a_file_of_unknown_size_is_imported(client, example, format):
     }[format]()
     file.seek(0)
     assert client.import_file(example, file, format=format, mode="append")["count"] == 7
+
+
+def test_batch_predictions_say_whether_they_are_exact(client, example):
+    assert client.classify_batch(example, POINTS)["exact"] is client.regress_batch(example, POINTS)["exact"] is True

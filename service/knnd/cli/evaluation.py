@@ -65,16 +65,20 @@ def _report(result: "Evaluation", name: str) -> None:
     measure, best = "R squared" if result["task"] == "regress" else "accuracy", result["best"]
     leaders: dict[tuple[str, str], Score] = {}
     for each in sorted([best, *result["results"]], key=lambda each: -each["score"]):
-        leaders.setdefault((each["scale"], each["weights"]), each)
-    rows = [[each["scale"], each["weights"], each["k"], f"{each['score']:.4f}"] for each in leaders.values()]
+        leaders.setdefault((str(each["scale"]), each["weights"]), each)
+    rows = [[_scale(each), each["weights"], each["k"], f"{each['score']:.4f}"] for each in leaders.values()]
     print_table([["scale", "weights", "best k", measure], *rows], right=(2, 3))
     if (confusion := result["confusion"]) and len(confusion["labels"]) <= _MOST_CLASSES_SHOWN:
         _print_confusion(confusion)
-    print(f"\nBest: k = {best['k']}, {best['weights']} weights, scale {best['scale']}", end="")
+    print(f"\nBest: k = {best['k']}, {best['weights']} weights, scale {_scale(best)}", end="")
     print(f"; {measure} {best['score']:.4f} on {counted(result['evaluated'], 'point')} ({result['method']}).")
     if result["duplicates"]:
         print(f"{result['duplicates']:,} of them have an identical twin, which flatters the score.")
     print(f"Saved as the settings of {name}." if result["applied"] else "Add --apply to save it.")
+
+
+def _scale(score: "Score") -> str:
+    return score["scale"] if isinstance(score["scale"], str) else output.abridged(score["scale"])
 
 
 def _print_confusion(confusion: "Confusion") -> None:

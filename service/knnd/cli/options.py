@@ -50,7 +50,6 @@ class FixedSettings:
     ] = None
     p: Annotated[float | None, Option("The exponent of minkowski.")] = None
     dtype: Annotated[str | None, Option("How vectors are stored: float32 or float64.")] = None
-    shards: Annotated[int | None, Option("Parts to spread the index over, on a cluster.")] = None
 
 
 @dataclass
@@ -64,6 +63,7 @@ class ChangeableSettings:
     split: Annotated[str | None, Option("How a kd-tree splits: variance or cyclic.")] = None
     m: Annotated[int | None, Option("Links of an HNSW node.")] = None
     ef_construction: Annotated[int | None, Option("Beam width while HNSW is built.")] = None
+    shards: Annotated[int | None, Option("Parts to spread the index over, on a cluster.")] = None
 
     def __post_init__(self) -> None:
         if self.scale and not self.scale.isalpha():

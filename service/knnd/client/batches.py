@@ -71,12 +71,14 @@ async def query(batch: Batch, options: Mapping[str, Any]) -> FoundBatch:
     flat = {name: _joined(answers, name) for name in answers[0] if name != "exact"}
     counts, ragged = flat.pop("counts"), options.get("radius") is not None
     found = {name: columns.by_query(values, counts, ragged) for name, values in flat.items()}
-    return cast("FoundBatch", {**found, "exact": all(answer["exact"] for answer in answers)})
+    return cast("FoundBatch", {**found, "exact": _exact(answers)})
 
 
 async def classify(batch: Batch, options: Mapping[str, Any]) -> ClassifiedBatch:
     answers = await batch.answers("classify", options, _NEIGHBORS_PER_VOTE, _read_votes)
-    result = ClassifiedBatch(labels=_joined(answers, "labels"), confidence=_joined(answers, "confidence"))
+    result = ClassifiedBatch(
+        labels=_joined(answers, "labels"), confidence=_joined(answers, "confidence"), exact=_exact(answers)
+    )
     if "probabilities" in answers[0]:
         classes = answers[0]["classes"]
         if any(answer["classes"] != classes for answer in answers):
@@ -87,7 +89,7 @@ async def classify(batch: Batch, options: Mapping[str, Any]) -> ClassifiedBatch:
 
 async def regress(batch: Batch, options: Mapping[str, Any]) -> RegressedBatch:
     answers = await batch.answers("regress", options, _NEIGHBORS_PER_VOTE, _read_columns)
-    return {"values": _joined(answers, "values")}
+    return {"values": _joined(answers, "values"), "exact": _exact(answers)}
 
 
 def _read_columns(answer: Answer) -> Answer:
@@ -101,6 +103,10 @@ def _read_votes(answer: Answer) -> Answer:
     winners, classes = answer["winners"], answer["classes"]
     labels = columns.read([*classes, None] if (winners < 0).any() else classes)
     return answer | {"labels": labels[winners]}
+
+
+def _exact(answers: Sequence[Answer]) -> bool:
+    return all(answer["exact"] for answer in answers)
 
 
 def _joined(answers: Sequence[Answer], name: str) -> Array:

@@ -9,6 +9,7 @@ import httpx
 import orjson
 
 from knnd import media
+from knnd.client.foreign_values import plain
 from knnd.errors import InvalidInputError
 
 
@@ -31,6 +32,8 @@ def index_path(name: str, rest: str = "") -> str:
 
 
 def point_path(name: str, point: int | str) -> str:
+    if not isinstance(point, int | str):
+        point = orjson.loads(orjson.dumps(_value("id", point)))  # As a write would send it.
     if point == "":
         raise InvalidInputError("an id cannot be empty")
     return index_path(name, f"/vectors/{_segment(str(point))}")
@@ -38,11 +41,11 @@ def point_path(name: str, point: int | str) -> str:
 
 def _segment(text: str) -> str:
     # httpx would resolve the segments "." and "..".
-    return quote(text, safe="").replace(".", "%2E")
+    return "%2E" * len(text) if text in (".", "..") else quote(text, safe="")
 
 
 def json_body(fields: Mapping[str, Any]) -> bytes:
-    """The fields that are not None. NumPy values and sets may stand anywhere."""
+    """The fields that are not None. Sets and the values of NumPy, pandas and Arrow may stand anywhere."""
     return orjson.dumps({name: _value(name, value) for name, value in fields.items() if value is not None})
 
 
@@ -50,23 +53,23 @@ def _value(name: str, value: Any) -> orjson.Fragment:
     if isinstance(value, orjson.Fragment):
         return value
     try:
-        text = orjson.dumps(value, default=_plain)
+        text = orjson.dumps(value, default=plain)
         if b"null" in text:
             # orjson writes NaN and infinity as null, which would change the meaning of a request.
             json.dumps(value, default=_plain_or_text, allow_nan=False)
     except TypeError as error:
+        if isinstance(error.__cause__, InvalidInputError):
+            raise InvalidInputError(f"{name}: {error.__cause__.detail}") from None
         raise InvalidInputError(f"{name} cannot be sent as JSON: {error}") from None
     except ValueError:
         raise InvalidInputError(f"{name} holds NaN or infinity, which JSON lacks; a missing value is None") from None
+    if text == b"null":  # The server would take it for an option that was not given.
+        raise InvalidInputError(f"{name} is a missing value ({value!r})")
     return orjson.Fragment(text)
-
-
-def _plain(value: Any) -> Any:
-    return list(value) if isinstance(value, set | frozenset | range) else value.tolist()
 
 
 def _plain_or_text(value: Any) -> Any:
     try:
-        return _plain(value)
+        return plain(value)
     except AttributeError:  # A date or the like, which orjson wrote as text.
         return ""

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from knnd import packed
 from knnd.arrays import Array, Floats, Ints
+from knnd.client.foreign_values import refuse_masked, with_gaps
 from knnd.errors import InvalidInputError
 
 Column = Array | Sequence[Any]
@@ -17,7 +18,9 @@ _DTYPE_OF: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
 
 def matrix(vectors: ArrayLike) -> Floats:
     try:
-        array = np.asarray(vectors)
+        array = _unmasked(vectors)
+        if array.dtype.kind == "O" and array.ndim == 1:  # A column whose cells are vectors.
+            array = _unmasked(array.tolist())
         if array.dtype.kind not in "biufO":
             raise TypeError
         array = array.astype(np.float32 if array.dtype.str[1:] in ("f2", "f4") else np.float64, copy=False)
@@ -26,6 +29,14 @@ def matrix(vectors: ArrayLike) -> Floats:
     if array.ndim != 2 and array.shape != (0,):
         raise InvalidInputError(f"vectors must have the shape (rows, dimensions), not {array.shape}")
     return array
+
+
+def _unmasked(vectors: Any) -> Array:
+    refuse_masked(vectors)
+    if isinstance(vectors, list | tuple) and any(issubclass(kind, np.ma.MaskedArray) for kind in {*map(type, vectors)}):
+        for row in vectors:
+            refuse_masked(row)
+    return np.asarray(vectors)
 
 
 def given(fields: Mapping[str, Any]) -> dict[str, Column]:
@@ -44,10 +55,12 @@ def _column(name: str, values: Any) -> Column:
         return matrix(values)
     if isinstance(values, list | tuple | range):
         return values
+    refuse_masked(values)
     array = np.asarray(values)  # A pandas Series, say, whose own slices may go by label.
     if array.ndim != 1:
         raise InvalidInputError(f"{name} must be a list or a one-dimensional array")
-    return array
+    listed = None if array.dtype.kind in "biu" else with_gaps(values)
+    return array if listed is None else listed
 
 
 def written(columns: Mapping[str, Column], rows: slice = slice(None)) -> dict[str, Any]:

@@ -22,10 +22,16 @@ async def in_index_order(client: BaseClient, index: str, vectors: Any) -> Any:
 
 def _labels(vectors: Any) -> list[Any]:
     """The type is asked, since pandas shows each column as an attribute of the object."""
+    if hasattr(type(vectors), "iloc") and vectors.ndim == 1 and any(map(_is_vector, vectors.iloc[:1])):
+        return []  # A column of vectors, whose index names rows.
     for attribute in ("column_names", "columns", "index"):  # Of Arrow; of a DataFrame; of one row of it.
         if hasattr(type(vectors), attribute) and not callable(labels := getattr(vectors, attribute)):
             return list(labels)
     return []
+
+
+def _is_vector(cell: Any) -> bool:
+    return hasattr(cell, "__len__") and not isinstance(cell, str | bytes)
 
 
 def _matching(labels: Sequence[Any], features: Sequence[str]) -> list[Any]:

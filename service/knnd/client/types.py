@@ -34,13 +34,13 @@ class Changes(TypedDict, total=False):
     m: int | None
     ef_construction: int | None
     features: Sequence[str] | None
+    shards: int | None
 
 
 class Settings(Changes, total=False):
     metric: Metric | None
     p: float | None
     dtype: Dtype | None
-    shards: int | None
 
 
 class ImportOptions(Settings, total=False):
@@ -172,11 +172,13 @@ class Classified(TypedDict):
     label: Label
     probabilities: list[Probability]
     neighbors: list[Neighbor]
+    exact: bool
 
 
 class ClassifiedBatch(TypedDict):
     labels: Array
     confidence: Floats
+    exact: bool
     classes: NotRequired[Array]
     probabilities: NotRequired[Floats]
 
@@ -184,16 +186,18 @@ class ClassifiedBatch(TypedDict):
 class Regressed(TypedDict):
     value: float | list[float] | None
     neighbors: list[Neighbor]
+    exact: bool
 
 
 class RegressedBatch(TypedDict):
     values: Floats
+    exact: bool
 
 
 class Score(TypedDict):
     k: int
     weights: str
-    scale: str
+    scale: str | list[float]
     score: float
 
 
