@@ -63,8 +63,16 @@ class MemoryView:
     @property
     def plan(self) -> Plan:
         if not self.segments:
-            return Plan("brute", f"{self.rows - self.dead:,} points are scanned until a structure has been built.")
+            return Plan("brute", f"{self.rows - self.dead:,} points are scanned as they were written.")
         return max(self.segments, key=len).structure.plan
+
+    @property
+    def cache_bytes(self) -> int:
+        return self.table.cache_bytes + self.contents.id_order.nbytes
+
+    def drop_caches(self) -> None:
+        self.table.drop_caches()
+        self.contents.id_order.drop()
 
     def count(self, where: Filter | None = None) -> int:
         if where is None:
@@ -135,7 +143,8 @@ class MemoryView:
         if not len(kept):
             return []
         structure = base.structure.renumbered(new_row_numbers(kept, self.rows)) if self.dead else base.structure
-        return [{**structure.arrays(), "segment": np.array([len(kept), self.edits - base.edits])}]
+        arrays = structure.arrays()
+        return [{**arrays, "segment": np.array([len(kept), self.edits - base.edits])}] if arrays else []
 
     def live_rows(self, start: int, stop: int, where: Filter | None = None) -> Ints:
         if not self.dead and where is None:

@@ -15,12 +15,14 @@ from knnd.arrays import Ints
 from knnd.index.fields import FieldColumn
 from knnd.index.growing import Growing, GrowingTexts
 from knnd.index.keys import Keys
+from knnd.index.memory_budget import Account
 from knnd.index.points import Columns, Field, Ids, Points
 from knnd.index.texts import Texts
 
 _NOTHING = Points()
 _CHUNK_BYTES = 8 << 20
 _WORTH_TWO_THREADS = 100_000  # Points in one write.
+_HASH_BYTES_PER_ROW = 12
 _KEPT_FIELDS = 32
 _PREPARED_FIELDS = 8
 _LONGEST_PREPARED_STRING = 64  # Longer strings are prose, which nobody filters on.
@@ -33,7 +35,9 @@ class Table:
     A row's number is its age unless the table keeps the ages that it is given, as a shard's does.
     """
 
-    def __init__(self, space: Space, keeps_ages: bool = False) -> None:
+    def __init__(self, space: Space, keeps_ages: bool = False, account: Account | None = None) -> None:
+        self.account = account or Account()
+        self.dead_bytes = 0
         self.vectors = Growing(space.dtype, space.dimension)
         self.died = Growing(np.int64)
         self.keeps_ages = keeps_ages
@@ -57,10 +61,21 @@ class Table:
 
     @property
     def nbytes(self) -> int:
+        """Without the caches."""
+        return sum(column.nbytes for column in self._columns)
+
+    @property
+    def cache_bytes(self) -> int:
         with self._fields_lock:
-            fields = sum(column.nbytes for column in list(self._fields.values()))
-        columns = (self.vectors, self.died, self._metadata, self._ages, self._ids)
-        return fields + sum(column.nbytes for column in columns if column is not None)
+            return sum(column.nbytes for column in list(self._fields.values()))
+
+    def drop_caches(self) -> None:
+        with self._fields_lock:
+            self._fields.clear()
+
+    @property
+    def _columns(self) -> list[Growing | GrowingTexts | Keys]:
+        return [column for column in (self.vectors, self.died, self._metadata, self._ages, self._ids) if column]
 
     @property
     def chunk_rows(self) -> int:
@@ -94,6 +109,7 @@ class Table:
         died = self.died.filled
         alive = rows[died[rows] == 0]
         died[alive] = sequence
+        self.dead_bytes += sum(column.bytes_of(alive) for column in self._columns) + _HASH_BYTES_PER_ROW * len(alive)
         return len(alive)
 
     def find(self, ids: Ids, rows: int) -> Ints:
