@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from knnd import limits
-from knnd.errors import ConflictError, InvalidInputError, TooLargeError, UnavailableError
-from knnd.index import table
+from knnd.errors import ConflictError, InvalidInputError, OutOfSpaceError, TooLargeError, UnavailableError
+from knnd.index import table, uploads
 from knnd.index.filters import parse_filter
 from knnd.index.texts import Texts
+from knnd.index.work_space import Working, WorkSpace
 from knnd.settings import Changes
 from knnd.storage import frames
 from tests.index.catalogs import everything_after_a_kill, everything_in, exported, new, points_in, some_ids, writing
@@ -162,3 +163,34 @@ def test_an_id_counter_that_would_overwrite_points_is_refused(catalog, data_path
 def test_metadata_in_another_spelling_is_found_by_filters(catalog, backup):
     forge(backup, arrays=texts("metadata", b' { "\\u0061" : 1, "a" : 2 } ', b"{ }"))
     assert catalog.restore("copy", backup, False).view.count(parse_filter({"a": 2})) == 1
+
+
+def read_within(path, held):
+    with path.open("rb") as file:
+        snapshot, _ = uploads.checked(file, "copy", None, held)
+        return list(snapshot.chunks)
+
+
+def test_a_large_frame_takes_work_space_and_is_checked_in_parts(catalog, tmp_path, monkeypatch):
+    ids = [f"point {n}" for n in range(200)]
+    index = catalog.create(new(), writing(np.zeros((200, 2)), ids, [{"text": "x" * 60_000}] * 200))
+    monkeypatch.setattr(type(index.view), "chunks", lambda view: [view.page(None, 200)])
+    file = exported(index, tmp_path / "backup")
+    parts = read_within(file, Working(WorkSpace(32 << 20), 0))
+    assert [id_ for part in parts for id_ in part.ids.tolist()] == sorted(ids)
+    assert max(part.metadata.nbytes for part in parts) < 5 << 20
+    with pytest.raises(OutOfSpaceError):
+        read_within(file, Working(WorkSpace(10 << 20), 0))
+
+
+def test_a_header_that_would_fill_memory_is_not_parsed(backup):
+    forge(backup, head={"padding": [[]] * 1_000_000})
+    with pytest.raises(OutOfSpaceError):
+        read_within(backup, Working(WorkSpace(32 << 20), 0))
+
+
+def test_metadata_that_outgrows_its_file_is_refused(catalog, data_path, tmp_path):
+    index = catalog.create(new(), writing(np.zeros((200, 2)), metadata=[{"a": 1}] * 200))
+    short = b'{"a":[' + b",".join([b"1e15"] * 3_000) + b"]}"
+    forged = forge(exported(index, tmp_path / "backup"), arrays=texts("metadata", *[short] * 200))
+    assert_refused(catalog, data_path, forged, "knnd did not write")

@@ -3,12 +3,16 @@
 import contextlib
 import ctypes
 import platform
+import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 _OVERHEAD = 400 << 20  # The interpreter, the compiler and requests under way.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_TRIM_SECONDS = 2
 
 
 def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
@@ -21,14 +25,28 @@ def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 
 def return_large_blocks() -> None:
-    """Left alone, glibc keeps freed blocks of up to 32 MiB for each thread, which adds up to hundreds of megabytes."""
+    """Make glibc give freed memory back to the system.
+
+    Left alone, it keeps freed blocks of up to 32 MiB in each of many heaps, and every gap between smaller ones.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+        libc.mallopt(_M_ARENA_MAX, 2)
+        threading.Thread(target=_trim, args=[libc], name="returning memory", daemon=True).start()
 
 
-def _limit_files(groups: Path, membership: Path) -> list[Path]:
+def _trim(libc: ctypes.CDLL) -> None:
+    while True:
+        time.sleep(_TRIM_SECONDS)
+        libc.malloc_trim(ctypes.c_size_t(0))
+
+
+def _limit_files(groups: Path, membership: Path) -> Iterator[Path]:
+    """The limits of this process's control group and of each group around it, in version 2 and version 1."""
     lines = membership.read_text().splitlines() if membership.exists() else []
-    own = Path(next((line.removeprefix("0::/") for line in lines if line.startswith("0::/")), ""))
-    return [groups / "memory/memory.limit_in_bytes", *(groups / group / "memory.max" for group in (own, *own.parents))]
+    own = {name: path for _, names, path in (line.split(":", 2) for line in lines) for name in names.split(",")}
+    for controller, file in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        group = Path(own.get(controller, "").lstrip("/"))
+        yield from (groups / controller / folder / file for folder in (group, *group.parents))

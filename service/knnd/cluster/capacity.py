@@ -1,25 +1,24 @@
 """Refusing a write that the shards' machines could not hold."""
 
-import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from knnd.cluster.link import Link
 from knnd.cluster.messages import Node
 from knnd.errors import OutOfSpaceError
-from knnd.index.memory_budget import MemoryBudget
+from knnd.index.memory_budget import bytes_to_write, require_free
 from knnd.settings import Settings
 
 
 class Capacity:
-    """Each node has a budget like the HTTP process's own, for all the shards on it."""
+    """Each node has a limit like the HTTP process's own, for all the shards on it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._links: set[Link] = set()
-        self._budgets: dict[Node, MemoryBudget] = {}
+        self._under_way: Counter[Node] = Counter()
 
     def add(self, links: Sequence[Link]) -> None:
         with self._lock:
@@ -32,24 +31,23 @@ class Capacity:
     @contextmanager
     def reserved(self, links: Sequence[Link], settings: Settings, count: int, text_bytes: int) -> Iterator[None]:
         """Room for an even share of the points in each shard."""
-        one_shard = settings.model_copy(update={"shards": 1})
-        with ExitStack() as stack:
-            for node, shards in Counter(link.report.node for link in links if link.report and count).items():
-                share = shards / len(links)
-                room = self._budget(node).reserved(one_shard, math.ceil(count * share), math.ceil(text_bytes * share))
-                try:
-                    stack.enter_context(room)
-                except OutOfSpaceError as error:
-                    raise OutOfSpaceError(f"on the node {node.address}, {error.detail}", error.code) from None
+        total = bytes_to_write(settings, count, text_bytes)
+        shards = Counter(link.report.node for link in links if link.report and count)
+        wanted = Counter({node: total * number // len(links) for node, number in shards.items()})
+        with self._lock:
+            for node, size in wanted.items():
+                self._require(node, size)
+            self._under_way += wanted
+        try:
             yield
+        finally:
+            with self._lock:
+                self._under_way -= wanted
 
-    def _budget(self, node: Node) -> MemoryBudget:
-        with self._lock:
-            if node not in self._budgets:
-                self._budgets[node] = MemoryBudget(node.memory_limit, lambda: self._sizes_on(node))
-            return self._budgets[node]
-
-    def _sizes_on(self, node: Node) -> list[int]:
-        with self._lock:
-            reports = [link.report for link in self._links]
-        return [report.status.memory_bytes for report in reports if report and report.node == node]
+    def _require(self, node: Node, size: int) -> None:
+        reports = (link.report for link in self._links)
+        sizes = [report.status.memory_bytes for report in reports if report and report.node == node]
+        try:
+            require_free(size, node.memory_limit, sum(sizes) + self._under_way[node], max(sizes, default=0))
+        except OutOfSpaceError as error:
+            raise OutOfSpaceError(f"on the node {node.address}, {error.detail}", error.code) from None

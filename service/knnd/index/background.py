@@ -11,50 +11,57 @@ _RETRY_SECONDS = 5
 
 
 class BackgroundThread:
+    """Runs each job that `next_job` names. At rest it holds only a lock, as there are two for each index."""
+
+    __slots__ = ("_closed", "_lock", "_name", "_next_job", "_running")
+
     def __init__(self, name: str, next_job: Callable[[], Job | None]) -> None:
         self._name, self._next_job = name, next_job
         self._lock = threading.Lock()
-        self._wake, self._closed = threading.Event(), threading.Event()
-        self._thread: threading.Thread | None = None
+        self._closed = False
+        self._running: tuple[threading.Thread, threading.Condition] | None = None
 
     @property
     def busy(self) -> bool:
-        return self._thread is not None
+        return self._running is not None
 
     def poke(self) -> None:
         """Call after anything that may have made work."""
         with self._lock:
-            if self._closed.is_set() or (job := self._next_job()) is None:
+            if self._closed or (job := self._next_job()) is None:
                 return
-            if self._thread is None:
-                thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+            if self._running is None:
+                wake = threading.Condition(self._lock)
+                thread = threading.Thread(target=self._run, args=[wake], name=self._name, daemon=True)
                 thread.start()
-                self._thread = thread
+                self._running = thread, wake
             elif job[0] <= 0:
-                self._wake.set()
+                self._running[1].notify()
 
     def close(self) -> None:
-        self._closed.set()
-        self._wake.set()
-        if thread := self._thread:
-            thread.join()
+        with self._lock:
+            self._closed = True
+            if self._running is None:
+                return
+            thread, wake = self._running
+            wake.notify()
+        thread.join()
 
-    def _run(self) -> None:
-        while job := self._take():
-            delay, work = job
+    def _run(self, wake: threading.Condition) -> None:
+        while work := self._due(wake):
             try:
-                if delay > 0:
-                    self._wake.wait(delay)
-                else:
-                    work()
+                work()
             except Exception:
                 logger.exception("%s failed; trying again in %d s", self._name, _RETRY_SECONDS)
-                self._closed.wait(_RETRY_SECONDS)
+                with wake:
+                    wake.wait_for(lambda: self._closed, _RETRY_SECONDS)
 
-    def _take(self) -> Job | None:
-        with self._lock:
-            self._wake.clear()
-            job = None if self._closed.is_set() else self._next_job()
-            if job is None:
-                self._thread = None
-            return job
+    def _due(self, wake: threading.Condition) -> Callable[[], None] | None:
+        """Wait for the next job's time. With none left, the thread ends."""
+        with wake:
+            while not self._closed and (job := self._next_job()):
+                if job[0] <= 0:
+                    return job[1]
+                wake.wait(job[0])
+            self._running = None
+            return None

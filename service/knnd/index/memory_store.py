@@ -1,18 +1,22 @@
 """An index in this process's memory."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from knnd.algorithms import build
 from knnd.algorithms.protocol import Tuning
 from knnd.algorithms.space import Space
 from knnd.index import metadata
 from knnd.index.conditions import Compared
+from knnd.index.current import Current
 from knnd.index.keys import earlier_twins
+from knnd.index.memory_budget import Account, MemoryBudget, bytes_to_write
 from knnd.index.memory_view import Contents, MemoryView
 from knnd.index.points import Points
 from knnd.index.schedule import Schedule
@@ -20,21 +24,41 @@ from knnd.index.segments import Segment
 from knnd.index.store import Change, History, SavedStructures, State, Status
 from knnd.index.table import Table
 from knnd.index.texts import Texts
-from knnd.index.upkeep import Current, Upkeep
+from knnd.index.upkeep import Upkeep
 from knnd.settings import Settings
+
+_USUAL_SCHEDULE = Schedule()
 
 
 class MemoryStore:
+    """The `Store` of one process: a table, the structures over it, and their upkeep."""
+
     def __init__(self, state: State, schedule: Schedule | None = None, keeps_ages: bool = False) -> None:
-        space = Space.of(state.settings)
-        contents = Contents.of(Table(space, keeps_ages))
-        self._current = Current(MemoryView(state, space, Tuning.of(state.settings), contents))
-        self._schedule = schedule or Schedule()
+        space, account = Space.of(state.settings), Account()
+        contents = Contents.of(Table(space, keeps_ages, account))
+        self._current = Current(MemoryView(state, space, Tuning.of(state.settings), contents), account)
+        self._schedule = schedule or _USUAL_SCHEDULE
         self._upkeep: Upkeep | None = None
+        self._closed = False
 
     @property
     def view(self) -> MemoryView:
         return self._current.view
+
+    @property
+    def cache_bytes(self) -> int:
+        return self.view.cache_bytes
+
+    def drop_caches(self) -> None:
+        self.view.drop_caches()
+
+    def free_dead_rows(self) -> None:
+        if self._upkeep:
+            self._upkeep.compact()
+
+    def charge_to(self, budget: MemoryBudget) -> None:
+        self._current.account.open(budget, self)
+        self._current.report()
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         """A shard calls this once for each chunk that reaches it."""
@@ -42,38 +66,53 @@ class MemoryStore:
         for points in chunks:
             view.table.append(points, expected=count)
         view = replace(view, rows=len(view.table))
-        self._current.view = replace(view, segments=_restored(view, structures))
+        self._current.publish(replace(view, segments=_restored(view, structures)))
 
     def recover_from(self, history: History) -> None:
         """These points cannot be lost without the process."""
 
-    def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
-        """The catalog's budget covers this process."""
-        return nullcontext()
+    @contextmanager
+    def admitting(self, count: int, text_bytes: int) -> Iterator[None]:
+        if not count:
+            yield
+            return
+        self.wait_for_room()
+        with self._current.account.budget.storing(bytes_to_write(self.view.state.settings, count, text_bytes)):
+            yield
+
+    def wait_for_room(self) -> None:
+        """Slow a writer that outruns upkeep."""
+        if self._upkeep:
+            self._upkeep.wait_for_room()
 
     def apply(self, change: Change) -> None:
         with self._current.changing:
-            if self._upkeep and change.written:
-                self._upkeep.wait_for_room()
             view = self._reconfigured(_written(self.view, change))
-            self._current.view = view
+            if not view.segments:
+                self._current.shed_rows = 0
+            self._current.publish(view)
         if self._upkeep:
             self._upkeep.note_write()
 
     def start(self) -> None:
         _load_column_kernels()
-        build.warm(self.view.space, self.view.tuning)
+        _warm(self.view.space, self.view.tuning)
         self._upkeep = Upkeep(self._current, self._schedule)
         self._upkeep.poke()
 
     def status(self) -> Status:
         building = self._upkeep is not None and self._upkeep.busy
         view = self.view
-        return Status(view.table.nbytes + sum(part.structure.nbytes for part in view.segments), building, view.plan)
+        structures = sum(part.structure.nbytes for part in view.segments)
+        return Status(view.table.nbytes + structures + view.cache_bytes, building, view.plan)
 
     def close(self) -> None:
         if self._upkeep:
             self._upkeep.close()
+        if not self._closed:
+            self._closed = True
+            self._current.account.close()
+            self._current.count_leftovers(self.view, None)
 
     def _reconfigured(self, view: MemoryView) -> MemoryView:
         """Bring the space and the tuning in line with the view's settings."""
@@ -81,7 +120,7 @@ class MemoryStore:
             return view
         space, tuning = Space.of(view.state.settings), Tuning.of(view.state.settings)
         if self._upkeep and (space, tuning) != (view.space, view.tuning):
-            build.warm(space, tuning)
+            _warm(space, tuning)
         view = replace(view, tuning=tuning)
         if space == view.space:
             return view
@@ -95,9 +134,8 @@ class MemoryStore:
 def _written(view: MemoryView, change: Change) -> MemoryView:
     """Change the table in ways that `view` cannot see, and return a view that does see them."""
     if change.clear:
-        view = replace(
-            view, contents=Contents.of(Table(view.space, view.table.keeps_ages)), rows=0, dead=0, segments=()
-        )
+        empty = Table(view.space, view.table.keeps_ages, view.table.account)
+        view = replace(view, contents=Contents.of(empty), rows=0, dead=0, segments=())
     table, sequence = view.table, change.state.sequence
     deleted = replaced = 0
     if change.deleted is not None:
@@ -116,6 +154,12 @@ def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, .
     stop, edits_since = arrays.pop("segment").tolist()
     structure = build.restore(view.space, view.tuning, arrays) if 0 < stop <= view.rows else None
     return () if structure is None else (Segment(structure, 0, stop, view.tuning, True, -edits_since),)
+
+
+@cached(LRUCache(256), lambda space, _: (replace(space, divisors=None), space.divisors is None), threading.Lock())
+def _warm(space: Space, tuning: Tuning) -> None:
+    """Once for each kind of space, however many indexes share it."""
+    build.warm(space, tuning)
 
 
 @cache

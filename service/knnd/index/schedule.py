@@ -14,7 +14,8 @@ class Schedule:
     cheap_rows: int = 16_384  # or if it is small anyway, in rows
     cheap_values: int = 1 << 20  # and in coordinates.
     stale_share: float = 0.01  # The first segment is never rebuilt for fewer edits than this share of it.
-    dead_share: float = 0.125
+    dead_share: float = 0.125  # Of the rows, or of the bytes.
+    urgent_dead_bytes: int = 1 << 20
     unprepared_rows: int = 4096
     backlog_values: int = 1 << 23  # Writers wait while the tail holds more coordinates than this.
 
@@ -22,7 +23,7 @@ class Schedule:
         tail = view.rows - view.sealed_rows
         if tail >= self.tail_rows:
             return 0
-        return until_pause if tail >= self.idle_tail_rows or (tail and not view.segments) else None
+        return until_pause if tail >= self.idle_tail_rows or (tail and _wants_a_first_structure(view)) else None
 
     def merge_start(self, view: MemoryView, first_free_row: int) -> int:
         """The first row of the segment that takes in the tail."""
@@ -46,12 +47,18 @@ class Schedule:
         return min(until_pause, max(0, rest - rested))
 
     def compact_delay(self, view: MemoryView, until_pause: float) -> float | None:
-        if view.dead <= self.dead_share * view.rows:
+        table = view.table
+        if view.dead <= self.dead_share * view.rows and table.dead_bytes <= self.dead_share * table.nbytes:
             return None
-        return 0 if view.dead >= self.tail_rows else until_pause
+        return 0 if view.dead >= self.tail_rows or table.dead_bytes >= self.urgent_dead_bytes else until_pause
 
     def needs_fields(self, view: MemoryView) -> bool:
         return view.table.has_metadata and view.rows - view.table.prepared_rows >= self.unprepared_rows
 
     def is_backlogged(self, view: MemoryView) -> bool:
         return (view.rows - view.sealed_rows) * view.space.dimension > self.backlog_values
+
+
+def _wants_a_first_structure(view: MemoryView) -> bool:
+    """A handful of points is scanned, which costs no thread and no memory, unless an algorithm was asked for."""
+    return not view.segments and view.tuning.algorithm != "auto"

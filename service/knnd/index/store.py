@@ -114,7 +114,7 @@ class Store(Protocol):
         """Say where the store can read its points again, should it lose some."""
 
     def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
-        """Surrounds a write of `count` points, and may refuse it before anything is stored. Thread-safe."""
+        """Surrounds a write of `count` points, and may delay or refuse it, unless it has none. Thread-safe."""
 
     def apply(self, change: Change) -> None:
         """Publish the change as the next view."""

@@ -12,10 +12,12 @@ from operator import itemgetter
 
 import numpy as np
 
+from knnd import cancellation
 from knnd.algorithms import build
 from knnd.algorithms.protocol import BuildCancelledError
 from knnd.arrays import Ints
 from knnd.index.background import BackgroundThread, Job
+from knnd.index.current import Current
 from knnd.index.memory_view import Contents, MemoryView, new_row_numbers
 from knnd.index.points import STORED
 from knnd.index.schedule import Schedule
@@ -25,15 +27,9 @@ from knnd.index.table import Table
 _LONGEST_WAIT_SECONDS = 10
 
 
-class Current:
-    """The latest view. Reading it needs no lock; changing it, or its table, needs `changing`."""
-
-    def __init__(self, view: MemoryView) -> None:
-        self.view = view
-        self.changing = threading.Condition()
-
-
 class Upkeep:
+    """Keeps one index quick to search and free of dead rows, as its `Schedule` says."""
+
     def __init__(self, current: Current, schedule: Schedule) -> None:
         self._current, self._schedule = current, schedule
         name = current.view.state.settings.name
@@ -44,6 +40,7 @@ class Upkeep:
         self._written_at = 0.0
         self._rebuilt_at, self._rebuild_took = time.monotonic(), 0.0
         self._claimed_rows = 0  # The rebuild under way will replace the segments up to here.
+        self._compacting = threading.Lock()
         self._closed = False
 
     @property
@@ -52,10 +49,12 @@ class Upkeep:
         return any(thread.busy for thread in self._threads * 2)
 
     def wait_for_room(self) -> None:
-        """Slow a writer that outruns sealing. Call with `changing` held."""
-        self._current.changing.wait_for(
-            lambda: self._closed or not self._schedule.is_backlogged(self._current.view), _LONGEST_WAIT_SECONDS
-        )
+        """Slow a writer that outruns sealing."""
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while self._schedule.is_backlogged(self._current.view) and not self._closed and time.monotonic() < deadline:
+            cancellation.check()
+            with self._current.changing:
+                self._current.changing.wait_for(lambda: not self._schedule.is_backlogged(self._current.view), 0.25)
 
     def note_write(self) -> None:
         self._written_at = time.monotonic()
@@ -82,7 +81,7 @@ class Upkeep:
         view, until_pause = self._current.view, self._until_pause()
         schedule, rested = self._schedule, time.monotonic() - self._rebuilt_at
         jobs = (
-            (schedule.compact_delay(view, until_pause), self._compact),
+            (schedule.compact_delay(view, until_pause), self._compact_in_turn),
             (schedule.rebuild_delay(view, until_pause, rested, self._rebuild_took), self._rebuild),
             (until_pause if schedule.needs_fields(view) else None, self._prepare_fields),
         )
@@ -118,7 +117,8 @@ class Upkeep:
             return
         base = view.segments[0]
         previous = base.structure if base.tuning == view.tuning else None
-        structure = build.best(view.space, view.tuning, view.table.vectors.filled, rows, previous, cancelled)
+        with self._current.account.copying(cancelled):
+            structure = build.best(view.space, view.tuning, view.table.vectors.filled, rows, previous, cancelled)
         edits = view.edits - (view.rows - view.sealed_rows)
         self._install(view, Segment(structure, 0, view.sealed_rows, view.tuning, True, edits))
         self._prepare_fields()
@@ -141,23 +141,39 @@ class Upkeep:
             joins = (before[-1].stop if before else 0) == segment.start
             reaches = after[0].start == segment.stop if after else view.sealed_rows <= segment.stop
             if self._still_fits(source) and joins and reaches and not segment.start < self._claimed_rows < segment.stop:
-                self._current.view = replace(view, segments=(*before, segment, *after))
+                if not before:
+                    self._current.shed_rows = 0
+                self._current.publish(replace(view, segments=(*before, segment, *after)))
                 self._current.changing.notify_all()
         self.poke()
 
-    def _compact(self) -> None:
+    def _compact_in_turn(self) -> None:
+        with self._current.account.copying(lambda: self._closed):
+            self.compact()
+
+    def compact(self) -> None:
         """Copy the live rows to a new table. Writers wait only while it catches up with what they did meanwhile."""
-        source = self._current.view
-        kept = source.live_rows(0, source.rows)
-        table = Table(source.space, source.table.keeps_ages)
-        _copy_rows(source, kept, table)
-        table.prepare_fields(len(table), like=source.table)
-        with self._current.changing:
-            view = self._current.view
-            if view.contents is source.contents:
-                _copy_rows(view, newer := np.arange(source.rows, view.rows), table)
-                self._current.view = _moved(view, np.concatenate([kept, newer]), table)
-                self._current.changing.notify_all()
+        current = self._current
+        with self._compacting, cancellation.scope(None):
+            with current.changing:
+                source, dead_bytes = current.view, current.view.table.dead_bytes
+            if self._closed or not source.dead:
+                return
+            kept = source.live_rows(0, source.rows)
+            table = Table(source.space, source.table.keeps_ages, current.account)
+            _copy_rows(source, kept, table)
+            table.prepare_fields(len(table), like=source.table)
+            with current.changing:
+                view = current.view
+                if view.contents is source.contents:
+                    _copy_rows(view, newer := np.arange(source.rows, view.rows), table)
+                    table.dead_bytes = view.table.dead_bytes - dead_bytes
+                    moved = _moved(view, np.concatenate([kept, newer]), table)
+                    current.shed_rows = (
+                        current.shed_rows + view.sealed_rows - moved.sealed_rows if moved.segments else 0
+                    )
+                    current.publish(moved)
+                    current.changing.notify_all()
         self.poke()
 
 

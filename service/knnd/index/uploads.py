@@ -5,16 +5,17 @@ its layout is checked, and nothing reaches a store that a write would have refus
 """
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Annotated, BinaryIO
+from typing import Annotated, Any, BinaryIO, cast
 
 import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from knnd import limits
+from knnd import cancellation, limits
 from knnd.algorithms.space import Space
 from knnd.arrays import Array
 from knnd.errors import InvalidInputError, TooLargeError
@@ -24,11 +25,17 @@ from knnd.index.points import Points, id_at
 from knnd.index.snapshots import Snapshot
 from knnd.index.store import IdKind, State
 from knnd.index.texts import Texts
+from knnd.index.work_space import Working, WorkSpace
 from knnd.settings import Settings, parse_new_index
 from knnd.storage import frames
 from knnd.storage.frames import FormatError, Frame
 
 _SLICE_BYTES = 64 << 10  # Parsing holds the GIL, so it gets a little at a time.
+_PART_BYTES = 4 << 20  # A frame is checked in parts of this size, since checking makes copies.
+_COPIES = 4
+_PARSED_BYTES = 32  # What one byte of JSON can take as Python objects.
+_BYTES_PER_ID = 32
+_METADATA_GROWTH = 1.5  # Numbers may be spelled out longer, but a write's reservation has only this much to spare.
 
 
 class _Head(BaseModel):
@@ -43,12 +50,47 @@ class _Head(BaseModel):
     next_age: int = 0  # Not used, nor are the ages: the order of the points says as much.
 
 
-def checked(file: BinaryIO, name: str, shards: int | None) -> tuple[Snapshot, int]:
-    """The snapshot under its new name, and about how many of its bytes are text. Chunks are checked as they come."""
+class _Metered:
+    """A file that claims work space for what is read from it, since a stranger chooses how large a frame is."""
+
+    def __init__(self, file: BinaryIO, held: Working) -> None:
+        self._file: Any = file
+        self._held = held
+        self.seek = file.seek
+        self._kept = self._previous = self._frame = 0
+
+    def read(self, size: int) -> bytes:
+        self._claim(_PARSED_BYTES * size)
+        return bytes(self._file.read(size))
+
+    def readinto(self, piece: memoryview) -> int:
+        self._claim(len(piece))
+        return int(self._file.readinto(piece))
+
+    def keep(self, size: int) -> None:
+        """Count `size` more bytes until the end."""
+        self._kept += size
+        self._claim(0)
+
+    def end_frame(self) -> None:
+        """A frame is freed only once the next has been read."""
+        self._previous, self._frame = self._frame, 0
+
+    def _claim(self, size: int) -> None:
+        self._frame += size
+        self._held.resize(self._kept + self._previous + self._frame + _COPIES * min(self._frame, _PART_BYTES))
+
+
+def checked(file: BinaryIO, name: str, shards: int | None, held: Working | None = None) -> tuple[Snapshot, int]:
+    """The snapshot under its new name, and about how many of its bytes are text.
+
+    Chunks are checked as they come, and `held` follows the memory that this takes.
+    """
     size = file.seek(0, os.SEEK_END)
     if size > limits.UPLOAD_BYTES:
         raise TooLargeError(f"the snapshot has {size:,} bytes; the limit is {limits.UPLOAD_BYTES:,}")
-    stream = frames.decode(b"snap", file, header_limit=2 * limits.JSON_BODY_BYTES)
+    meter = _Metered(file, held or Working(WorkSpace(None), 0))
+    stream = frames.decode(b"snap", cast(BinaryIO, meter), header_limit=2 * limits.JSON_BODY_BYTES)
     with _refusing():
         head = _Head.model_validate(next(stream, Frame({}, {})).fields)
         settings = _checked_settings(head.settings)
@@ -61,7 +103,7 @@ def checked(file: BinaryIO, name: str, shards: int | None) -> tuple[Snapshot, in
     new = parse_new_index({"name": name, "dimension": settings.dimension, "shards": shards})
     settings = settings.model_copy(update={"name": new.name, "shards": new.shards or settings.shards})
     state = State(settings, 0, head.id_kind, head.next_id, head.column_types)
-    return Snapshot(state, head.count, _checked_chunks(stream, state, head.count)), text_bytes
+    return Snapshot(state, head.count, _checked_chunks(stream, meter, state, head.count, text_bytes)), text_bytes
 
 
 @contextmanager
@@ -88,21 +130,32 @@ def _checked_settings(settings: Settings) -> Settings:
     return settings
 
 
-def _checked_chunks(stream: Iterator[Frame], state: State, count: int) -> Iterator[Points]:
+def _checked_chunks(
+    stream: Iterator[Frame], meter: _Metered, state: State, count: int, text_bytes: int
+) -> Iterator[Points]:
     space, seen = Space.of(state.settings), Keys(state.id_kind == "string")
+    meter.keep(_BYTES_PER_ID * count)
     seen.reserve(count)
+    room = _METADATA_GROWTH * text_bytes + _PART_BYTES
     with _refusing():
         for frame in stream:
-            points = _laid_out(frame.arrays, state)
-            if len(seen) + len(points) > count:
+            whole = _laid_out(frame.arrays, state)
+            if len(seen) + len(whole) > count:
                 raise FormatError(f"holds more than the {count} points that it announces")
-            try:
-                points = _checked_points(points, state, space)
-            except InvalidInputError as error:
-                raise FormatError(f"has a bad point; counting from point {len(seen)}, {error.detail}") from None
-            if len(repeats := np.flatnonzero(seen.extend(points.ids) >= 0)[:1]):
-                raise FormatError(f"holds the id {id_at(points.ids, repeats[0])!r} twice")
-            yield points
+            if isinstance(whole.ids, Texts):
+                meter.keep(len(whole.ids.data))
+            for part in _parts(whole):
+                cancellation.check()
+                try:
+                    points = _checked_points(part, state, space)
+                except InvalidInputError as error:
+                    raise FormatError(f"has a bad point; counting from point {len(seen)}, {error.detail}") from None
+                if len(repeats := np.flatnonzero(seen.extend(points.ids) >= 0)[:1]):
+                    raise FormatError(f"holds the id {id_at(points.ids, repeats[0])!r} twice")
+                if (room := room - len(points.metadata.data)) < 0:
+                    raise FormatError("has metadata that knnd did not write")
+                yield points
+            meter.end_frame()
         if len(seen) < count:
             raise FormatError(f"holds {len(seen)} of the {count} points that it announces")
 
@@ -125,6 +178,21 @@ def _laid_out(arrays: Mapping[str, Array], state: State) -> Points:
     if not 0 < len(points.vectors) == len(points.ids) == len(points.metadata):
         raise FormatError("has columns that are empty or differ in length")
     return points
+
+
+def _parts(points: Points) -> Iterator[Points]:
+    ids, vectors, texts = points.ids, points.vectors, points.metadata
+
+    def bytes_before(row: int) -> int:
+        id_bytes = ids.offsets[row] if isinstance(ids, Texts) else 0
+        return int(row * (vectors[0].nbytes + _BYTES_PER_ID) + texts.offsets[row] + id_bytes)
+
+    start = 0
+    while start < len(points):
+        stop = bisect_left(range(len(points)), bytes_before(start) + _PART_BYTES, key=bytes_before)
+        some_ids = ids.slice(start, stop) if isinstance(ids, Texts) else ids[start:stop]
+        yield Points(some_ids, vectors[start:stop], texts.slice(start, stop))
+        start = stop
 
 
 def _checked_points(points: Points, state: State, space: Space) -> Points:

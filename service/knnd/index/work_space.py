@@ -1,6 +1,7 @@
 """Memory that requests hold for a while: bodies, answers, imports and the work of filters."""
 
 import threading
+import weakref
 from typing import Self
 
 from knnd.errors import OutOfSpaceError, UnavailableError
@@ -27,6 +28,13 @@ class WorkSpace:
                     problem = "other requests are using the memory that this one needs; try again shortly"
                     raise UnavailableError(problem, "overloaded")
             self.used += wanted - held
+
+    def hold_until_freed(self, leftover: object, size: int) -> None:
+        """Count memory that is taken already, for as long as anyone refers to `leftover`."""
+        if self.capacity is not None and size > SMALL_BYTES:
+            with self._lock:
+                self.used += size
+            weakref.finalize(leftover, self.exchange, size, 0)
 
 
 class Working:
