@@ -151,18 +151,17 @@ def test_points_that_only_a_slow_reader_keeps_take_work_space(new_store):
 
 def test_upkeep_copies_no_more_indexes_at_once_than_fit():
     budget = MemoryBudget(100 * MIB)
-    first, second = Cache(budget, 0), Cache(budget, 0)
-    for holder in (first, second):
-        budget.report(holder, 40 * MIB, 0)
+    budget.report(Cache(budget, 0), 80 * MIB, 0)
     copied = threading.Event()
 
     def copy():
-        with budget.copying(second, lambda: False):
+        with budget.copying(50 * MIB, lambda: False):
             copied.set()
 
-    with budget.copying(first, lambda: False):
+    with budget.copying(50 * MIB, lambda: False):
         threading.Thread(target=copy).start()
         assert not copied.wait(0.2)
+        assert budget.work_space.used > 10 * MIB
     assert copied.wait(30)
 
 

@@ -1,11 +1,14 @@
 """The latest view of an in-memory index, and what it costs."""
 
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from knnd.index.memory_budget import Account
 from knnd.index.memory_view import MemoryView
 
 _BYTES_PER_VALUE = 4  # In a tree.
+_RENUMBERING_BYTES = 32  # For each row.
 
 
 class Current:
@@ -33,6 +36,12 @@ class Current:
         )
         live_share = view.count() / max(1, view.rows + self.shed_rows)
         self.account.report(max(0, table.nbytes - table.dead_bytes) + int(live_share * structures), table.dead_bytes)
+
+    def copying(self, hurried: Callable[[], bool]) -> AbstractContextManager[None]:
+        """Surrounds a rebuild or a compaction. Either takes up to as much as the table again."""
+        view = self.view
+        size = view.table.nbytes - view.table.dead_bytes + _RENUMBERING_BYTES * view.rows
+        return self.account.budget.copying(size, hurried)
 
     def count_leftovers(self, before: MemoryView, after: MemoryView | None) -> None:
         """A slow reader may keep what the index has let go of. That takes work space until it is really freed."""

@@ -5,6 +5,7 @@ write: they give way. What requests hold for a while has a work space of its own
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
@@ -21,6 +22,8 @@ _LEAST_WORK_BYTES = 96 << 20  # and this much more.
 _LEAST_CACHE_BYTES = 16 << 20  # Even a full server keeps this much, or each filter would start from nothing.
 _DEAD_SHARE = 1 / 16  # Dead rows may pass the limit by this share, or each write would have to compact a full index.
 _SMALL_COPY_BYTES = 1 << 20
+_POLL_SECONDS = 0.05
+_LONGEST_WAIT_SECONDS = 10
 
 
 def bytes_to_write(settings: Settings, count: int, text_bytes: int) -> int:
@@ -106,16 +109,29 @@ class MemoryBudget:
                 self._under_way -= size
 
     @contextmanager
-    def copying(self, holder: Holder, cancelled: Callable[[], bool]) -> Iterator[None]:
-        """Wait until upkeep's copy of an index fits beside the other copies. One always may."""
+    def copying(self, size: int, hurried: Callable[[], bool]) -> Iterator[None]:
+        """Room for upkeep's copy of an index. Unless `hurried`, it waits for other copies beside which it has none.
+
+        What does not fit beside the indexes comes out of the work space, once requests have had time to leave it.
+        """
+        if self.limit is None or size < _SMALL_COPY_BYTES:
+            yield
+            return
+        spare = int((1 - _WORK_SHARE - _DEAD_SHARE) * self.limit)
         with self._lock:
-            size = int(_UPKEEP_SHARE * self._sizes.get(holder, _Size()).live)
-            while size > _SMALL_COPY_BYTES and self._copying and size > self._room - self._copying and not cancelled():
-                self._copy_ended.wait(0.1)
+            while self._copying and self._copying + size > self._room + spare and not hurried():
+                self._copy_ended.wait(_POLL_SECONDS)
             self._copying += size
+            excess = min(size, max(0, self._copying - self._room - spare))
+        self.work_space.impose(excess)
         try:
+            deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+            while excess and self.work_space.is_overfull and not hurried() and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+            self._trim_caches()
             yield
         finally:
+            self.work_space.exchange(excess, 0)
             with self._lock:
                 self._copying -= size
                 self._copy_ended.notify_all()
@@ -224,11 +240,3 @@ class Account:
         """Report about `size` new bytes of cache. This may drop any index's caches, so hold no lock of theirs."""
         if holder := self._holder:
             self.budget.cache_grew(holder, size)
-
-    @contextmanager
-    def copying(self, cancelled: Callable[[], bool]) -> Iterator[None]:
-        if holder := self._holder:
-            with self.budget.copying(holder, cancelled):
-                yield
-        else:
-            yield

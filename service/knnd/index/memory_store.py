@@ -54,7 +54,7 @@ class MemoryStore:
 
     def free_dead_rows(self) -> None:
         if self._upkeep:
-            self._upkeep.compact()
+            self._upkeep.compact(hurried=True)
 
     def charge_to(self, budget: MemoryBudget) -> None:
         self._current.account.open(budget, self)

@@ -81,7 +81,7 @@ class Upkeep:
         view, until_pause = self._current.view, self._until_pause()
         schedule, rested = self._schedule, time.monotonic() - self._rebuilt_at
         jobs = (
-            (schedule.compact_delay(view, until_pause), self._compact_in_turn),
+            (schedule.compact_delay(view, until_pause), self.compact),
             (schedule.rebuild_delay(view, until_pause, rested, self._rebuild_took), self._rebuild),
             (until_pause if schedule.needs_fields(view) else None, self._prepare_fields),
         )
@@ -117,7 +117,7 @@ class Upkeep:
             return
         base = view.segments[0]
         previous = base.structure if base.tuning == view.tuning else None
-        with self._current.account.copying(cancelled):
+        with self._current.copying(cancelled):
             structure = build.best(view.space, view.tuning, view.table.vectors.filled, rows, previous, cancelled)
         edits = view.edits - (view.rows - view.sealed_rows)
         self._install(view, Segment(structure, 0, view.sealed_rows, view.tuning, True, edits))
@@ -147,34 +147,33 @@ class Upkeep:
                 self._current.changing.notify_all()
         self.poke()
 
-    def _compact_in_turn(self) -> None:
-        with self._current.account.copying(lambda: self._closed):
-            self.compact()
+    def compact(self, hurried: bool = False) -> None:
+        with cancellation.scope(None), self._current.copying(lambda: hurried or self._closed), self._compacting:
+            self._compact()
+        self._current.account.cache_grew(self._current.view.cache_bytes)
+        self.poke()
 
-    def compact(self) -> None:
+    def _compact(self) -> None:
         """Copy the live rows to a new table. Writers wait only while it catches up with what they did meanwhile."""
         current = self._current
-        with self._compacting, cancellation.scope(None):
-            with current.changing:
-                source, dead_bytes = current.view, current.view.table.dead_bytes
-            if self._closed or not source.dead:
-                return
-            kept = source.live_rows(0, source.rows)
-            table = Table(source.space, source.table.keeps_ages, current.account)
-            _copy_rows(source, kept, table)
-            table.prepare_fields(len(table), like=source.table)
-            with current.changing:
-                view = current.view
-                if view.contents is source.contents:
-                    _copy_rows(view, newer := np.arange(source.rows, view.rows), table)
-                    table.dead_bytes = view.table.dead_bytes - dead_bytes
-                    moved = _moved(view, np.concatenate([kept, newer]), table)
-                    current.shed_rows = (
-                        current.shed_rows + view.sealed_rows - moved.sealed_rows if moved.segments else 0
-                    )
-                    current.publish(moved)
-                    current.changing.notify_all()
-        self.poke()
+        with current.changing:
+            source, dead_bytes = current.view, current.view.table.dead_bytes
+        if self._closed or not source.dead:
+            return
+        kept = source.live_rows(0, source.rows).astype(np.int32)
+        table = Table(source.space, source.table.keeps_ages, current.account)
+        _copy_rows(source, kept, table)
+        table.prepare_fields(len(table), like=source.table)
+        with current.changing:
+            view = current.view
+            if view.contents is source.contents:
+                _copy_rows(view, newer := np.arange(source.rows, view.rows, dtype=np.int32), table)
+                table.dead_bytes = view.table.dead_bytes - dead_bytes
+                kept = np.concatenate([kept, newer])
+                moved = _moved(view, kept, table)
+                current.shed_rows = current.shed_rows + view.sealed_rows - moved.sealed_rows if moved.segments else 0
+                current.publish(moved)
+                current.changing.notify_all()
 
 
 def _copy_rows(view: MemoryView, rows: Ints, table: Table) -> None:

@@ -17,6 +17,10 @@ class WorkSpace:
         self.used = 0
         self._lock = threading.RLock()  # A garbage collection may end an abandoned generator that holds some.
 
+    @property
+    def is_overfull(self) -> bool:
+        return self.capacity is not None and self.used > self.capacity
+
     def exchange(self, held: int, wanted: int) -> None:
         """Hold `wanted` bytes instead of `held`, or raise and change nothing."""
         with self._lock:
@@ -29,11 +33,15 @@ class WorkSpace:
                     raise UnavailableError(problem, "overloaded")
             self.used += wanted - held
 
+    def impose(self, size: int) -> None:
+        """Hold bytes whether or not they fit."""
+        with self._lock:
+            self.used += size
+
     def hold_until_freed(self, leftover: object, size: int) -> None:
         """Count memory that is taken already, for as long as anyone refers to `leftover`."""
         if self.capacity is not None and size > SMALL_BYTES:
-            with self._lock:
-                self.used += size
+            self.impose(size)
             weakref.finalize(leftover, self.exchange, size, 0)
 
 
