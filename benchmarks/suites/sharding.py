@@ -63,7 +63,7 @@ def batches(address: str, folder: Path, options: Options) -> None:
     with (
         connected(address, 60) as cluster,
         closing(Catalog(folder / "local")) as local,
-        closing(Catalog(folder / "sharded", new_store=cluster.sharded_store)) as sharded,
+        closing(Catalog(folder / "sharded", new_store=cluster.sharded_store, has_cluster=True)) as sharded,
     ):
         for data, vectors in sets.items():
             points, queries = vectors[:-QUERIES], vectors[-QUERIES:]

@@ -27,6 +27,7 @@ from knnd.index.texts import Texts
 from knnd.index.writes import Write
 from knnd.settings import NewIndex
 from knnd.storage.log import PRAGMAS
+from knnd.storage.reserve import DiskReserve
 from tests.servers import Server
 from tests.storage.disks import WatchedDisk
 
@@ -144,7 +145,8 @@ def until_first_answer(server: Server, dimension: int) -> float:
 
 def fill_the_log(data_dir: Path, writes: list[Write]) -> int:
     """Put as many one-point changes in the log as there can be before a snapshot is due, without the wait for syncs."""
-    files = IndexFiles(WatchedDisk(), next(data_dir.glob("indexes/*")))
+    disk = WatchedDisk()
+    files = IndexFiles(disk, next(data_dir.glob("indexes/*")), DiskReserve(disk, data_dir / "knnd.reserve"))
     files.log.open()
     with closing(files.log), files.replay() as (snapshot, _):
         for write in itertools.cycle(writes):

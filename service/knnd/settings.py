@@ -15,6 +15,7 @@ Weights = Literal["uniform", "distance"]
 Split = Literal["variance", "cyclic"]
 ScaleName = Literal["none", "standard", "minmax"]
 Divisor = Annotated[float, Field(gt=0)]
+Shards = Annotated[int, Field(ge=1, le=256)]
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 LP_METRICS: tuple[Metric, ...] = ("euclidean", "manhattan", "chebyshev", "minkowski")
@@ -45,6 +46,12 @@ class Changes(_Model):
     ef_construction: Annotated[int, Field(ge=1, le=4_096)] | None = None
 
 
+class IndexChanges(Changes):
+    """What a PATCH can change. Other `shards` move every point, so only `Catalog.configure` takes them."""
+
+    shards: Shards | None = None
+
+
 class NewIndex(Changes):
     """The settings as a user gives them."""
 
@@ -53,7 +60,7 @@ class NewIndex(Changes):
     metric: Metric | None = None
     p: Annotated[float, Field(ge=1)] | None = None
     dtype: Dtype | None = None
-    shards: Annotated[int, Field(ge=1, le=256)] | None = None
+    shards: Shards | None = None
 
 
 class Settings(_Model):

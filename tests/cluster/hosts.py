@@ -56,7 +56,7 @@ class Hosts(list):
 def sharded(path, hosts, patience=60, **options):
     with closing(Cluster(hosts.new, patience, patience)) as cluster:
         try:
-            with opened(path, new_store=cluster.new_store, **options) as catalog:
+            with opened(path, new_store=cluster.new_store, has_cluster=True, **options) as catalog:
                 yield catalog
         finally:
             for host in hosts:

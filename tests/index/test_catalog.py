@@ -94,10 +94,10 @@ def test_nothing_is_acknowledged_after_a_drop_or_a_stop(data_path):
 
 
 def test_shards_need_a_cluster(data_path, tmp_path):
-    with opened(data_path, new_store=lambda state: MemoryStore(state)) as with_cluster:
+    with opened(data_path, has_cluster=True) as with_cluster:
         backup = exported(with_cluster.create(new("wide", shards=3)), tmp_path / "backup")
         assert with_cluster.restore("same", backup, False).describe()["shards"] == 3
-    with opened(data_path) as catalog:
+    with opened(data_path, new_store=lambda state: MemoryStore(state)) as catalog:
         for call in (lambda: catalog.create(new(shards=2)), lambda: catalog.restore("points", backup, False, 2)):
             with pytest.raises(InvalidInputError, match="2 shards need a cluster"):
                 call()
@@ -171,6 +171,6 @@ def test_replacing_every_point_again_and_again_levels_off(catalog, data_path):
         if round_number % 10 == 9:
             index.wait_until_built()
             memory.append(index.describe()["memory_bytes"])
-            disk.append(disk_bytes(data_path))
+            disk.append(disk_bytes(data_path / "indexes"))
     assert max(memory) < 1.5 * memory[0]
     assert max(disk) < 4 * index.files.snapshot_bytes

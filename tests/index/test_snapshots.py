@@ -164,6 +164,6 @@ def test_damaged_structures_are_built_again(rested, builds):
     assert builds_after_opening(*rested, builds) == 1
 
 
-def test_structures_from_other_code_are_built_again(rested, builds, monkeypatch):
-    monkeypatch.setattr(files, "_LAYOUT", "another release")
+def test_structures_of_another_layout_are_built_again(rested, builds, monkeypatch):
+    monkeypatch.setattr(files, "STRUCTURES_LAYOUT", files.STRUCTURES_LAYOUT + 1)
     assert builds_after_opening(*rested, builds) == 1

@@ -26,6 +26,9 @@ class WatchedDisk(Disk):
         path.write_bytes(content[: len(content) // 2])
         self.step("write", lambda: path.write_bytes(content))
 
+    def allocate(self, path, size):
+        self.step("allocate", lambda: Disk.allocate(self, path, size))
+
     def sync(self, path):
         self.step("sync", lambda: self.synced(path))
 

@@ -53,13 +53,17 @@ def test_trimming_keeps_later_changes_and_frees_the_disk(tmp_path):
 
 
 def test_a_reader_holds_off_trimming_and_sees_later_changes(tmp_path):
-    with closing(new_log(tmp_path)) as log, log.untrimmed():
-        append(log, [change(0), change(1)])
-        reading = log.read(0)
-        next(reading)
-        log.append(change(2))
-        log.trim(3)
-        assert len(list(reading)) == 2
+    with closing(new_log(tmp_path)) as log:
+        with log.untrimmed():
+            append(log, [change(0), change(1)])
+            reading = log.read(0)
+            next(reading)
+            log.append(change(2))
+            log.trim(3)
+            assert len(list(reading)) == 2
+            assert (log.rows, log.nbytes) == (0, 0)
+        with pytest.raises(UnavailableError, match="missing"):
+            next(log.read(0))
 
 
 def test_a_damaged_database_never_gives_other_changes(tmp_path):

@@ -42,7 +42,12 @@ def serve(config: ServerConfig) -> None:
     _prepare_process()
     pool.set_threads(config.threads)
     with _listen(config) as listener, _stores(config) as new_store:
-        catalog = Catalog(config.data_dir, config.memory_limit or memory.default_limit(), new_store)
+        catalog = Catalog(
+            config.data_dir,
+            config.memory_limit or memory.default_limit(),
+            new_store,
+            has_cluster=config.cluster is not None,
+        )
         try:
             lanes = open_lanes(pool.thread_count(), config.queue_limit, has_cluster=config.cluster is not None)
             service = Service(catalog, lanes, Guard(config))

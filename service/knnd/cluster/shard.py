@@ -110,6 +110,8 @@ class Shard:
         state = replace(view.state, sequence=step.sequence, settings=step.settings or view.state.settings)
         try:
             written = Points.concatenate([pieces.pop(key) for key in keys]) if keys else None
+            if written:
+                self.store.wait_for_room()
             self.store.apply(Change(state, step.clear, step.deleted, written))
         except Exception as error:
             self.applied = _INCOMPLETE

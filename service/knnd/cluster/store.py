@@ -21,6 +21,7 @@ from knnd.cluster.messages import Moment, Report
 from knnd.cluster.view import ShardedView
 from knnd.cluster.watching import Watcher
 from knnd.cluster.worker import Call
+from knnd.index.memory_budget import MemoryBudget
 from knnd.index.points import Points
 from knnd.index.store import Change, History, SavedStructures, State, Status
 
@@ -38,6 +39,9 @@ class ShardedStore:
     @property
     def view(self) -> ShardedView:
         return self._view
+
+    def charge_to(self, budget: MemoryBudget) -> None:
+        """The points are in other processes, and `Capacity` counts them."""
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         self._feeder.load(chunks, count)

@@ -8,18 +8,20 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from knnd.errors import ConflictError, InvalidInputError, KnndError, NotFoundError, UnavailableError
-from knnd.index import uploads, writes
+from knnd import cancellation
+from knnd.errors import ConflictError, InvalidInputError, KnndError, NotFoundError, OutOfSpaceError, UnavailableError
+from knnd.index import resharding, uploads, writes
 from knnd.index.files import IndexFiles
 from knnd.index.index import Index
 from knnd.index.memory_budget import MemoryBudget
 from knnd.index.memory_store import MemoryStore
 from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.index.snapshot_scheduler import SnapshotScheduler
 from knnd.index.store import State, Store
 from knnd.index.writes import Write
-from knnd.settings import NewIndex, Settings, parse_new_index
+from knnd.settings import Changes, IndexChanges, NewIndex, Settings, parse_new_index
 from knnd.storage.directory import DataDirectory, UncertainMoveError
-from knnd.storage.disk import Disk, explained_failures
+from knnd.storage.disk import Disk, explained_failures, is_full
 
 logger = logging.getLogger(__name__)
 
@@ -42,14 +44,13 @@ class Catalog:
         self._directory = DataDirectory(Path(data_dir).absolute(), disk or Disk())
         self._directory.sweep()
         self._make_store = new_store
-        self._has_cluster = has_cluster or new_store is not MemoryStore
-        self.budget = MemoryBudget(memory_limit, self._local_sizes)
+        self._has_cluster = has_cluster
+        self.budget = MemoryBudget(memory_limit)
         self._entries: dict[str, Index | KnndError] = dict.fromkeys(self._directory.names(), _LOADING)
         self._busy_names: set[str] = set()
         self._name_freed = threading.Condition()
         self._closed = threading.Event()
-        self._saver = threading.Thread(target=self._take_snapshots, args=[policy or SnapshotPolicy()], daemon=True)
-        self._saver.start()
+        self._scheduler = SnapshotScheduler(policy or SnapshotPolicy(), self._entries)
         self.ready = False
 
     def load(self) -> None:
@@ -58,15 +59,16 @@ class Catalog:
             with suppress(UnavailableError), self._claimed(name):
                 if self._entries.get(name) is _LOADING:
                     self._entries[name] = self._loaded(name)
+        self._directory.reserve.fit()
         self.ready = True
+        for name in list(self._entries):
+            self._scheduler.note_change(name)
 
     def close(self) -> None:
         with self._name_freed:
             self._closed.set()
             self._name_freed.wait_for(lambda: not self._busy_names)
-        self._saver.join()
-        for index in self.indexes():
-            index.close()
+        self._scheduler.close()
         self._directory.close()
 
     def get(self, name: str) -> Index:
@@ -89,7 +91,8 @@ class Catalog:
         settings, first = Settings.create(new), first or Write()
         with self._claimed(new.name):
             self._check_is_free(new.name, "")
-            with self.budget.reserved(settings, *first.size), self._becoming_index(State(settings)) as store:
+            self.budget.admit_index()
+            with self._becoming_index(State(settings)) as store:
                 if change := writes.resolve_write(first, store.view, store.view.state):
                     with store.admitting(*first.size):
                         store.apply(change)
@@ -99,14 +102,26 @@ class Catalog:
         """Without `shards` the snapshot's own number holds, or 1 if there is no cluster."""
         with self._claimed(name):
             self.check_restore(name, replace, shards)
+            if name not in self._entries:
+                self.budget.admit_index()
             shards = 1 if shards is None and not self._has_cluster else shards
-            with explained_failures(), self._directory.disk.read(file) as upload:
-                snapshot, text_bytes = uploads.checked(upload, name, shards)
-                room = self.budget.reserved(snapshot.state.settings, snapshot.size, text_bytes)
-                with room, self._becoming_index(snapshot.state) as store, store.admitting(snapshot.size, text_bytes):
+            with explained_failures(), self._directory.disk.read(file) as upload, self.budget.working() as held:
+                snapshot, text_bytes = uploads.checked(upload, name, shards, held)
+                with self._becoming_index(snapshot.state) as store, store.admitting(snapshot.size, text_bytes):
                     store.load(snapshot.chunks, snapshot.size, [])
                     snapshot.finish()
             return self.get(name)
+
+    def configure(self, name: str, changes: IndexChanges) -> Index:
+        """Change settings, all or none. Reads and writes go on, also while the points move to other shards."""
+        index, others = self.get(name), Changes(**changes.model_dump(include=set(Changes.model_fields)))
+        settings = index.view.state.settings
+        if changes.shards is None or changes.shards == settings.shards:
+            index.configure(others)
+        else:
+            settings.changed(others)  # Refuses before any work.
+            self._reshard(index, changes.shards, others)
+        return index
 
     def check_restore(self, name: str, replace: bool, shards: int | None) -> None:
         """Refuse what is wrong whatever the snapshot holds."""
@@ -126,6 +141,7 @@ class Catalog:
             with self._retiring(name, _not_found(name)):
                 self._directory.withdraw(name, trash)
                 del self._entries[name]
+        self._directory.reserve.fit()
 
     def require_memory(self, size: int) -> None:
         """Refuse work that needs more bytes than are free."""
@@ -141,12 +157,14 @@ class Catalog:
 
     def _new_store(self, state: State) -> Store:
         self.check_shards(state.settings.shards)
-        return self._make_store(state)
+        store = self._make_store(state)
+        store.charge_to(self.budget)
+        return store
 
     def _loaded(self, name: str) -> Index | KnndError:
         try:
-            files = IndexFiles(self._directory.disk, self._directory.folder(name))
-            index = Index.load(files, self._new_store, self.budget)
+            files = self._files(self._directory.folder(name))
+            index = Index.load(files, self._new_store, self._scheduler)
         except Exception as error:
             logger.error("index %s is out of service: %s", name, error, exc_info=not isinstance(error, KnndError))
             if isinstance(error, KnndError):
@@ -158,21 +176,64 @@ class Catalog:
     @contextmanager
     def _becoming_index(self, state: State) -> Iterator[Store]:
         """Hand out a store to fill. If that succeeds, it takes its name on disk and here, in one step."""
-        name, store = state.settings.name, self._new_store(state)
-        try:
-            with self._directory.scratch_path() as staged, explained_failures():
-                yield store
-                files = IndexFiles(self._directory.disk, staged)
-                files.create(store.view)
-                index = Index(store, files, self.budget)
-                store.start()
-                with self._retiring(name, UnavailableError(f"index {name} was just replaced; try again", "replaced")):
-                    files.move(self._directory.publish(name, staged))
-                    self._entries[name] = index
-        except BaseException:
-            store.close()
-            raise
+        name = state.settings.name
+        with self._staging(state) as (store, files):
+            yield store
+            files.create(store.view)
+            index = Index(store, files, self._scheduler)
+            store.start()
+            with self._retiring(name, UnavailableError(f"index {name} was just replaced; try again", "replaced")):
+                files.move(self._directory.publish(name, files.folder))
+                self._entries[name] = index
         self._directory.remove_superseded(name)
+        self._scheduler.note_change(name)
+
+    def _reshard(self, index: Index, shards: int, others: Changes) -> None:
+        """The name is claimed only for the switch, so a drop or a restore need not wait, and ends this."""
+
+        def check() -> None:
+            cancellation.check()
+            index.check_in_service()
+            if index.files is not source:
+                raise ConflictError("another request has changed the shards meanwhile", "resharded")
+
+        source = index.files
+        with source.log.untrimmed():
+            view = index.view
+            name = view.state.settings.name
+            try:
+                with self._staging(resharding.resharded(view.state, shards)) as (store, files):
+                    moving = resharding.Copy(source, view, store, files, check)
+                    moving.catch_up()
+                    with self._claimed(name), self._retiring(name, _not_found(name)):
+                        check()
+                        moving.finish(others)
+                        files.move(self._directory.publish(name, files.folder))
+                        index.switch_to(store, files)
+            except UnavailableError:
+                check()  # A log that was closed meanwhile is not damaged.
+                raise
+        with suppress(UnavailableError), self._claimed(name):
+            self._directory.remove_superseded(name)
+        self._scheduler.note_change(name)
+
+    @contextmanager
+    def _staging(self, state: State) -> Iterator[tuple[Store, IndexFiles]]:
+        """A new store, and files for it in the scratch space. Both are discarded if the block fails."""
+        with self._directory.scratch_path() as staged:
+            store, files = self._new_store(state), self._files(staged)
+            try:
+                with explained_failures():
+                    yield store, files
+            except BaseException as error:
+                store.close()
+                files.close()
+                if isinstance(error, OutOfSpaceError) and is_full(error):
+                    self._scheduler.free_disk()
+                raise
+
+    def _files(self, folder: Path) -> IndexFiles:
+        return IndexFiles(self._directory.disk, folder, self._directory.reserve)
 
     @contextmanager
     def _retiring(self, name: str, refusal: KnndError) -> Iterator[None]:
@@ -207,15 +268,6 @@ class Catalog:
     def _check_is_free(self, name: str, advice: str) -> None:
         if name in self._entries:
             raise ConflictError(f"an index named {name} exists already{advice}", "index_exists")
-
-    def _local_sizes(self) -> list[int]:
-        return [index.status().memory_bytes for index in self.indexes() if index.view.state.settings.shards == 1]
-
-    def _take_snapshots(self, policy: SnapshotPolicy) -> None:
-        while not self._closed.wait(policy.poll_seconds):
-            for index in self.indexes():
-                index.snapshot_if_due(policy)
-                del index  # Or the last one would stay in memory after it is dropped.
 
 
 def _description(name: str, entry: Index | KnndError) -> dict[str, Any]:

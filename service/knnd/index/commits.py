@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from knnd import cancellation
 from knnd.errors import KnndError, UnavailableError
 from knnd.index import merging
 from knnd.index.files import IndexFiles
@@ -35,6 +36,8 @@ class _Request:
 
 
 class CommitQueue:
+    """The writers of one index. It shares no lock with any other."""
+
     def __init__(self, store: Store, files: IndexFiles) -> None:
         self._store = store
         self._files = files
@@ -48,13 +51,14 @@ class CommitQueue:
     def submit(self, resolve: Resolver, reads: Ids | None, size: int) -> tuple[Change | None, View]:
         """Return the request's change, now durable, and the first view that has it.
 
-        It changes at most `size` points, and depends on the points `reads`. None stands for the index as a whole.
+        It changes at most `size` points, and depends on the points `reads`. None stands for the index as a
+        whole, and gets a commit of its own.
         """
         request = _Request(resolve, reads, size)
         self._waiting.append(request)
         while self._become_leader(request):
             try:
-                with self._committing:
+                with self._committing, cancellation.scope(None):  # The leader works for others too.
                     self._commit_group()
             finally:
                 with self._turn:
@@ -86,6 +90,10 @@ class CommitQueue:
     def paused(self) -> Iterator[None]:
         with self._committing:
             yield
+
+    def switch_to(self, store: Store, files: IndexFiles) -> None:
+        """Call while paused. Those who wait will write there."""
+        self._store, self._files = store, files
 
     def _become_leader(self, request: _Request) -> bool:
         """Wait until the request is answered, or nobody else is there to answer it."""
@@ -121,7 +129,7 @@ class CommitQueue:
             request.change = self._resolved(request, view, state)
             if request.change:
                 group.append(request)
-                if not self._waiting or merging.stands_alone(request.change, state):
+                if not self._waiting or request.reads is None or merging.stands_alone(request.change, state):
                     break
                 touched.update(*(ids.tolist() for ids in merging.ids_of(request.change)))
                 state = request.change.state

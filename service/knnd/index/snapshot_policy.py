@@ -1,14 +1,22 @@
 """When an index takes a snapshot by itself."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 
 class SnapshotPolicy(NamedTuple):
-    poll_seconds: float = 0.5
+    """The thresholds. They keep both the cost of snapshots and the time of a restart small."""
+
+    poll_seconds: float = 0.5  # From a change until its index is looked at.
     retry_seconds: float = 30.0
     least_log_bytes: int = 64 << 20
     row_bytes: int = 16 << 10  # Replaying a row takes about as long as loading this much of a snapshot.
     least_points: int = 1_000  # Fewer are replayed and built in no time.
+    all_log_bytes: int = 512 << 20  # Many indexes share this, or a restart would have to replay 64 MiB for each.
+    stop_seconds: float = 2.0  # For this long, a stop takes the snapshots of small indexes too.
+    large_bytes: int = 1 << 20
+
+    def shared_by(self, indexes: int) -> Self:
+        return self._replace(least_log_bytes=min(self.least_log_bytes, self.all_log_bytes // max(1, indexes)))
 
     def log_is_long(self, rows: int, log_bytes: int, snapshot_bytes: int) -> bool:
         """Waiting until the log outweighs the snapshot keeps the cost of snapshots in proportion to the writes."""

@@ -12,6 +12,7 @@ from knnd.algorithms.protocol import Plan, Request
 from knnd.algorithms.space import Space
 from knnd.arrays import Array, Floats, Ints, Mask
 from knnd.index.conditions import Filter
+from knnd.index.memory_budget import MemoryBudget
 from knnd.index.points import STORED, Columns, Id, Ids, Points
 from knnd.settings import Settings
 
@@ -106,6 +107,9 @@ class Store(Protocol):
 
     @property
     def view(self) -> View: ...
+
+    def charge_to(self, budget: MemoryBudget) -> None:
+        """Count what the store holds in this process against `budget`, until it is closed."""
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         """Fill a new store with `count` points. Structures that do not fit are ignored."""

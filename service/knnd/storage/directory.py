@@ -9,15 +9,17 @@ import fcntl
 import os
 import re
 import uuid
+from bisect import insort
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from knnd.errors import ConflictError, UnavailableError
-from knnd.storage.disk import Disk, discard, reason
+from knnd.storage.disk import Disk, discard, is_full, reason
+from knnd.storage.reserve import DiskReserve
 
-_FOLDER_NAME = re.compile(r"((?:[2-7][0-9a-f])+)\.(\d+)")
+_FOLDER_NAME = re.compile(r"((?:[2-7][0-9a-f])+)\.([1-9]\d*)")
 
 
 class UncertainMoveError(UnavailableError):
@@ -37,11 +39,13 @@ class DataDirectory:
             self._make_folders(self._indexes)
             self._make_folders(self._scratch)
             self._lock = _locked(path)
+            self.reserve = DiskReserve(disk, path / "knnd.reserve")
+            self._numbers = self._listed_generations()  # By name, ascending. Some may have gone since.
         except OSError as error:
             raise UnavailableError(f"cannot use {path} as the data directory: {reason(error)}", "disk_error") from error
 
     def names(self) -> list[str]:
-        return sorted({name for name, _, _ in self._entries()})
+        return sorted(self._numbers)
 
     def folder(self, name: str) -> Path:
         return self._generations(name)[-1]
@@ -49,14 +53,17 @@ class DataDirectory:
     def sweep(self) -> None:
         """Remove what an earlier process left unfinished."""
         with suppress(OSError):
+            self.disk.sync(self._indexes)  # A killed process may have left its last rename unsynced.
+        with suppress(OSError):
             for leftover in self.disk.list(self._scratch):
                 discard(self.disk, leftover)
 
     def remove_superseded(self, name: str) -> None:
         with suppress(OSError):
-            self.disk.sync(self._indexes)  # A killed process may have left its last rename unsynced.
-            for folder in self._generations(name)[:-1]:
-                discard(self.disk, folder)
+            if superseded := self._generations(name)[:-1]:
+                self.disk.sync(self._indexes)
+                for folder in superseded:
+                    discard(self.disk, folder)
 
     @contextmanager
     def scratch_path(self) -> Iterator[Path]:
@@ -69,8 +76,10 @@ class DataDirectory:
 
     def publish(self, name: str, staged: Path) -> Path:
         """Make the filled folder `staged` the index of that name."""
-        generation = max((number for other, number, _ in self._entries() if other == name), default=0) + 1
-        folder = self._indexes / f"{name.encode().hex()}.{generation}"
+        numbers = [number for number in self._numbers.get(name, ()) if self._folder(name, number).exists()]
+        generation = max(numbers, default=0) + 1
+        self._numbers[name] = [*numbers, generation]
+        folder = self._folder(name, generation)
         self.disk.sync(staged)
         self._move(staged, folder)
         return folder
@@ -79,7 +88,14 @@ class DataDirectory:
         """Move an index into the new scratch folder `trash`."""
         for folder in self._generations(name):  # Oldest first, or a crash would bring a replaced index back.
             discard(self.disk, trash)
-            self._move(folder, trash)
+            try:
+                self._move(folder, trash)
+            except OSError as error:
+                if not is_full(error):
+                    raise
+                with self.reserve.lent():  # On some file systems even a rename takes space.
+                    self._move(folder, trash)
+        self._numbers.pop(name, None)
 
     def close(self) -> None:
         self._lock.close()
@@ -98,11 +114,18 @@ class DataDirectory:
             raise
 
     def _generations(self, name: str) -> list[Path]:
-        return [folder for other, _, folder in self._entries() if other == name]
+        folders = [self._folder(name, number) for number in self._numbers.get(name, ())]
+        return [folder for folder in folders if folder.exists()]
 
-    def _entries(self) -> list[tuple[str, int, Path]]:
-        matches = [(_FOLDER_NAME.fullmatch(path.name), path) for path in self.disk.list(self._indexes)]
-        return sorted((bytes.fromhex(match[1]).decode(), int(match[2]), path) for match, path in matches if match)
+    def _folder(self, name: str, generation: int) -> Path:
+        return self._indexes / f"{name.encode().hex()}.{generation}"
+
+    def _listed_generations(self) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for path in self.disk.list(self._indexes):
+            if match := _FOLDER_NAME.fullmatch(path.name):
+                insort(numbers.setdefault(bytes.fromhex(match[1]).decode(), []), int(match[2]))
+        return numbers
 
     def _make_folders(self, path: Path) -> None:
         if not path.is_dir():

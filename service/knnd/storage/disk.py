@@ -33,6 +33,20 @@ class Disk:
                     os.fsync(file.fileno())
                     unflushed = 0
 
+    def allocate(self, path: Path, size: int) -> None:
+        """Make a file take up exactly that much of the disk. If that fails, it keeps its size."""
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
+            held = file.seek(0, os.SEEK_END)
+            try:
+                if size > held and hasattr(os, "posix_fallocate"):
+                    os.posix_fallocate(file.fileno(), held, size - held)
+                else:  # macOS has no such call.
+                    while (missing := size - file.tell()) > 0:
+                        file.write(bytes(min(missing, _FLUSH_BYTES)))
+                held = size
+            finally:
+                file.truncate(held)
+
     def sync(self, path: Path) -> None:
         """Flush a file's bytes, or a folder's list of names."""
         descriptor = os.open(path, os.O_RDONLY)
@@ -53,7 +67,7 @@ class Disk:
             path.unlink(missing_ok=True)
 
     def list(self, folder: Path) -> list[Path]:
-        return sorted(folder.iterdir())
+        return [folder / name for name in sorted(os.listdir(folder))]  # noqa: PTH208 - paths are slow to sort
 
     def read(self, path: Path) -> BinaryIO:
         return path.open("rb")
@@ -91,7 +105,7 @@ def explained_failures() -> Iterator[None]:
     except MemoryError:
         raise OutOfSpaceError("the server is out of memory; nothing was stored", "out_of_memory") from None
     except DISK_ERRORS as error:
-        if _is_full(error):
+        if is_full(error):
             raise OutOfSpaceError("the disk is full; nothing was stored", "disk_full") from error
         problem = f"the disk failed ({reason(error)}); the change may or may not have been stored"
         raise UnavailableError(problem, "disk_error") from error
@@ -102,7 +116,10 @@ def reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _is_full(error: Exception) -> bool:
+def is_full(error: Exception) -> bool:
+    """Whether a full disk is the cause, explained or not."""
+    if isinstance(error, OutOfSpaceError):
+        return error.code == "disk_full"
     if isinstance(error, OSError):
         return error.errno in (errno.ENOSPC, errno.EDQUOT)
     return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL

@@ -2,23 +2,26 @@
 
 A large change is a synced file beside the database, and its row holds that file's name. The table
 `head` holds the last number, so that rows which vanish from the end of a damaged database are missed.
+Trimming writes a new database, since SQLite leaves deleted rows readable in its free space and its journal.
 """
 
 import io
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from knnd.storage import frames
+from knnd.storage.connections import RecentConnections
 from knnd.storage.disk import DISK_ERRORS, Disk, discard, write_durably
 from knnd.storage.frames import FormatError, Frame, blaming
 
 _LARGEST_ROW = 1 << 20
 _ROWS_PER_READ = 64
 _FILE_PREFIX = "change-"
+_connections = RecentConnections(64)  # For the whole process, as the limit on open files is. Each has two.
 
 PRAGMAS = (
     "locking_mode = EXCLUSIVE",
@@ -29,11 +32,14 @@ PRAGMAS = (
     "fullfsync = ON",
     "secure_delete = OFF",
     "cell_size_check = ON",
+    "cache_size = -128",  # KiB. Rows are written once and seldom read.
+    "cache_spill = OFF",  # Or a large row would cost another sync.
 )
+_NEW_FILE_PRAGMAS = ("journal_mode = OFF", "synchronous = OFF")  # It is synced as a whole, before it is used.
 
 
 class WriteLog:
-    """Thread-safe. `create` or `open` comes first."""
+    """Thread-safe. `create` or `open` comes first. `rows` and `nbytes` count what no snapshot holds yet."""
 
     def __init__(self, disk: Disk, folder: Path) -> None:
         self._disk = disk
@@ -41,22 +47,26 @@ class WriteLog:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._unsettled = False  # A commit has failed, and may still have reached the disk.
+        self._name_is_synced = False  # A trim, perhaps by a killed process, may have left its rename unsynced.
+        self._is_closed = False
         self._readers = 0
+        self._saved = 0  # A snapshot holds the changes up to this one.
+        self._owes_trim = False
         self.last = 0
         self.rows = 0
         self.nbytes = 0
 
     def create(self, last: int) -> None:
-        self.last = last
-        self._disk.write(self._path, ())
-        try:
-            self._query("PRAGMA auto_vacuum = FULL")
-            with self._transaction() as database:
-                database.execute("CREATE TABLE log (sequence INTEGER PRIMARY KEY, size INTEGER, record BLOB)")
-                database.execute("CREATE TABLE head (sequence INTEGER)")
-                database.execute("INSERT INTO head VALUES (?)", (last,))
-        finally:
-            self.close()
+        """The caller syncs the folder."""
+        self.last = self._saved = last
+        self._write_database(self._path)
+        self._name_is_synced = True
+
+    def move(self, folder: Path) -> None:
+        """Follow the folder to its new name."""
+        with self._lock:
+            self._disconnect()
+            self._path = folder / self._path.name
 
     def open(self) -> None:
         with self._lock, blaming(self._path):
@@ -102,7 +112,7 @@ class WriteLog:
 
     @contextmanager
     def untrimmed(self) -> Iterator[None]:
-        """Keep every row for a reader. The next trim after that catches up."""
+        """Keep every row for a reader. The last one to finish makes up for a trim that was held off."""
         with self._lock:
             self._readers += 1
         try:
@@ -110,26 +120,81 @@ class WriteLog:
         finally:
             with self._lock:
                 self._readers -= 1
+            if self._owes_trim and not self._is_closed:
+                with suppress(*DISK_ERRORS):
+                    self.trim(0)
 
     def trim(self, through: int) -> None:
-        """Forget the changes that a durable snapshot holds, and remove files that no row names."""
+        """Erase the changes that a durable snapshot holds, and remove files that no row names."""
         with self._lock:
+            self._saved = through = max(through, self._saved)
+            self._owes_trim = True
             if self._readers:
+                self._measure()
                 return
             self._settle()
-            with self._transaction() as database:
-                database.execute("DELETE FROM log WHERE sequence <= ?", (through,))
+            self._replace_database()
             self._measure()
+            self._owes_trim = False
             self._remove_uncommitted_files()
         for sequence, file in self._files():  # Slow for large files, so not under the lock.
             if sequence <= through:
-                discard(self._disk, file)
+                self._disk.remove(file)
+
+    def is_tidy(self, through: int, files: list[Path]) -> bool:
+        """Whether a log that was just opened holds nothing that `trim` would remove. `files` are in its folder."""
+        numbers = (number for number, _ in _numbered(files))
+        return self.rows == self.last - through and all(through < number <= self.last for number in numbers)
+
+    def disconnect_if_idle(self) -> None:
+        """A later call connects again."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._disconnect()
+            finally:
+                self._lock.release()
 
     def close(self) -> None:
-        """A later call connects again."""
+        """For good, since its path may pass to another index."""
+        with self._lock:
+            self._is_closed = True
+            self._disconnect()
+
+    def _disconnect(self) -> None:
         if connection := self._connection:
             self._connection = None
+            _connections.forget(self)
             connection.close()
+
+    def _replace_database(self) -> None:
+        partial = self._path.with_name(f"{self._path.name}.partial")
+        try:
+            self._query("SELECT 1 FROM head")  # Plays back the journal if a crash left that to do.
+            self._write_database(partial)
+            self._disconnect()
+            self._disk.remove(self._path.with_name(f"{self._path.name}-journal"))
+            self._name_is_synced = False
+            self._disk.rename(partial, self._path)
+        except BaseException:
+            discard(self._disk, partial)
+            raise
+        self._settle()
+
+    def _write_database(self, path: Path) -> None:
+        """With the rows that no snapshot holds."""
+        self._disk.write(path, ())
+        with closing(self._disk.connect(path)) as database:
+            for pragma in _NEW_FILE_PRAGMAS:
+                database.execute(f"PRAGMA {pragma}")
+            database.execute("BEGIN")
+            database.execute("CREATE TABLE log (sequence INTEGER PRIMARY KEY, size INTEGER, record BLOB)")
+            database.execute("CREATE TABLE head (sequence INTEGER)")
+            database.execute("INSERT INTO head VALUES (?)", (self.last,))
+            if self.last > self._saved:
+                for row in self._connected().execute("SELECT * FROM log WHERE sequence > ?", (self._saved,)):
+                    database.execute("INSERT INTO log VALUES (?, ?, ?)", row)
+            database.execute("COMMIT")
+        self._disk.sync(path)
 
     def _record(self, sequence: int, change: Frame) -> tuple[int, bytes | str]:
         pieces = frames.encode(b"chng", [Frame({**change.fields, "sequence": sequence}, change.arrays)])
@@ -153,7 +218,10 @@ class WriteLog:
         return found[0]
 
     def _settle(self) -> None:
-        """Undo whatever a failed append left behind, before its number is used again."""
+        """Finish what a trim left undone, and undo what a failed append left behind, before the next append."""
+        if not self._name_is_synced:
+            self._disk.sync(self._path.parent)
+            self._name_is_synced = True
         if self._unsettled:
             with self._transaction() as database:
                 database.execute("DELETE FROM log WHERE sequence > ?", (self.last,))
@@ -170,12 +238,13 @@ class WriteLog:
         return self._path.with_name(f"{_FILE_PREFIX}{sequence}")
 
     def _files(self) -> list[tuple[int, Path]]:
-        numbers = ((file.stem.removeprefix(_FILE_PREFIX), file) for file in self._disk.list(self._path.parent))
-        return [(int(number), file) for number, file in numbers if number.isdecimal()]
+        return _numbered(self._disk.list(self._path.parent))
 
     def _measure(self) -> None:
-        [(self.rows, size)] = self._query("SELECT count(*), total(size) FROM log")
-        self.nbytes = int(size)
+        rows, size = 0, 0
+        if self.last > self._saved:
+            [(rows, size)] = self._query("SELECT count(*), total(size) FROM log WHERE sequence > ?", self._saved)
+        self.rows, self.nbytes = rows, int(size)
 
     def _query(self, query: str, *values: int) -> list[Any]:
         return self._connected().execute(query, values).fetchall()
@@ -188,16 +257,25 @@ class WriteLog:
             yield database
             database.execute("COMMIT")
         except BaseException:
-            self.close()  # Rolls back, and the next connection trusts nothing that this one had cached.
+            self._disconnect()  # Rolls back, and the next connection trusts nothing that this one had cached.
             raise
 
     def _connected(self) -> sqlite3.Connection:
+        if self._is_closed:
+            raise sqlite3.ProgrammingError("the log is closed")
         if self._connection is None:
             self._connection = self._disk.connect(self._path)
             try:
                 for pragma in PRAGMAS:
                     self._connection.execute(f"PRAGMA {pragma}")
             except BaseException:
-                self.close()
+                self._disconnect()
                 raise
+        _connections.note_use(self)
         return self._connection
+
+
+def _numbered(files: list[Path]) -> list[tuple[int, Path]]:
+    """The files of large changes, unfinished ones included."""
+    numbers = ((file.stem.removeprefix(_FILE_PREFIX), file) for file in files)
+    return [(int(number), file) for number, file in numbers if number.isdecimal()]

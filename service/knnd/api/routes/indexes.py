@@ -29,10 +29,11 @@ def describe_index(call: Call) -> dict[str, Any]:
 
 @router.add("PATCH", INDEX, Description, "write")
 def change_index(call: Call, body: Changes) -> dict[str, Any]:
-    """Queries keep working meanwhile. `standard` and `minmax` are fitted to the points stored now."""
-    index = call.index
-    index.configure(body)
-    return index.describe()
+    """Queries keep working meanwhile. `standard` and `minmax` are fitted to the points stored now.
+
+    Other `shards` move every point, and writes go on meanwhile.
+    """
+    return call.catalog.configure(call.name, body).describe()
 
 
 @router.add("DELETE", INDEX, None, "write", status=204)

@@ -15,7 +15,7 @@ class NewIndex(settings.NewIndex):
     )
 
 
-class Changes(settings.Changes):
+class Changes(settings.IndexChanges):
     model_config = examples({"k": 3, "weights": "distance"}, {"algorithm": "ball_tree", "scale": "standard"})
 
 
