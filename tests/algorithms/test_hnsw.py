@@ -165,7 +165,7 @@ def test_holes_after_compaction_survive_saving_and_are_mended():
     restored = build.restore(SPACE, TUNING, holed.arrays())
     assert restored.plan == holed.plan
     assert restored.query_seconds < math.inf
-    assert recall_of(restored, vectors) == recall_of(holed, vectors) >= 0.94
+    assert recall_of(restored, vectors) >= max(TUNING.recall, recall_of(holed, vectors) - 0.01)  # Holes are stand-ins.
     mended = built(vectors, previous=restored)
     assert len(mended.graph.links) == len(vectors)
     assert recall_of(mended, vectors) >= 0.94

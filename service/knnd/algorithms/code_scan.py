@@ -160,10 +160,14 @@ class CodeScan:
         return replace(self, rows=rows, nodes=_padded(nodes[rows[nodes] >= 0]))
 
     def arrays(self) -> dict[str, Array]:
+        return {} if (self.rows < 0).any() else self.arrays_with_codes_of(slice(None))
+
+    def arrays_with_codes_of(self, nodes: Ints | slice) -> dict[str, Array]:
+        """Node i is saved with the codes of nodes[i]."""
         fields = {**self.frame._asdict(), "rows": self.rows, "nodes": self.nodes, "reason": self.plan.reason}
         fields |= {"read_share": self.read_share, "scans_coarse": self.scans_coarse}
         for name, codes in (("fine", self.fine), ("coarse", self.coarse)):
-            fields |= {f"{name}_values": codes.values, f"{name}_terms": codes.terms} if codes else {}
+            fields |= {f"{name}_values": codes.values[nodes], f"{name}_terms": codes.terms[nodes]} if codes else {}
         return {name: np.asarray(value) for name, value in fields.items()}
 
     @classmethod

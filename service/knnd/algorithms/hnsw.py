@@ -29,6 +29,7 @@ _WORTH_ORDERING = 256  # Queries.
 _QUERIES_PER_CALL = 16_384
 _LARGE_BATCH = 256  # Queries. It may wait for a calibration; smaller ones never do.
 _NEARLY_ALL = 0.9  # A filter that passes this share starts from the settings of the whole graph.
+_MOST_STAND_INS = 0.3  # As a share of the nodes.
 _search_graph = Direct(search_graph)
 _calibrating = threading.Lock()
 
@@ -157,11 +158,25 @@ class Hnsw:
         return replace(self, scan=self.scan.renumbered(new_rows))
 
     def arrays(self) -> dict[str, Array]:
+        if (stand_ins := self._stand_ins()) is None:
+            return {}
         settings = np.array([(k, *setting) for k, setting in self.settings.items()])
         fields = {**self.graph._asdict(), "codes": self.graph.codes.is_coarse, "settings": settings, "wear": self.wear}
         fields |= {"recall": self.recall, "reason": self.plan.reason, "measured_recall": self.plan.measured_recall}
         fields["probes"] = self.probes
-        return self.scan.arrays() | {name: np.asarray(value) for name, value in fields.items()}
+        return self.scan.arrays_with_codes_of(stand_ins) | {name: np.asarray(value) for name, value in fields.items()}
+
+    def _stand_ins(self) -> Ints | slice | None:
+        """Walks still pass through removed nodes, so each is saved as a copy of a neighbour. None if too many are."""
+        is_live = self.scan.rows >= 0
+        if not len(removed := np.flatnonzero(~is_live)):
+            return slice(None)
+        if len(removed) > _MOST_STAND_INS * len(is_live):
+            return None
+        links, nodes = self.graph.links[removed], np.arange(len(is_live))
+        neighbours = links[np.arange(len(removed)), is_live[links].argmax(axis=1)]
+        nodes[removed] = np.where(is_live[neighbours], neighbours, is_live.argmax())
+        return nodes
 
     @classmethod
     def restore(cls, scan: CodeScan, arrays: Mapping[str, Array]) -> Self:

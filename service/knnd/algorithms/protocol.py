@@ -93,7 +93,10 @@ class Structure(Protocol):
         """The same structure after the table was compacted: row r is now new_rows[r], or gone if that is -1."""
 
     def arrays(self) -> dict[str, Array]:
-        """Everything that `algorithms.build.restore` needs, as plain arrays."""
+        """Everything that `algorithms.build.restore` needs, as plain arrays, or nothing if it is not to be saved.
+
+        They hold no coordinates or codes of the points that `renumbered` has removed.
+        """
 
 
 class BuildCancelledError(Exception):

@@ -38,6 +38,7 @@ class Tree:
     plan: Plan
     query_seconds: float
     builder: Builder  # Makes a tree like this one over other rows.
+    has_lost_points: bool = False  # Their coordinates are still in its leaves, bounds and cuts.
 
     @property
     def nbytes(self) -> int:
@@ -94,7 +95,8 @@ class Tree:
     def renumbered(self, new_rows: Ints) -> Structure:
         tree = self.masked(new_rows >= 0)
         rows = new_rows.take(self.nodes.rows, mode="clip") if tree.count else self.nodes.rows
-        return replace(tree, nodes=tree.nodes._replace(rows=scratch.aligned(rows.clip(0), np.int32)))
+        nodes = tree.nodes._replace(rows=scratch.aligned(rows.clip(0), np.int32))
+        return replace(tree, nodes=nodes, has_lost_points=self.has_lost_points or tree.count < self.count)
 
     def masked(self, mask: Mask) -> Self:
         allowed = np.empty_like(self.nodes.allowed)
@@ -106,6 +108,8 @@ class Tree:
         return _unpacked(self.nodes.allowed[: len(self.nodes.rows) // LANES])
 
     def arrays(self) -> dict[str, Array]:
+        if self.has_lost_points:
+            return {}
         fields: dict[str, Any] = {
             **self.frame._asdict(),
             **self.nodes._asdict(),
