@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from knnd.algorithms.protocol import Request
-from knnd.errors import ConflictError, InvalidInputError, OutOfSpaceError
+from knnd.errors import ConflictError, InvalidInputError, UnavailableError
 from knnd.index.filters import parse_filter
 from knnd.index.memory_store import MemoryStore
 from knnd.index.points import STORED
@@ -77,9 +77,9 @@ def test_waiting_requests_see_those_ahead_of_them(empty_index):
 def test_a_failed_commit_fails_all_who_share_it(data_path):
     with opened(data_path, disk=(disk := FailingDisk())) as catalog:
         index = catalog.create(new(), writing([[0, 0]]))
-        disk.fail(1, errno.ENOSPC, lasting=False)
+        disk.fail(1, errno.EIO, lasting=False)
         futures = queued(index, [partial(index.write, writing([[1, 1]])), partial(index.delete, some_ids(0), None)])
-        assert all(isinstance(future.exception(), OutOfSpaceError) for future in futures)
+        assert all(isinstance(future.exception(), UnavailableError) for future in futures)
         index.write(writing([[2, 2]]))
         assert everything_after_a_kill(catalog, data_path)["points"][2] == [(0, [0, 0], {}), (1, [2, 2], {})]
 
@@ -139,3 +139,14 @@ def test_readers_see_each_write_whole_and_each_point_once(data_path, frequent_sw
             writers_done.set()
         assert all(reader.result() for reader in readers)
         assert everything_after_a_kill(catalog, data_path) == everything_in(catalog)
+
+
+def test_a_precondition_sees_the_writes_ahead_of_it_and_refuses_alone(empty_index):
+    def is_empty(view):
+        if view.count():
+            raise ConflictError("not empty")
+
+    calls = [partial(empty_index.write, writing([[n, 0]]), check) for n, check in enumerate([is_empty, is_empty, None])]
+    errors = [future.exception() for future in queued(empty_index, calls)]
+    assert [type(error) for error in errors] == [type(None), ConflictError, type(None)]
+    assert points_in(empty_index.view) == [(0, [0, 0], {}), (1, [2, 0], {})]

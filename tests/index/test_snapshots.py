@@ -1,6 +1,7 @@
 """When snapshots happen, and what they spare a restart."""
 
 import errno
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -167,3 +168,13 @@ def test_damaged_structures_are_built_again(rested, builds):
 def test_structures_of_another_layout_are_built_again(rested, builds, monkeypatch):
     monkeypatch.setattr(files, "STRUCTURES_LAYOUT", files.STRUCTURES_LAYOUT + 1)
     assert builds_after_opening(*rested, builds) == 1
+
+
+def test_a_reader_of_the_log_causes_no_further_snapshots(catalog, data_path):
+    index, eager = catalog.create(new()), SnapshotPolicy(least_log_bytes=0)
+    index.write(writing([[1, 2]]))
+    with index.files.replay():
+        index.snapshot_if_due(eager)
+        with file_of(data_path, "points", "snapshot").open("rb") as first:
+            index.snapshot_if_due(eager)
+            assert os.fstat(first.fileno()).st_nlink == 1

@@ -91,7 +91,6 @@ class Catalog:
         settings, first = Settings.create(new), first or Write()
         with self._claimed(new.name):
             self._check_is_free(new.name, "")
-            self.budget.admit_index()
             with self._becoming_index(State(settings)) as store:
                 if change := writes.resolve_write(first, store.view, store.view.state):
                     with store.admitting(*first.size):
@@ -102,8 +101,6 @@ class Catalog:
         """Without `shards` the snapshot's own number holds, or 1 if there is no cluster."""
         with self._claimed(name):
             self.check_restore(name, replace, shards)
-            if name not in self._entries:
-                self.budget.admit_index()
             shards = 1 if shards is None and not self._has_cluster else shards
             with explained_failures(), self._directory.disk.read(file) as upload, self.budget.working() as held:
                 snapshot, text_bytes = uploads.checked(upload, name, shards, held)
@@ -177,6 +174,8 @@ class Catalog:
     def _becoming_index(self, state: State) -> Iterator[Store]:
         """Hand out a store to fill. If that succeeds, it takes its name on disk and here, in one step."""
         name = state.settings.name
+        if state.settings.shards == 1 and name not in self._entries:
+            self.budget.admit_index()
         with self._staging(state) as (store, files):
             yield store
             files.create(store.view)

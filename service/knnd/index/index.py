@@ -9,8 +9,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import orjson
-
 from knnd import cancellation
 from knnd.errors import KnndError, OutOfSpaceError, UnavailableError
 from knnd.index import merging, snapshots, writes
@@ -106,7 +104,7 @@ class Index:
         self.write(Write(changes=changes))
 
     def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> Points:
-        with self._store.admitting(1, len(orjson.dumps(patch))):
+        with self._store.admitting(1, len(str(patch))):
             change, _ = self._commit(partial(writes.resolve_patch, id, patch), id, 1)
         assert change and change.written
         return change.written

@@ -1,0 +1,41 @@
+"""Kernels have no bounds checks, so a saved structure of another layout must never reach them.
+
+If this fails, raise `STRUCTURES_LAYOUT` and add the new digest. Never change the digest of an existing version.
+A change in what an array means, with its type and shape kept, needs a new version too, and no test can see it.
+"""
+
+import hashlib
+
+import numpy as np
+
+from knnd.algorithms import build
+from knnd.algorithms.code_scan import CodeScan
+from knnd.algorithms.protocol import Tuning
+from knnd.algorithms.space import Space
+from knnd.index.files import STRUCTURES_LAYOUT
+
+DIGESTS = {1: "47b135ac269f5d44"}
+MEASURED = {"settings", "children", "child_starts"}  # Their lengths depend on timings or on the data.
+
+
+def structures():
+    random, rows = np.random.default_rng(0), np.arange(1_000)
+    for algorithm in ("kd_tree", "ball_tree", "brute"):
+        yield build.quick(
+            Space(3, "euclidean", "float64"), Tuning(algorithm, leaf_size=32), random.random((1_000, 3)), rows
+        )
+    space, vectors = Space(96, "euclidean", "float32"), random.random((1_000, 96), np.float32)
+    yield CodeScan.build(space, vectors, rows, with_coarse=True)
+    yield build.best(space, Tuning("hnsw", 0.9, m=8), vectors, rows, None, lambda: False)
+
+
+def layout_of(structure):
+    return [
+        (name, "text" if array.dtype.kind == "U" else array.dtype.name, array.shape[name in MEASURED :])
+        for name, array in sorted(structure.arrays().items())
+    ]
+
+
+def test_the_layout_changes_only_with_its_version():
+    layouts = repr(list(map(layout_of, structures())))
+    assert hashlib.sha256(layouts.encode()).hexdigest()[:16] == DIGESTS[STRUCTURES_LAYOUT], layouts
