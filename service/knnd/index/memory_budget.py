@@ -14,7 +14,7 @@ from knnd.errors import OutOfSpaceError
 from knnd.index.work_space import Working, WorkSpace
 from knnd.settings import Settings
 
-INDEX_BYTES = 16 << 10  # What an index takes without any points.
+INDEX_BYTES = 24 << 10  # What an index takes without any points.
 _BYTES_PER_POINT = 48  # Ids, their table and the bookkeeping of a search structure.
 _UPKEEP_SHARE = 0.5  # For a while, upkeep holds a second copy of an index's points or of its structure.
 _WORK_SHARE = 0.75  # Requests may hold this share of the limit on top of it,
@@ -58,8 +58,7 @@ class _Size(NamedTuple):
 class MemoryBudget:
     """Keeps running totals of what each index reports, so that a write costs the same among 10,000 indexes."""
 
-    def __init__(self, limit: int | None, index_sizes: Callable[[], list[int]] = list) -> None:
-        self._index_sizes = index_sizes
+    def __init__(self, limit: int | None) -> None:
         self.limit = limit
         self.work_space = WorkSpace(None if limit is None else int(_WORK_SHARE * limit) + _LEAST_WORK_BYTES)
         self._lock = threading.Lock()
@@ -86,13 +85,6 @@ class MemoryBudget:
 
     def admit_index(self) -> None:
         self.require(INDEX_BYTES)
-
-    @contextmanager
-    def reserved(self, settings: Settings, count: int, text_bytes: int) -> Iterator[None]:
-        if self.limit is not None and settings.shards == 1 and count:
-            sizes = self._index_sizes()
-            require_free(bytes_to_write(settings, count, text_bytes), self.limit, sum(sizes), max(sizes, default=0))
-        yield
 
     @contextmanager
     def storing(self, size: int) -> Iterator[None]:
