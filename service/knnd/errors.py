@@ -40,6 +40,10 @@ class ConflictError(KnndError):
     status, title, code = 409, "Conflict", "conflict"
 
 
+class PreconditionFailedError(KnndError):
+    status, title, code = 412, "Precondition failed", "precondition_failed"
+
+
 class TooLargeError(KnndError):
     status, title, code = 413, "Too large", "too_large"
 

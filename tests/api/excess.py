@@ -44,7 +44,7 @@ def excessive_requests(repeats):
         "huge metadata": ("/vectors", b'{"vectors": [[1]], "metadata": [{"a": [%b]}]}' % lists, 422, "metadata"),
         "huge vector": ("/vectors", b'{"vectors": [[%b]]}' % numbers, 422, "vectors"),
         "many empty vectors": ("/vectors", b'{"vectors": [%b]}' % lists, 422, "vectors[0] has 0 values"),
-        "many fields": ("/query", b"{%b}" % b",".join([b'"a":1'] * (repeats // 2)), 422, "fields"),
+        "many fields": ("/query", b"{%b}" % b",".join(b'"%x":1' % i for i in range(repeats // 4)), 422, "fields"),
         "deep nesting": ("/query", b'{"filter": %b}' % (b"[[[" * repeats), 422, "filter"),
         "huge shape": (*write(vectors={"dtype": "float64", "shape": [2**28, 2**28], "data": ""}), 422, "shape"),
     }

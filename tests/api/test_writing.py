@@ -23,11 +23,12 @@ def test_columns_are_written_alike_in_slices_of_any_size(counts, slice_bytes):
     matrix = np.arange(2.0 * offsets[-1]).reshape(-1, 2)
     strings = [f'{i}",]\\' for i in range(offsets[-1])]
     objects = [{"a": [text, {}]} for text in strings]
+    metadata = Texts.of([json.dumps(item).encode() for item in objects])
     sources = [
         (matrix, matrix.tolist()),
         (matrix[:, 0], matrix[:, 0].tolist()),
         (Texts.of([text.encode() for text in strings]), strings),
-        (writing.objects(Texts.of([json.dumps(item).encode() for item in objects])), objects),
+        (writing.Column(len(objects), 1, lambda start, stop: metadata.slice(start, stop).json_values()), objects),
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(writing, "_SLICE_BYTES", slice_bytes)

@@ -46,6 +46,7 @@ class Request(NamedTuple):
     exact: bool = False
     ef: int | None = None
     spare: int = 0  # For each query, the neighbours that the caller will drop. The result limit leaves them out.
+    neighbor_bytes: int = 0  # To reserve for each neighbour, where only the search can tell how many there are.
 
 
 class Neighbors(NamedTuple):

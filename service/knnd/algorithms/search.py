@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from time import perf_counter
 
 import numpy as np
 
-from knnd import limits
+from knnd import cancellation, limits, reservation
 from knnd.algorithms import pool
 from knnd.algorithms.protocol import Batch, Neighbors, Request, Rows, Structure
 from knnd.algorithms.scratch import PAIR_CAPACITY, empty_pairs, per_thread
@@ -19,6 +20,9 @@ from knnd.kernels.pairs import Pairs
 from knnd.kernels.simd import LANES
 
 _WORTH_A_THREAD = 150e-6  # Seconds of work.
+_FIRST_STEP_SECONDS = 0.04  # By the estimate, which may be far too low.
+_STEP_SECONDS = 0.3
+_LEAST_STEP = 16  # Queries.
 _FIRST_ROUND = 32  # Queries that show how much room the others will need.
 _FIRST_ROOM = 2_048
 _ROOM_PER_ROUND = 1 << 20
@@ -70,6 +74,8 @@ def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
     start = total = counted = 0
     size, room = _FIRST_ROUND, k or _FIRST_ROOM
     while start < len(queries):
+        if start:
+            cancellation.check()
         some = queries[start : start + size]
         answers.append(_nearest(job, some, k) if k else _within(job, some, room, counted))
         start, total = start + len(some), total + len(answers[-1].rows)
@@ -86,6 +92,7 @@ def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbo
     offsets = offsets_of(collector.counts)
     total = int(offsets[-1])
     check_total(total_so_far + total - job[3].spare * len(queries))
+    reservation.hold(total * job[3].neighbor_bytes)
     pairs = empty_pairs(total)
     _copy_lists(collector, offsets, pairs)
     if total > room and len(crowded := np.flatnonzero(collector.counts > room)):
@@ -100,8 +107,21 @@ def _collect(job: _Job, queries: Floats, offsets: Ints, size: int) -> tuple[Coll
     if count == 1:
         return collector, _visit(job, queries, collector)
     seconds = sum(part.query_seconds for part in parts) * count * (1 + (request.k or 10) / 20)
-    exact = pool.run(lambda span: _visit(job, queries[span], _share(collector, span)), _spans(count, seconds))
+    step = int(count * _FIRST_STEP_SECONDS / seconds) if seconds and cancellation.current() else count
+    exact = pool.run(lambda span: _visit_in_steps(job, queries, collector, span, step), _spans(count, seconds))
     return collector, all(exact)
+
+
+def _visit_in_steps(job: _Job, queries: Floats, collector: Collector, span: slice, step: int) -> bool:
+    """Kernels cannot be interrupted, so a long search is cut into steps, each sized by the time of the last."""
+    start, exact = span.start, True
+    while True:
+        some, began = slice(start, min(start + max(step, _LEAST_STEP), span.stop)), perf_counter()
+        exact &= _visit(job, queries[some], _share(collector, some))
+        if some.stop == span.stop:
+            return exact
+        cancellation.check()
+        start, step = some.stop, int((some.stop - start) * _STEP_SECONDS / (perf_counter() - began))
 
 
 def _new_collector(request: Request, offsets: Ints, size: int) -> Collector:

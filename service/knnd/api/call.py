@@ -4,16 +4,18 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
-from knnd import media
+from knnd import cancellation, media
 from knnd.algorithms.protocol import Request
+from knnd.api import preconditions
 from knnd.api.guard import Guard
 from knnd.api.lanes import Lane, LaneName
 from knnd.api.metrics import Metrics
 from knnd.api.routing import Match, Route
-from knnd.errors import ForbiddenError
+from knnd.errors import ForbiddenError, UnavailableError
 from knnd.index.catalog import Catalog
 from knnd.index.conditions import Filter
 from knnd.index.index import Index
@@ -46,6 +48,7 @@ class Service:
         call.wants_frame = _FRAME in headers.get(b"accept", b"")
         if route.lane == "write":
             call.require_write()
+        preconditions.check(route.method, headers)
         return call
 
     def record(self, match: Match, status: int, began: float) -> None:
@@ -82,7 +85,10 @@ class Call:
 
     @property
     def index(self) -> Index:
-        return self.service.catalog.get(self.name)
+        index = self.service.catalog.get(self.name)
+        if self.route.lane != "write" and (token := cancellation.current()):
+            token.also(partial(self._check_in_service, index))
+        return index
 
     @property
     def view(self) -> View:
@@ -90,6 +96,11 @@ class Call:
         if self._view is None:
             self._view = self.index.view
         return self._view
+
+    def _check_in_service(self, index: Index) -> None:
+        if index.is_retired:
+            self.catalog.get(self.name)  # A 404 if it was dropped.
+            raise UnavailableError(f"index {self.name} was just replaced; try again", "replaced")
 
     def require_write(self) -> None:
         if not self.may_write:

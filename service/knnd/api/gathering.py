@@ -31,6 +31,7 @@ class Ticket:
     body: bytes
     began: float
     respond: Callable[["Ticket", Reply | None], None]  # None: this request has to take the general path.
+    is_wanted: bool = True
 
 
 class _Parsed(NamedTuple):
@@ -62,11 +63,11 @@ class Gatherer:
             try:
                 call = self._service.admit(ticket.match, ticket.headers)
                 arguments = handling.read_arguments(call, b"", ticket.body)
+                kind = (call.name, arguments["body"].batch_key()) if call.route.gathers else ticket
+                waiting = kinds[kind] = self._waiting.setdefault(kind, [])
             except Exception as error:
                 ticket.respond(ticket, replies.failure(error))
                 continue
-            kind = (call.name, arguments["body"].likeness()) if call.route.gathers else ticket
-            waiting = kinds[kind] = self._waiting.setdefault(kind, [])
             if len(waiting) < self._lane.limit:
                 waiting.append(_Parsed(ticket, call, arguments))
             else:
@@ -76,10 +77,12 @@ class Gatherer:
 
     def _start(self, kind: Hashable) -> None:
         while (waiting := self._waiting.get(kind)) and self._running[kind] < self._parallel_searches:
-            group = waiting[:_GROUP]
+            group = [each for each in waiting[:_GROUP] if each.ticket.is_wanted]
             del waiting[:_GROUP]
             if not waiting:
                 del self._waiting[kind]
+            if not group:
+                continue
             try:
                 outcome = handling.attempt(*_joined(group))
             except Exception as error:
@@ -94,8 +97,8 @@ class Gatherer:
 
     async def _search_on_a_thread(self, kind: Hashable, group: list[_Parsed]) -> None:
         try:
-            with self._lane.holding():
-                answers = await self._lane.run(partial(_run, group))
+            with self._lane.holding(index=group[0].call.name):
+                answers = await self._lane.run(partial(_run, group), group[0].call.name)
         except UnavailableError as overload:
             answers = [replies.failure(overload)] * len(group)
         self._running[kind] -= 1

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from knnd import reservation
 from knnd.api import replies, slicing, validation
 from knnd.api.call import Call, TooSlowError
 from knnd.api.lanes import LaneName
@@ -52,6 +53,8 @@ def attempt(call: Call, arguments: Arguments) -> list[Reply] | LaneName:
 def answer(call: Call, query: bytes, body: bytes | bytearray) -> Reply:
     """For threads. An exception that crossed a future would form a cycle, and keep the body alive."""
     try:
+        if len(body) > INLINE_BYTES:
+            reservation.hold(slicing.PARSED_SHARE * len(body))
         return run(call, read_arguments(call, query, body))[0]
     except Exception as error:
         return replies.failure(error)

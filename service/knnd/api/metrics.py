@@ -1,8 +1,9 @@
 """Prometheus metrics. Labels are route templates, statuses, lanes and the names of existing indexes."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -11,8 +12,9 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from knnd.api.lanes import Lane, LaneName
-from knnd.errors import UnavailableError
-from knnd.index.index import Index
+from knnd.errors import KnndError
+from knnd.index.catalog import Catalog
+from knnd.index.memory_budget import MemoryBudget
 
 _BUCKET_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _INDEX_GAUGES = {
@@ -61,13 +63,26 @@ def lane_family(lanes: Mapping[LaneName, Lane]) -> Metric:
     return family
 
 
-def index_families(indexes: Iterable[Index]) -> Iterator[Metric]:
-    descriptions = []
-    for index in indexes:
-        with suppress(UnavailableError):  # Only a lost shard could count its points.
-            descriptions.append(index.describe() | {"log_bytes": index.log_bytes})
+def index_families(catalog: Catalog) -> Iterator[Metric]:
+    """An index that is out of service has only `knnd_index_up`."""
+    descriptions = catalog.descriptions()
+    up = GaugeMetricFamily("knnd_index_up", "0 while damaged, loading or without a shard.", labels=["index"])
+    for description in descriptions:
+        up.add_metric([description["name"]], "error" not in description)
+    yield up
     for key, (name, meaning) in _INDEX_GAUGES.items():
         family = GaugeMetricFamily(name, meaning, labels=["index"])
         for description in descriptions:
-            family.add_metric([description["name"]], description[key])
+            if "error" not in description:
+                with suppress(KnndError):  # It was dropped meanwhile.
+                    value = catalog.get(description["name"]).log_bytes if key == "log_bytes" else description[key]
+                    family.add_metric([description["name"]], value)
         yield family
+
+
+def memory_families(budget: MemoryBudget) -> Iterator[Metric]:
+    work = budget.work_space
+    yield GaugeMetricFamily("knnd_memory_limit_bytes", "What indexes may hold.", budget.limit or math.inf)
+    yield GaugeMetricFamily("knnd_memory_used_bytes", "What counts against the memory limit.", budget.used)
+    yield GaugeMetricFamily("knnd_work_space_limit_bytes", "What requests may hold.", work.capacity or math.inf)
+    yield GaugeMetricFamily("knnd_work_space_used_bytes", "What requests hold now.", work.used)

@@ -30,6 +30,7 @@ _PROBLEMS = {
     403: "The key may only read, or the call comes from a foreign web page",
     404: "No such index or id",
     409: "The name is taken",
+    412: "A conditional header is not met",
     413: "The body is too large",
     422: "Bad input",
     503: "Overloaded or unavailable; see Retry-After",
@@ -107,7 +108,7 @@ def _statuses(route: Route) -> list[int]:
         404: "{name}" in route.path,
         409: route.status == 201 or route.upload,
         413: route.method != "GET",
-        507: route.method != "GET",
+        507: not route.public,
     }
     return [status for status in _PROBLEMS if applies.get(status, True)]
 

@@ -3,17 +3,19 @@
 import asyncio
 import errno
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from starlette.types import Receive
 
-from knnd import limits
-from knnd.api.handling import INLINE_BYTES
+from knnd import limits, reservation
 from knnd.api.lanes import Quota
+from knnd.api.slicing import PARSED_SHARE, SLICE_BYTES
 from knnd.errors import TooLargeError
 from knnd.index.catalog import Catalog
+from knnd.index.memory_budget import MemoryBudget
 from knnd.storage.disk import explained_failures
 
 _STEP_BYTES = 1 << 20
@@ -29,17 +31,24 @@ def declared_size(headers: Mapping[bytes, bytes], limit: int) -> int:
     return size
 
 
-async def read_json(receive: Receive, memory: Quota, held: AsyncExitStack) -> bytearray:
-    """Small bodies are admitted however many large ones are under way."""
-    body, allowed, more = bytearray(), INLINE_BYTES, True
+def body_quota(budget: MemoryBudget) -> Quota:
+    """With its parsed form, what the large bodies for one index hold is about half of the work space at most."""
+    share = (budget.work_space.capacity or sys.maxsize) // (2 * (1 + PARSED_SHARE))
+    return Quota("large bodies", min(max(share, limits.JSON_BODY_BYTES), 8 * limits.JSON_BODY_BYTES))
+
+
+async def read_json(receive: Receive, declared: int, quota: Quota, index: str, held: AsyncExitStack) -> bytearray:
+    """Small bodies are admitted however many large ones are under way. Room is claimed as the bytes arrive."""
+    body, allowed, more = bytearray(), SLICE_BYTES, True
     while more:
         chunk, more = await _next_chunk(receive)
-        body += chunk
-        _check_size(len(body), limits.JSON_BODY_BYTES)
-        if len(body) > allowed:
-            step = min(2 * len(body), limits.JSON_BODY_BYTES) - allowed
-            held.enter_context(memory.holding(step))
+        _check_size(size := len(body) + len(chunk), limits.JSON_BODY_BYTES)
+        if size > allowed:
+            step = max(size, min(2 * size, declared or limits.JSON_BODY_BYTES)) - allowed
+            held.enter_context(quota.holding(step, index))
+            reservation.hold(step)
             allowed += step
+        body += chunk
     return body
 
 
@@ -60,11 +69,16 @@ async def read_file(receive: Receive, catalog: Catalog, declared: int, held: Asy
 
 
 @contextmanager
-def watching(receive: Receive) -> Iterator[Callable[[], bool]]:
-    """Tells whether the client has gone, once the body has been read."""
-    task = asyncio.ensure_future(receive())
+def watching(receive: Receive) -> Iterator[asyncio.Future[None]]:
+    """A future that is done when the client has gone. For use once the body has been read."""
+
+    async def disconnect() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    task = asyncio.ensure_future(disconnect())
     try:
-        yield lambda: task.done() and task.result()["type"] == "http.disconnect"
+        yield task
     finally:
         task.cancel()
 
@@ -80,7 +94,7 @@ async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
     message = await receive()
     if message["type"] != "http.request":
         raise ClientGoneError
-    return message["body"], message["more_body"]
+    return message.get("body", b""), message.get("more_body", False)
 
 
 def _check_size(size: int, limit: int) -> None:

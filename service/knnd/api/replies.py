@@ -31,6 +31,11 @@ class Reply(NamedTuple):
     body: bytes = b""
     rest: Pieces | None = None
 
+    @property
+    def sending_bytes(self) -> int:
+        """The memory that sending takes. A stream has one stretch in the transport and the next one at hand."""
+        return len(self.body) if self.rest is None else 4 * len(self.body)
+
     def advanced(self) -> "Reply":
         """The reply with the next stretch of `rest` as its body."""
         pieces, size = [], 0

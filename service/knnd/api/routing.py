@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 from pydantic import BaseModel
 
@@ -99,7 +100,7 @@ class RouteTable:
         point = rest[8:]
         if route is None and point and rest.startswith(b"vectors/"):
             route = self._routes.get((method, b"/indexes/{name}/vectors/{id}"))
-        return Match(route if name else None, name.decode("latin-1"), point)
+        return Match(route if name else None, unquote(name), point)
 
     def methods(self, path: bytes) -> list[str]:
         return sorted({method for method, _ in self._routes if self.find(method, path).route})

@@ -12,14 +12,16 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from pydantic_core import from_json
+from jiter import from_json
 
+from knnd import cancellation
 from knnd.errors import InvalidInputError
 from knnd.kernels import json_cuts
 
 Part = TypeVar("Part")
 
 SLICE_BYTES = 128 << 10
+PARSED_SHARE = 2  # A large body's columns take about this many times its size.
 _MOST_VALUES = 250_000  # In one piece. Every filter, vector and metadata object within its limit has fewer.
 _MOST_FIELDS = 64
 _COLUMNS = frozenset({"vectors", "ids", "labels", "metadata"})
@@ -27,6 +29,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _KEY = re.compile(rb'[ \t\r\n]*+("(?:[^"\\]|\\.){0,400}+")[ \t\r\n]*+:[ \t\r\n]*+')
 _PLACE = re.compile(r" at line \d+ column \d+$")
+_REPEATED = re.compile(r'Detected duplicate key (".*") at line', re.DOTALL)
 _parsing, _next_in_line = threading.Lock(), threading.Lock()
 
 
@@ -42,6 +45,7 @@ class LongList:
     def converted(self, convert: Callable[[list[Any]], Part]) -> Iterator[Part]:
         """`convert` applied to the elements of each slice in turn."""
         for start, stop, values in _cuts(self.body, self.start, self.stop, b"]", SLICE_BYTES):
+            cancellation.check()
             with _turn():
                 elements = _parse_piece(self.name, b"[" + self.body[start:stop] + b"]", start, values)
                 if not elements and (start > self.start + 1 or self.body.startswith(b",", stop, self.stop)):
@@ -65,7 +69,7 @@ def parse(body: bytes | bytearray) -> Any:
     """NaN and infinities are let through, for validators to refuse by their place. No body counts as {}."""
     if len(body) <= SLICE_BYTES:
         try:
-            return from_json(body.removeprefix(_BYTE_ORDER_MARK) or b"{}", cache_strings="keys")
+            return _loads(body.removeprefix(_BYTE_ORDER_MARK) or b"{}")
         except ValueError as error:
             raise _malformed(str(error)) from None
     body = body if isinstance(body, bytearray) else bytearray(body)
@@ -89,6 +93,8 @@ def _parse_object(body: bytearray, opening: int, end: int, top: bool) -> dict[st
         if not (key := _KEY.match(body, start, stop)):
             raise _malformed(f"expected a field name near byte {start}")
         name = _parse_piece("", key[1], start, 0)
+        if name in fields:
+            raise _repeated(f'"{name}"')
         fields[name] = _parse_value(name, body, key.end(), stop, values, top)
     return fields
 
@@ -123,9 +129,23 @@ def _parse_piece(name: str, text: bytes | bytearray, start: int, values: int) ->
     if values > _MOST_VALUES:
         raise InvalidInputError(f"{name} holds a value made of {values:,} parts, which is past its limit")
     try:
-        return from_json(text, cache_strings="keys")
+        return _loads(text)
     except ValueError as error:
         raise _malformed(f"{_PLACE.sub('', str(error))} between bytes {start} and {start + len(text)}") from None
+
+
+def _loads(text: bytes | bytearray) -> Any:
+    try:
+        return from_json(bytes(text), cache_mode="keys", catch_duplicate_keys=True)
+    except ValueError as error:
+        if key := _REPEATED.match(str(error)):
+            raise _repeated(key[1]) from None
+        raise
+
+
+def _repeated(key: str) -> InvalidInputError:
+    advice = "give it once, with all its conditions in one object if it is in a filter"
+    return InvalidInputError(f"an object in the body has the key {key[:80]} twice; {advice}", "repeated_key")
 
 
 def _skip_space(body: bytearray, start: int) -> int:

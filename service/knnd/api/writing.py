@@ -3,7 +3,8 @@
 Writing JSON holds the GIL, so a long column becomes a generator that writes a slice at a time.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,14 +15,16 @@ import orjson
 from knnd import packed
 from knnd.api.replies import Pieces, dumps
 from knnd.arrays import Array, Floats, Ints
-from knnd.index.points import Columns, Field, Points
-from knnd.index.store import Found
+from knnd.index.points import Columns, Field, Ids, Points
+from knnd.index.store import Found, View
 from knnd.index.texts import Texts
 from knnd.kernels import json_cuts
 
 _SLICE_BYTES = 256 << 10
 _NUMBER_BYTES = 20
-_OBJECT_BYTES = 256  # A guess, where objects are not at hand yet.
+_ENTRY_BYTES = 256  # Of a neighbour without its vector and metadata.
+_OBJECT_BYTES = 1_024  # A guess, where objects are not at hand yet.
+_FEW_OBJECTS = 320  # So many are fetched at once, though each may have 64 KiB.
 
 Value = orjson.Fragment | Pieces
 
@@ -35,8 +38,16 @@ class Column(NamedTuple):
     def step(self) -> int:
         return _SLICE_BYTES // max(self.entry_bytes, 1) or 1
 
-    def slices(self) -> Iterable[tuple[int, int]]:
-        return ((start, min(start + self.step, self.length)) for start in range(0, self.length, self.step))
+    def slices(self) -> Iterator[tuple[int, int, bytes]]:
+        """Start, stop and JSON of each. One that turns out far too long is cut, or a slow reader would hold it."""
+        start, step = 0, self.step
+        while start < self.length:
+            stop = min(start + step, self.length)
+            text = self.json(start, stop)
+            step = min(self.step, (stop - start) * _SLICE_BYTES // len(text) or 1)
+            if len(text) <= 4 * _SLICE_BYTES or stop == start + 1:
+                yield start, stop, text
+                start = stop
 
 
 Source = Array | Texts | Field | Column  # Texts are written as strings.
@@ -45,7 +56,9 @@ Source = Array | Texts | Field | Column  # Texts are written as strings.
 def flat(source: Source) -> Value:
     """A list with an element for each entry, or for each row of a matrix."""
     column = _column(source)
-    return orjson.Fragment(column.json(0, column.length)) if column.length <= column.step else _flat_pieces(column)
+    if column.length <= column.step and len(text := column.json(0, column.length)) <= 4 * _SLICE_BYTES:
+        return orjson.Fragment(text)
+    return _flat_pieces(column)
 
 
 def grouped(source: Source, offsets: Ints) -> Value:
@@ -59,15 +72,30 @@ def grouped(source: Source, offsets: Ints) -> Value:
     return _grouped_pieces(_column(source), offsets[1:-1])
 
 
-def objects(metadata: Texts) -> Column:
-    """Metadata, which is JSON already."""
-    return Column(len(metadata), _mean_bytes(metadata), lambda start, stop: metadata.slice(start, stop).json_values())
+class Stored:
+    """The vectors and metadata of some points, fetched only as they are written, since they may take gigabytes."""
 
+    def __init__(self, view: View, ids: Ids) -> None:
+        self._view, self._ids, self._settings = view, ids, view.state.settings
 
-def fetched(length: int, numbers: int, fetch: Callable[[int, int], Source]) -> Column:
-    """Entries that are fetched only as they are written: vectors of so many numbers, or objects if that is 0."""
-    entry_bytes = numbers * _NUMBER_BYTES or _OBJECT_BYTES
-    return Column(length, entry_bytes, lambda start, stop: _column(fetch(start, stop)).json(0, stop - start))
+    def vectors(self) -> Column:
+        entry_bytes = self._settings.dimension * _NUMBER_BYTES
+        return Column(len(self._ids), entry_bytes, lambda start, stop: dumps(self._vectors(start, stop)))
+
+    def packed_vectors(self) -> Pieces:
+        return packed_rows(self._settings.dtype, (len(self._ids), self._settings.dimension), self._vectors)
+
+    def metadata(self) -> Column:
+        def json(start: int, stop: int) -> bytes:
+            return self.points(start, stop, Columns(metadata=True)).metadata.json_values()
+
+        return Column(len(self._ids), _OBJECT_BYTES, json)
+
+    def points(self, start: int, stop: int, columns: Columns) -> Points:
+        return self._view.get(self._ids.take(np.arange(start, stop)), columns)[1] if stop > start else Points()
+
+    def _vectors(self, start: int, stop: int) -> Floats:
+        return np.ascontiguousarray(self.points(start, stop, Columns(vectors=True)).vectors)
 
 
 def packed_if_numbers(source: Source) -> Value:
@@ -88,23 +116,36 @@ def packed_rows(dtype: str, shape: tuple[int, ...], fetch: Callable[[int, int], 
     yield b'"}'
 
 
-def neighbor_columns(include: Collection[str] = (), fields: tuple[str, ...] = ()) -> Columns:
-    """What `neighbor_lists` needs from a search, and `fields`."""
+def neighbor_columns(
+    view: View, queries: int, k: int | None, include: Collection[str] | None, fields: tuple[str, ...] = ()
+) -> Columns:
+    """What `neighbor_lists` needs from a search, and `fields`. Vectors and metadata come along only if they are few."""
     fields = fields if "label" in fields else ("label", *fields)
-    return Columns(True, "vector" in include, "metadata" in include, fields)
+    if include and k and queries * k <= min(_FEW_OBJECTS, _SLICE_BYTES // view.space.dimension):
+        return Columns(True, "vector" in include, "metadata" in include, fields)
+    return Columns(True, False, False, fields)
 
 
-def neighbor_lists(found: Found) -> list[list[dict[str, Any]] | Value]:
-    """Each query's neighbours as objects, with their vectors and metadata if the search fetched those."""
+def neighbor_lists(view: View, found: Found, include: Collection[str] | None) -> list[list[dict[str, Any]] | Value]:
+    """Each query's neighbours as objects. What `include` names and the search left out is fetched as it is written."""
     points, spans = found.points, pairwise(found.offsets.tolist())
-    entry_bytes = _OBJECT_BYTES + points.vectors.shape[1] * _NUMBER_BYTES
-    if len(found.distances) * entry_bytes + points.metadata.data.size <= _SLICE_BYTES:
+    entry_bytes, missing = _ENTRY_BYTES, None
+    if include and len(points):
+        bulky = Columns(vectors="vector" in include, metadata="metadata" in include)
+        entry_bytes += bulky.vectors * view.space.dimension * _NUMBER_BYTES
+        if any(bulky) and not (len(points.vectors) or len(points.metadata)):
+            entry_bytes, missing = entry_bytes + bulky.metadata * _OBJECT_BYTES, bulky
+    if not missing and len(found.distances) * entry_bytes + points.metadata.data.size <= _SLICE_BYTES:
         entries = _entries(points, found.distances)
         return [entries[start:stop] for start, stop in spans]
 
     def json(first: int, start: int, stop: int) -> bytes:
         positions = np.arange(first + start, first + stop)
-        return dumps(_entries(points.take(positions), found.distances[positions]))
+        some = points.take(positions)
+        if missing:
+            rest = Stored(view, some.ids).points(0, len(some), missing)
+            some = replace(some, vectors=rest.vectors, metadata=rest.metadata)
+        return dumps(_entries(some, found.distances[positions]))
 
     entry_bytes += _mean_bytes(points.metadata)
     return [flat(Column(stop - start, entry_bytes, partial(json, start))) for start, stop in spans]
@@ -146,18 +187,18 @@ def _mean_bytes(texts: Texts) -> int:
 
 
 def _flat_pieces(column: Column) -> Pieces:
-    for start, stop in column.slices():
-        yield b"," if start else b"["
-        yield column.json(start, stop)[1:-1]
+    yield b"["
+    for start, _, text in column.slices():
+        yield b"," * (start > 0) + text[1:-1]
     yield b"]"
 
 
 def _grouped_pieces(column: Column, boundaries: Ints) -> Pieces:
     yield b"[["
-    for start, stop in column.slices():
+    for start, stop, text in column.slices():
         first, last = boundaries.searchsorted((start, stop))
         breaks = np.bincount(boundaries[first:last] - start, minlength=stop - start)
-        array = np.frombuffer(bytearray(column.json(start, stop)), np.uint8)
+        array = np.frombuffer(bytearray(text), np.uint8)
         out = np.empty(len(array) + 3 * (last - first), np.uint8)
         yield out[: json_cuts.regroup(array, breaks, start == 0, out)].tobytes()
     yield b"],[" * int(len(boundaries) - boundaries.searchsorted(column.length))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnd import limits
+from knnd import limits, reservation
 from knnd.algorithms.protocol import Request
 from knnd.algorithms.search import check_total
 from knnd.arrays import Floats, Ints
@@ -10,6 +10,11 @@ from knnd.errors import InvalidInputError, NotFoundError
 from knnd.index.conditions import Filter
 from knnd.index.points import STORED, Columns, Ids, Points, id_at
 from knnd.index.store import Found, View
+
+_NEIGHBOR_BYTES = 40  # Its row, distance, age and id, and the copies made on the way.
+_FIELD_BYTES = 16
+_FEW_NEIGHBORS = 1_000
+_WORTH_COUNTING = 500_000  # Neighbours.
 
 
 def neighbors(
@@ -26,11 +31,27 @@ def neighbors(
     queries = sum(len(column) for column in (vectors, ids) if column is not None)
     if request.radius is None and request.k and queries * request.k > limits.NEIGHBORS_PER_RESPONSE:
         check_total(queries * min(request.k, view.count(where) - (ids is not None)))  # Before any search is paid for.
+    if request.k is None:
+        request = request._replace(neighbor_bytes=_neighbor_bytes(view, queries, columns, ids is not None))
+    elif queries * request.k > _FEW_NEIGHBORS:
+        candidates = view.count(where) if queries * request.k > _WORTH_COUNTING else request.k
+        most = min(queries * min(request.k, candidates), limits.NEIGHBORS_PER_RESPONSE)
+        reservation.hold(most * _neighbor_bytes(view, queries, columns, ids is not None))
     if vectors is not None and ids is None:
         return view.search(view.space.checked(vectors, place), request, where, columns)
     if ids is not None and vectors is None:
+        reservation.hold(2 * 8 * len(ids) * view.space.dimension)
         return neighbors_of_stored(view, stored(view, ids, Columns(vectors=True)), request, where, columns)
     raise InvalidInputError("give either vectors or ids, and not both")
+
+
+def _neighbor_bytes(view: View, queries: int, columns: Columns, is_copied: bool) -> int:
+    size = _NEIGHBOR_BYTES + _FIELD_BYTES * len(columns.fields)
+    # A batch may repeat long ids without end, so their length is sampled.
+    has_many_texts = columns.ids and view.state.id_kind == "string" and queries > 32
+    if has_many_texts and (sample := next(view.chunks(Columns(ids=True)), None)):
+        size += sample.ids.nbytes // len(sample)
+    return size * (1 + is_copied)
 
 
 def neighbors_of_stored(view: View, points: Points, request: Request, where: Filter | None, columns: Columns) -> Found:

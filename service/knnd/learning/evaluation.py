@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from knnd import cancellation, reservation
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
@@ -28,7 +29,7 @@ Scale = ScaleName | list[float]
 DEFAULT_LARGEST_K = 30
 DEFAULT_SAMPLE = 100_000
 PREDICTIONS_PER_SCALE = 200_000_000
-_NEIGHBORS_PER_SEARCH = 1_000_000
+_NEIGHBORS_PER_SEARCH = 500_000
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ def evaluate(view: View, experiment: Experiment) -> Evaluation:
     results: list[Result] = []
     best, confusion = None, None
     for scale in scales:
+        cancellation.check()
         scorer = new_scorer()
         scores = _score(_rescaled(view, scale), trial, scorer)
         table = [
@@ -117,9 +119,15 @@ def _score(view: View, trial: _Trial, scorer: Accuracy | RSquared) -> Floats:
     scores = []
     for fold in trial.folds:
         slices = np.split(fold.scored, range(step, len(fold.scored), step))
-        losses = np.sum([scorer.losses(trial.search(view, fold, scored), scored) for scored in slices], axis=0)
+        losses = np.sum([_losses(view, trial, scorer, fold, scored) for scored in slices], axis=0)
         scores.append(scorer.score(losses, fold.scored))
     return np.asarray(np.mean(scores, axis=0))
+
+
+def _losses(view: View, trial: _Trial, scorer: Accuracy | RSquared, fold: Fold, scored: Ints) -> Floats:
+    cancellation.check()
+    with reservation.temporary():
+        return scorer.losses(trial.search(view, fold, scored), scored)
 
 
 def _rescaled(view: View, scale: Scale) -> View:
@@ -151,6 +159,7 @@ def _weightings(settings: Settings, experiment: Experiment) -> Sequence[Weights]
 def _infer_task(view: View, experiment: Experiment) -> TaskName:
     target = experiment.target
     for points in view.chunks(Columns(fields=(target,)), REGRESS.candidates([target], experiment.where)):
+        cancellation.check()
         field = points.fields[target]
         numbers = field.numbers.take(field.codes)
         if (numbers != np.trunc(numbers)).any():

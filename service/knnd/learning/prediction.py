@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd import limits
+from knnd import cancellation, limits, reservation
 from knnd.algorithms.protocol import Request
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
@@ -121,6 +121,7 @@ def _every_class(view: View, ballot: Ballot) -> Classes:
     """The candidates' classes, sorted, so that the columns of a probability matrix do not depend on the queries."""
     seen, queries, targets = Classes(), len(ballot.found.offsets) - 1, ballot.question.targets
     for points in view.chunks(Columns(fields=targets), ballot.question.candidates):
+        cancellation.check()
         seen.number_field(points.fields[targets[0]])
         if len(seen) * queries > limits.NEIGHBORS_PER_RESPONSE:
             raise InvalidInputError(
@@ -128,6 +129,7 @@ def _every_class(view: View, ballot: Ballot) -> Classes:
                 f"{limits.NEIGHBORS_PER_RESPONSE:,} probabilities; send fewer queries at a time",
                 "too_many_results",
             )
+    reservation.hold(8 * len(seen) * queries)
     classes, labels = Classes(), seen.labels
     classes.number(labels[number] for number in seen.sorted_numbers())
     return classes

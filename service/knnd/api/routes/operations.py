@@ -45,5 +45,6 @@ class _Everything(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self.service.metrics.families()
         yield metrics.lane_family(self.service.lanes)
-        yield from metrics.index_families(self.service.catalog.indexes())
+        yield from metrics.index_families(self.service.catalog)
+        yield from metrics.memory_families(self.service.catalog.budget)
         yield from ProcessCollector(registry=None).collect()

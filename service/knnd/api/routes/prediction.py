@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from knnd import limits
+from knnd import cancellation, limits
 from knnd.api import writing
 from knnd.api.call import Call, TooSlowError
 from knnd.api.replies import Reply, dumps, frame
@@ -29,6 +29,7 @@ Batch = schemas.ClassifyBatch | schemas.RegressBatch
 def classify(call: Call, body: schemas.Classify) -> list[dict[str, Any]]:
     """The label that most of the neighbours have. A tie goes to the tied label with the nearest member."""
     ballot = _poll(call, CLASSIFY, body)
+    lists = writing.neighbor_lists(call.view, ballot.found, body.include)
     return [
         {
             "label": ranking[0][0] if ranking else None,
@@ -36,7 +37,7 @@ def classify(call: Call, body: schemas.Classify) -> list[dict[str, Any]]:
             "neighbors": neighbors,
             "exact": ballot.found.exact,
         }
-        for ranking, neighbors in zip(prediction.rank_labels(ballot), writing.neighbor_lists(ballot.found), strict=True)
+        for ranking, neighbors in zip(prediction.rank_labels(ballot), lists, strict=True)
     ]
 
 
@@ -66,7 +67,7 @@ def regress(call: Call, body: schemas.Regress) -> list[dict[str, Any]]:
     values = (None if math.isnan(row[0]) else row if as_lists else row[0] for row in means.tolist())
     return [
         {"value": value, "neighbors": neighbors, "exact": ballot.found.exact}
-        for value, neighbors in zip(values, writing.neighbor_lists(ballot.found), strict=True)
+        for value, neighbors in zip(values, writing.neighbor_lists(call.view, ballot.found, body.include), strict=True)
     ]
 
 
@@ -103,6 +104,7 @@ def evaluate(call: Call, body: schemas.Evaluate) -> dict[str, Any]:
     outcome = evaluation.evaluate(index.view, experiment)
     best = outcome.best
     if body.apply:
+        cancellation.check()
         index.configure(Changes(k=best.k, weights=best.weights, scale=best.scale))
     return outcome._asdict() | {
         "results": [result._asdict() for result in outcome.results],
@@ -115,16 +117,17 @@ def evaluate(call: Call, body: schemas.Evaluate) -> dict[str, Any]:
 def _poll(call: Call, task: Task, body: Single | Batch) -> Ballot:
     vectors, ids, count = body.queries()
     targets = tuple(body.target) if isinstance(body.target, list) else (body.target or "label",)
-    if isinstance(body, Single):
-        columns, place = writing.neighbor_columns(body.include or (), targets), "vector"
-    else:
-        columns, place = Columns(fields=targets), "vectors[{}]"
     view = call.view
     settings = view.state.settings
     request, candidates = body.request(settings.k), task.candidates(targets, body.filter)
+    if isinstance(body, Single):
+        columns, place = writing.neighbor_columns(view, count, request.k, body.include, targets), "vector"
+    else:
+        columns, place = Columns(fields=targets), "vectors[{}]"
     if len(targets) > 1 and count * (request.k or 1) * len(targets) > 4 * limits.NEIGHBORS_PER_RESPONSE:
         raise InvalidInputError("too many values for so many targets; send fewer queries at a time", "too_many_results")
-    call.expect(count, request, candidates, columns)
+    is_bulky = isinstance(body, Single) and bool(body.include)
+    call.expect(count, request, candidates, columns._replace(vectors=True) if is_bulky else columns)
     question = Question(task, targets, candidates, request, body.weights or settings.weights, vectors, ids)
     return prediction.poll(view, question, columns, place)
 

@@ -10,10 +10,9 @@ from knnd.api.call import Call
 from knnd.api.replies import Reply
 from knnd.api.routing import INDEX, Router
 from knnd.api.schemas.search import BatchQuery, BatchResult, Query, QueryResult
-from knnd.arrays import Floats
 from knnd.index import id_rules, reading
-from knnd.index.points import Columns, Ids, Points
-from knnd.index.store import Found, View
+from knnd.index.points import Columns
+from knnd.index.store import Found
 
 router = Router("Search")
 
@@ -24,8 +23,9 @@ _FEW = 64
 @router.add("POST", INDEX + "/query", QueryResult, "inline", gathers=True)
 def query(call: Call, body: Query) -> list[dict[str, Any]]:
     """The nearest `k` points (10 by default), or those within `radius`."""
-    found = _search(call, body, writing.neighbor_columns(body.include or ()), "vector")
-    return [{"neighbors": neighbors, "exact": found.exact} for neighbors in writing.neighbor_lists(found)]
+    found = _search(call, body, None, "vector")
+    lists = writing.neighbor_lists(call.view, found, body.include)
+    return [{"neighbors": neighbors, "exact": found.exact} for neighbors in lists]
 
 
 @router.add("POST", INDEX + "/query/batch", BatchResult, "inline")
@@ -33,15 +33,15 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | Reply:
     """Many queries, on all cores. `packed` answers are several times faster to write and to read."""
     include = body.include or ()
     found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
-    ids, settings = found.points.ids, call.view.state.settings
+    ids = found.points.ids
     if not len(ids):  # An index without points has no column that would tell the kind.
         ids = id_rules.parse_ids((), call.view.state.id_kind)
-    stored = _Stored(call.view, ids)
+    stored = writing.Stored(call.view, ids)
     sources: dict[str, writing.Source] = {"ids": ids, "distances": found.distances}
     if "vector" in include:
-        sources["vectors"] = writing.fetched(len(ids), settings.dimension, stored.vectors)
+        sources["vectors"] = stored.vectors()
     if "metadata" in include:
-        sources["metadata"] = writing.fetched(len(ids), 0, stored.metadata)
+        sources["metadata"] = stored.metadata()
     if "label" in include:
         sources["labels"] = found.points.fields["label"]
     if not body.packed:
@@ -49,7 +49,7 @@ def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | Reply:
         return {**lists, "exact": found.exact}
     others: dict[str, Any] = {"exact": found.exact}
     if sources.pop("vectors", None):
-        others["vectors"] = writing.packed_rows(settings.dtype, (len(ids), settings.dimension), stored.vectors)
+        others["vectors"] = stored.packed_vectors()
     return _flat_answer(sources | {"counts": np.diff(found.offsets)}, others, call.wants_frame)
 
 
@@ -61,13 +61,13 @@ def _flat_answer(sources: dict[str, writing.Source], others: dict[str, Any], fra
     return replies.frame(arrays, fields) if framed else fields
 
 
-def _search(call: Call, body: Query | BatchQuery, columns: Columns, place: str) -> Found:
+def _search(call: Call, body: Query | BatchQuery, of_batch: Columns | None, place: str) -> Found:
     vectors, ids, count = body.queries()
     request = body.request(_DEFAULT_K, body.ef)
-    written = columns._replace(vectors=True) if body.include else columns
 
     def search(request: Request) -> Found:
-        call.expect(count, request, body.filter, written)
+        columns = of_batch or writing.neighbor_columns(call.view, count, request.k, body.include)
+        call.expect(count, request, body.filter, columns._replace(vectors=True) if body.include else columns)
         return reading.neighbors(
             call.view, vectors=vectors, ids=ids, request=request, where=body.filter, columns=columns, place=place
         )
@@ -78,19 +78,3 @@ def _search(call: Call, body: Query | BatchQuery, columns: Columns, place: str) 
         if len(found.distances) < _FEW:
             return found
     return search(request)
-
-
-class _Stored:
-    """A batch may name the same points millions of times, so their bulky columns are fetched as they are written."""
-
-    def __init__(self, view: View, ids: Ids) -> None:
-        self._view, self._ids = view, ids
-
-    def vectors(self, start: int, stop: int) -> Floats:
-        return self._points(start, stop, Columns(vectors=True)).vectors
-
-    def metadata(self, start: int, stop: int) -> writing.Column:
-        return writing.objects(self._points(start, stop, Columns(metadata=True)).metadata)
-
-    def _points(self, start: int, stop: int, columns: Columns) -> Points:
-        return self._view.get(self._ids.take(np.arange(start, stop)), columns)[1]

@@ -21,7 +21,7 @@ def take_snapshot(call: Call) -> dict[str, Any]:
     return index.describe()
 
 
-@router.add("GET", _SNAPSHOT, _MEDIA_TYPE, "long")
+@router.add("GET", _SNAPSHOT, _MEDIA_TYPE, "quick")
 def download_snapshot(call: Call) -> Reply:
     """One self-contained file with the index as it is now."""
     pieces = call.index.export()

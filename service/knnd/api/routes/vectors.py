@@ -9,6 +9,7 @@ from urllib.parse import unquote_to_bytes
 import numpy as np
 import orjson
 
+from knnd import cancellation
 from knnd.algorithms.protocol import Request
 from knnd.api import writing
 from knnd.api.call import Call
@@ -25,6 +26,7 @@ from knnd.index.writes import Write
 router = Router("Vectors")
 
 _DEFAULT_PAGE = 100
+_IDS = Columns(ids=True)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 
 
@@ -69,18 +71,18 @@ def list_vectors(call: Call, body: schemas.Listing) -> dict[str, Any]:
             raise InvalidInputError("a sample takes neither ids nor a cursor")
         points, total = _sample(view, body.filter, limit)
     elif body.ids is None:
-        points, total = view.page(after, limit + 1, STORED, body.filter), view.count(body.filter)
+        points, total = view.page(after, limit + 1, _IDS, body.filter), view.count(body.filter)
     else:
         points, total = _page_of_ids(view, body.ids, body.filter, after, limit + 1)
     cursor = None
     if len(points) > limit:
         points = points.take(np.arange(limit))
         cursor = base64.urlsafe_b64encode(orjson.dumps(id_at(points.ids, limit - 1))).decode()
-    vectors = points.vectors if len(points) else np.empty((0, view.space.dimension), view.space.dtype)
+    stored = writing.Stored(view, points.ids)
     return {
         "ids": writing.flat(points.ids),
-        "vectors": writing.packed_if_numbers(vectors) if body.packed else writing.flat(vectors),
-        "metadata": writing.flat(writing.objects(points.metadata)),
+        "vectors": stored.packed_vectors() if body.packed else writing.flat(stored.vectors()),
+        "metadata": writing.flat(stored.metadata()),
         "total": total,
         "cursor": cursor,
     }
@@ -119,22 +121,23 @@ def _page_of_ids(view: View, ids: Ids, where: Filter | None, after: Id | None, l
     distinct = found.ids.take(np.unique(found.ages, return_index=True)[1])
     order = id_order(distinct)
     start = 0 if after is None else bisect_right(order, after, key=lambda position: id_at(distinct, position))
-    return view.get(distinct.take(order[start : start + limit]))[1], len(order)
+    return view.get(distinct.take(order[start : start + limit]), _IDS)[1], len(order)
 
 
 def _sample(view: View, where: Filter | None, limit: int) -> tuple[Points, int]:
     """In id order, and the same for as long as the index is."""
     total = view.count(where)
     if total <= limit:
-        return view.page(None, limit, STORED, where), total
+        return view.page(None, limit, _IDS, where), total
     chosen = np.sort(np.random.default_rng(0).choice(total, limit, replace=False))
     parts, start = [], 0
     for chunk in view.chunks(Columns(ids=True), where):
+        cancellation.check()
         first, last = chosen.searchsorted((start, start + len(chunk)))
         parts.append(chunk.take(chosen[first:last] - start))
         start += len(chunk)
     ids = Points.concatenate(parts).ids
-    return view.get(ids.take(id_order(ids)))[1], total
+    return view.get(ids.take(id_order(ids)), _IDS)[1], total
 
 
 def _read_cursor(cursor: str, view: View) -> Id:

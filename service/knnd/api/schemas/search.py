@@ -15,6 +15,7 @@ from knnd.errors import InvalidInputError
 from knnd.index import points
 
 Queries = tuple[Floats | None, points.Ids | None, int]  # Vectors or ids, and how many.
+_NESTED = (list, dict)
 
 
 class Search(Body):
@@ -35,10 +36,10 @@ class One(Search):
     def queries(self) -> Queries:
         return _either(self.vector, self.id, "vector or id")
 
-    def likeness(self) -> tuple[object, ...]:
+    def batch_key(self) -> tuple[object, ...]:
         """Equal for bodies that can share a search, because they differ only in their vector or only in their id."""
         fields = self.__dict__ | {"vector": self.vector is None, "id": type(self.id)}
-        return type(self), *[tuple(value) if isinstance(value, list) else value for value in fields.values()]
+        return type(self), *[_frozen(value) if isinstance(value, _NESTED) else value for value in fields.values()]
 
     @staticmethod
     def joined(bodies: Sequence["One"]) -> "One":
@@ -54,6 +55,13 @@ class Many(Search):
 
     def queries(self) -> Queries:
         return _either(self.vectors, self.ids, "vectors or ids")
+
+
+def _frozen(value: Any) -> tuple[object, ...]:
+    """A JSON value that can be hashed. Types are kept, since Python takes 1 and true for equal."""
+    if isinstance(value, dict):
+        return dict, *[(name, _frozen(inner)) for name, inner in value.items()]
+    return (list, *map(_frozen, value)) if isinstance(value, list) else (type(value), value)
 
 
 def _either(vectors: Floats | None, ids: points.Ids | None, names: str) -> Queries:
