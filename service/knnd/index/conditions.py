@@ -2,19 +2,24 @@
 
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import orjson
 
+from knnd import cancellation
 from knnd.arrays import Ints, Mask
-from knnd.index.fields import FieldColumn, Values
+from knnd.index.field_values import Values
+from knnd.index.fields import FieldColumn
+from knnd.index.spellings import Instants, composed
 from knnd.index.texts import Texts
 from knnd.kernels import texts as text_kernels
 
 COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _EXACT_INTEGERS = 2**53  # From here on, different integers can be the same float.
+_PARSED_BYTES = 1 << 20
 
 
 class Source(Protocol):
@@ -28,16 +33,27 @@ class Filter(ABC):
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         """Which of rows start:stop match, as an array that the caller may change."""
 
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        """Each field that is read, and whether lacking it helps a point to match."""
+        return iter(())
+
 
 @dataclass(frozen=True)
 class _OnValues(Filter):
     path: str
 
+    @property
+    def accepts_missing(self) -> bool:
+        return False
+
     @abstractmethod
     def accepts(self, values: Values) -> Mask: ...
 
     def mask(self, source: Source, start: int, stop: int) -> Mask:
-        return source.field(self.path).matching(self.accepts, start, stop)
+        return source.field(self.path).matching(self, start, stop)
+
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        yield self.path, self.accepts_missing
 
 
 @dataclass(frozen=True)
@@ -51,8 +67,16 @@ class OneOf(_OnValues):
     numbers: frozenset[float]
     others: frozenset[bytes]  # As JSON, which keeps true apart from 1.
 
+    @property
+    def accepts_missing(self) -> bool:
+        return b"null" in self.others
+
     def accepts(self, values: Values) -> Mask:
-        accepted = values.among(Texts.of(list(self.others)))
+        accepted = values.among(others := Texts.of(list(self.others)))
+        instants = Instants.of(others)
+        if not np.isnan(rounded := instants.rounded()).all():
+            close, wanted = np.flatnonzero(np.isin(values.instants, rounded)), set(instants.exact())
+            accepted[close] = [instant in wanted for instant in Instants.of(values.texts.take(close)).exact()]
         if self.numbers:
             equal = np.isin(values.numbers, np.fromiter(self.numbers, np.float64))
             if max(map(abs, self.numbers)) >= _EXACT_INTEGERS:
@@ -64,46 +88,56 @@ class OneOf(_OnValues):
 
 @dataclass(frozen=True)
 class Compared(_OnValues):
-    """Numbers compare with numbers, and strings with strings by code point."""
+    """Numbers compare with numbers, instants with instants, and other pairs of strings by code point."""
 
     comparison: str
-    operand: float | str
+    operand: float | str  # Composed.
 
     def accepts(self, values: Values) -> Mask:
-        holds, texts = COMPARISONS[self.comparison], values.texts
-        accepted = np.empty(len(texts), np.bool_)
-        if isinstance(self.operand, str):
-            signs = np.empty(len(texts), np.int8)
-            text_kernels.compare_strings(
-                texts.data, texts.offsets, np.frombuffer(self.operand.encode(), np.uint8), signs
-            )
-            accepted[:] = holds(signs, 0) & (np.abs(signs) <= 1)
-            doubtful = np.flatnonzero(signs == text_kernels.ESCAPED)
-        else:
-            accepted[:] = holds(values.numbers, float(self.operand))
-            if abs(self.operand) < _EXACT_INTEGERS:
-                return accepted
-            doubtful = np.flatnonzero(values.numbers == float(self.operand))
-        accepted[doubtful] = [holds(value, self.operand) for value in texts.take(doubtful).parsed()]
+        if not isinstance(self.operand, str):
+            return self._as_numbers(values, self.operand)
+        holds, operand = COMPARISONS[self.comparison], Instants.of(Texts.of([orjson.dumps(self.operand)]))
+        if np.isnan(rounded := operand.rounded()[0]):
+            return self._as_strings(values.texts, self.operand)
+        accepted: Mask = holds(values.instants, rounded)
+        close, (exact,) = np.flatnonzero(values.instants == rounded), operand.exact()
+        accepted[close] = [holds(instant, exact) for instant in Instants.of(values.texts.take(close)).exact()]
+        others = np.flatnonzero(np.isnan(values.instants))
+        accepted[others] = self._as_strings(values.texts.take(others), self.operand)
         return accepted
+
+    def _as_numbers(self, values: Values, operand: float) -> Mask:
+        accepted: Mask = COMPARISONS[self.comparison](values.numbers, float(operand))
+        if abs(operand) >= _EXACT_INTEGERS:
+            self._settle(accepted, values.texts, np.flatnonzero(values.numbers == float(operand)))
+        return accepted
+
+    def _as_strings(self, texts: Texts, operand: str) -> Mask:
+        signs = np.empty(len(texts), np.int8)
+        text_kernels.compare_strings(texts.data, texts.offsets, np.frombuffer(operand.encode(), np.uint8), signs)
+        accepted: Mask = COMPARISONS[self.comparison](signs, 0) & (np.abs(signs) <= 1)
+        self._settle(accepted, texts, np.flatnonzero(signs == text_kernels.ESCAPED))
+        return accepted
+
+    def _settle(self, accepted: Mask, texts: Texts, doubtful: Ints) -> None:
+        for run in texts.split(doubtful, _PARSED_BYTES):
+            accepted[run] = [COMPARISONS[self.comparison](value, self.operand) for value in texts.take(run).parsed()]
 
 
 @dataclass(frozen=True)
-class HasValue(Filter):
+class HasValue(_OnValues):
     """The field itself is a string, a number or a boolean, so it can be a class."""
 
-    path: str
-
     def mask(self, source: Source, start: int, stop: int) -> Mask:
-        return source.field(self.path).matching(self._accepts, start, stop, inside_lists=False)
+        return source.field(self.path).matching(self, start, stop, inside_lists=False)
 
-    def _accepts(self, values: Values) -> Mask:
+    def accepts(self, values: Values) -> Mask:
         return ~np.isin(values.first_bytes, tuple(b"n[{"))
 
 
 @dataclass(frozen=True)
 class HasNumber(HasValue):
-    def _accepts(self, values: Values) -> Mask:
+    def accepts(self, values: Values) -> Mask:
         return ~np.isnan(values.numbers)
 
 
@@ -122,6 +156,9 @@ class Not(Filter):
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         return ~self.part.mask(source, start, stop)
 
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        return ((path, not helps) for path, helps in self.part.paths())
+
 
 @dataclass(frozen=True)
 class AllOf(Filter):
@@ -130,12 +167,17 @@ class AllOf(Filter):
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         mask = np.ones(stop - start, np.bool_)
         for part in self.parts:
+            cancellation.check()
             mask &= part.mask(source, start, stop)
         return mask
+
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        return (entry for part in self.parts for entry in part.paths())
 
 
 def one_of(path: str, values: list[float | str | bool | None]) -> OneOf:
     numbers = frozenset(value for value in values if isinstance(value, int | float) and not isinstance(value, bool))
-    others = {value for value in values if value is None or isinstance(value, str | bool)}
+    strings = {composed(value) for value in values if isinstance(value, str)}
+    others = strings | {value for value in values if value is None or isinstance(value, bool)}
     # The copy sheds the spare kilobytes that orjson leaves in each result.
     return OneOf(path, numbers, frozenset(bytes(memoryview(orjson.dumps(value))) for value in others))

@@ -1,146 +1,136 @@
-"""One metadata field of a table, pulled out of the JSON into a column of codes for its distinct values."""
+"""The metadata fields of a table as columns. They are caches: without one, the JSON is read a piece at a time."""
 
 import threading
-from collections.abc import Callable
-from typing import NamedTuple
+import time
+from collections import OrderedDict
 
 import numpy as np
-import orjson
 
-from knnd import limits
-from knnd.arrays import Bytes, Floats, Ints, Mask
-from knnd.index.growing import Growing, GrowingTexts
-from knnd.index.keys import Keys, earlier_twins
+from knnd import cancellation
+from knnd.arrays import Ints, Mask
+from knnd.index.extraction import Extracted, Extraction
+from knnd.index.field_values import Condition
+from knnd.index.growing import GrowingTexts
+from knnd.index.memory_budget import Account
 from knnd.index.points import Field
 from knnd.index.texts import Texts
-from knnd.kernels import json_paths, masks
 
-_MISSING = 0  # This code reads as null, but no condition accepts it. A null that was written has the next code.
-_CHUNK_ROWS = 32_768
-
-
-class Values(NamedTuple):
-    """Distinct values for a condition to judge."""
-
-    texts: Texts  # As JSON.
-    numbers: Floats
-    among: Callable[[Texts], Mask]  # Which of the values are one of these JSON texts.
-
-    @property
-    def first_bytes(self) -> Bytes:
-        return self.texts.data[self.texts.offsets[:-1]]
-
-
-class _Extracted(NamedTuple):
-    field: Field
-    listed_rows: Ints  # Ascending: the rows of the values that sit inside lists.
-    listed_codes: Ints
+_PIECE_BYTES = 256 << 10
+_PIECE_ROWS = 32_768
+_KEPT_FIELDS = 32
+_RETRY_SECONDS = 60.0  # After a column did not fit. Each try pushes other caches out.
 
 
 class FieldColumn:
     """Catches up with the table when it is read, so writes never pay for it."""
 
-    def __init__(self, metadata: GrowingTexts, path: str) -> None:
-        self._metadata = metadata
-        self._path = np.frombuffer(orjson.dumps(path)[1:-1], np.uint8)
+    def __init__(self, metadata: GrowingTexts, path: str, account: Account) -> None:
+        self._metadata, self._path, self._account = metadata, path, account
         self._lock = threading.Lock()
-        self._values, self._numbers = Keys(texts=True), Growing(np.float64)
-        self._codes, self._listed_rows, self._listed_codes = Growing(np.int32), Growing(np.int64), Growing(np.int32)
-        self._add_values(Texts.of([b"null", b"null"]))
-        self._publish()
-
-    def __len__(self) -> int:
-        return len(self._extracted.field.codes)
+        self._kept: Extraction | None = None
+        self._retry_at = 0.0
 
     @property
     def nbytes(self) -> int:
-        columns = (self._values, self._numbers, self._codes, self._listed_rows, self._listed_codes)
-        return sum(column.nbytes for column in columns)
+        return kept.nbytes if (kept := self._kept) else 0
 
-    def through(self, rows: int) -> Field:
-        """The field of at least the first `rows` rows."""
-        while len(self) < rows:
+    @property
+    def rows(self) -> int:
+        return kept.rows if (kept := self._kept) else 0
+
+    def drop(self) -> None:
+        self._kept = None
+
+    def catch_up(self, rows: int) -> Extracted | None:
+        """The field of at least the first `rows` rows, or None if memory has no room for it."""
+        kept = self._kept
+        while kept is None or kept.rows < rows:
+            cancellation.check()
             with self._lock:
-                if (start := len(self)) < rows:
-                    self._extract(start, min(rows, start + _CHUNK_ROWS))
-        return self._extracted.field
+                if kept is not None and kept is not self._kept:
+                    self._retry_at = time.monotonic() + _RETRY_SECONDS
+                if time.monotonic() < self._retry_at:
+                    return None
+                # Answers carry the label, whatever it is. Other fields are read for their strings and numbers.
+                kept = self._kept = self._kept or Extraction(self._path, whole=self._path == "label")
+                before = kept.nbytes
+                if kept.rows < rows:
+                    try:
+                        kept.extend(self._piece(kept.rows, rows))
+                    except BaseException:
+                        self.drop()  # Its columns may be out of step.
+                        raise
+            self._account.cache_grew(kept.nbytes - before)
+        return kept.extracted
 
-    def matching(self, accepts: Callable[[Values], Mask], start: int, stop: int, inside_lists: bool = True) -> Mask:
+    def matching(self, condition: Condition, start: int, stop: int, inside_lists: bool = True) -> Mask:
         """Which of these rows have an accepted value, or a list that holds one."""
-        self.through(stop)
-        field, listed_rows, listed_codes = self._extracted
-        listed = slice(*listed_rows.searchsorted((start, stop if inside_lists else start)))
-        codes = field.codes[start:stop]
-        accepted = self._judge(accepts, field, codes, listed_codes[listed])
         mask = np.empty(stop - start, np.bool_)
-        masks.look_up(accepted, codes, mask)
-        mask[listed_rows[listed][accepted[listed_codes[listed]]] - start] = True
+        if extracted := self.catch_up(stop):
+            extracted.mark(condition, start, inside_lists, mask)
+            return mask
+        done = 0
+        while done < len(mask):
+            cancellation.check()
+            piece = Extraction(self._path, whole=False)
+            piece.extend(self._piece(start + done, stop))
+            piece.extracted.mark(condition, 0, inside_lists, mask[done : done + piece.rows])
+            done += piece.rows
         return mask
 
-    def _judge(self, accepts: Callable[[Values], Mask], field: Field, *in_use: Ints) -> Mask:
-        count = len(field.values)
+    def take(self, rows: Ints, known_rows: int) -> Field:
+        if (extracted := self.catch_up(known_rows)) and not extracted.is_abridged:
+            return extracted.field.take(rows)
+        distinct, positions = np.unique(rows, return_inverse=True)
+        some, metadata = Extraction(self._path, whole=True), self._metadata.filled
+        for run in metadata.split(distinct, _PIECE_BYTES):
+            cancellation.check()
+            some.extend(metadata.take(run))
+        return some.extracted.field.take(positions)
 
-        def among(texts: Texts) -> Mask:
-            mask, codes = np.zeros(count, np.bool_), self._values.find(texts, count)
-            mask[codes[codes >= 0]] = True
-            return mask
-
-        if 16 * sum(map(len, in_use)) >= count:
-            accepted = accepts(Values(field.values, field.numbers, among))
-        else:  # A few new rows of a field with many values.
-            used, accepted = np.concatenate(in_use), np.zeros(count, np.bool_)
-            accepted[used] = accepts(Values(field.values.take(used), field.numbers[used], lambda of: among(of)[used]))
-        accepted[_MISSING] = False
-        return accepted
-
-    def _extract(self, start: int, stop: int) -> None:
-        found, owners = _find_path(self._metadata.slice(start, stop), self._path)
-        found_codes, codes = self._encode(found), np.full(stop - start, _MISSING, np.int32)
-        direct = owners >= 0
-        codes[owners[direct]] = found_codes[direct]
-        # A path reaches two values if one key is "a.b" and another is "a"; a filter must see both.
-        listed = ~direct
-        listed[direct] = codes[owners[direct]] != found_codes[direct]
-        if listed.any():
-            self._listed_rows.extend(np.where(direct, owners, ~owners)[listed] + start)
-            self._listed_codes.extend(found_codes[listed])
-        self._codes.extend(codes)
-        self._publish()
-
-    def _encode(self, texts: Texts) -> Ints:
-        codes = self._values.find(texts, len(self._values))
-        if len(unknown := np.flatnonzero(codes < 0)):
-            new = texts.take(unknown)
-            self._add_values(new.take(np.flatnonzero(earlier_twins(new) < 0)))
-            codes[unknown] = self._values.find(new, len(self._values))
-        return codes
-
-    def _add_values(self, texts: Texts) -> None:
-        first_bytes = texts.data[texts.offsets[:-1]]
-        numeric = np.flatnonzero((first_bytes >= ord("-")) & (first_bytes <= ord("9")))
-        numbers = np.full(len(texts), np.nan)
-        numbers[numeric] = texts.take(numeric).parsed()
-        self._numbers.extend(numbers)
-        self._values.extend(texts)
-
-    def _publish(self) -> None:
-        values = self._values.filled
-        assert isinstance(values, Texts)
-        field = Field(self._codes.filled, values, self._numbers.filled)
-        self._extracted = _Extracted(field, self._listed_rows.filled, self._listed_codes.filled)
+    def _piece(self, start: int, stop: int) -> Texts:
+        if self._metadata.nbytes:
+            stop = min(stop, self._metadata.filled.end_within(start, _PIECE_BYTES))
+        return self._metadata.slice(start, min(stop, start + _PIECE_ROWS))
 
 
-def _find_path(metadata: Texts, path: Bytes) -> tuple[Texts, Ints]:
-    stack = np.empty((limits.METADATA_LEVELS + 1, 2), np.int64)
-    byte_room, value_room = len(metadata.data), len(metadata)
-    while True:
-        data, owners = np.empty(byte_room, np.uint8), np.empty(value_room, np.int64)
-        offsets = np.empty(len(owners) + 1, np.int64)
-        count = json_paths.find_path(metadata.data, metadata.offsets, path, stack, data, offsets, owners)
-        if count >= 0:
-            return Texts(data[: offsets[count]], offsets[: count + 1]), owners[:count]
-        # Lists hold many values, and a value is copied once for each list around it.
-        byte_room, value_room = (
-            min(2 * byte_room, len(stack) * len(metadata.data)),
-            min(4 * value_room, len(metadata.data)),
-        )
+class FieldColumns:
+    """The most recently used fields of one table."""
+
+    def __init__(self, metadata: GrowingTexts, account: Account) -> None:
+        self._metadata, self._account = metadata, account
+        self._columns: OrderedDict[str, FieldColumn] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        with self._lock:
+            return sum(column.nbytes for column in self._columns.values())
+
+    @property
+    def paths(self) -> list[str]:
+        """Those that hold something."""
+        with self._lock:
+            return [path for path, column in self._columns.items() if column.rows]
+
+    def drop(self) -> None:
+        with self._lock:
+            for column in self._columns.values():
+                column.drop()
+
+    def of(self, path: str) -> FieldColumn:
+        with self._lock:
+            if (column := self._columns.get(path)) is not None:
+                self._columns.move_to_end(path)
+                return column
+            if len(self._columns) == _KEPT_FIELDS:
+                self._columns.popitem(last=False)[1].drop()
+            column = self._columns[path] = FieldColumn(self._metadata, path, self._account)
+            return column
+
+    def unread_bytes(self, path: str, rows: int) -> int:
+        """Roughly how much would be read to bring a field up to `rows` rows. This itself reads nothing."""
+        column = self._columns.get(path)
+        if (done := column.rows if column else 0) >= rows:
+            return 0
+        return rows - done + (self._metadata.filled.bytes_between(done, rows) if self._metadata.nbytes else 0)

@@ -14,6 +14,7 @@ from knnd.index.conditions import (
     Not,
     one_of,
 )
+from knnd.index.spellings import composed
 
 _FIELD_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$exists", "$not")
 
@@ -88,7 +89,7 @@ class _Parser:
         if name in COMPARISONS:
             if not (isinstance(operand, str) or _is_number(operand)):
                 raise _refusal(place, "must be a finite number or a string")
-            return Compared(path, name, operand)
+            return Compared(path, name, composed(operand) if isinstance(operand, str) else operand)
         matches = one_of(path, self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)])
         return matches if name in ("$eq", "$in") else Not(matches)
 

@@ -23,7 +23,8 @@ from knnd.index.table import Table
 from knnd.kernels import masks
 
 _WORTH_A_STRUCTURE = 64  # With this many queries and tail rows, building beats scanning.
-_QUICK_ROWS = 4096  # Extracting or masking this many rows takes well under a millisecond.
+_QUICK_ROWS = 4096  # Masking this many rows takes well under a millisecond,
+_QUICK_BYTES = 256 << 10  # and finding a field in this much metadata about one.
 
 
 class Contents(NamedTuple):
@@ -68,10 +69,12 @@ class MemoryView:
 
     @property
     def cache_bytes(self) -> int:
-        return self.table.cache_bytes + self.contents.id_order.nbytes
+        return self.table.fields.nbytes + self.contents.selections.nbytes + self.contents.id_order.nbytes
 
     def drop_caches(self) -> None:
-        self.table.drop_caches()
+        """Waits for nobody. Work under way goes on, and whatever is needed again is rebuilt."""
+        self.table.fields.drop()
+        self.contents.selections.drop()
         self.contents.id_order.drop()
 
     def count(self, where: Filter | None = None) -> int:
@@ -93,17 +96,21 @@ class MemoryView:
         return Found(found.offsets, found.distances, self.table.take(found.rows, columns, self.rows), found.exact)
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
-        table, needed = self.table, self.rows - _QUICK_ROWS
-        if needed > 0 and table.has_metadata and any(table.extracted_rows(path) < needed for path in columns.fields):
-            return math.inf
-        if where is not None:
-            selection = self.contents.selections.cached(where)
-            large = (segment for segment in self._searched if len(segment) > _QUICK_ROWS)
-            if selection is None or len(selection) < needed or not all(map(selection.has_restricted, large)):
-                return math.inf
+        """Only looks at what is cached, and builds nothing."""
         if self._promises_too_little:
             return math.inf
-        return sum(structure.query_seconds for structure in self._structures(self._searched, where))
+        paths = columns.fields if self.table.has_metadata else ()
+        if where is None:
+            seconds = sum(segment.structure.query_seconds for segment in self._searched)
+        else:
+            selection = self.contents.selections.cached(where)
+            if selection is None or len(selection) < self.rows - _QUICK_ROWS:
+                return math.inf
+            if len(selection) < self.rows:
+                paths += selection.paths
+            seconds = sum(selection.query_seconds(segment, _QUICK_ROWS) for segment in self._searched)
+        unread = sum(self.table.fields.unread_bytes(path, self.rows) for path in paths)
+        return seconds if unread <= _QUICK_BYTES else math.inf
 
     def get(self, ids: Ids, columns: Columns = STORED, where: Filter | None = None) -> tuple[Mask, Points]:
         rows = self.table.find(ids, self.rows)
@@ -112,14 +119,24 @@ class MemoryView:
         return present, self.table.take(rows[present], columns, self.rows)
 
     def page(self, after: Id | None, limit: int, columns: Columns = STORED, where: Filter | None = None) -> Points:
-        rows = self.contents.id_order.page(after, limit, self.rows, lambda rows: self._wanted(rows, where))
+        order, before = self.contents.id_order, self.contents.id_order.nbytes
+        rows = order.page(after, limit, self.rows, lambda rows: self._wanted(rows, where))
+        if (grown := order.nbytes - before) > 0:
+            self.table.account.cache_grew(grown)
         return self.table.take(rows, columns, self.rows)
 
     def chunks(self, columns: Columns = STORED, where: Filter | None = None) -> Iterator[Points]:
         step = self.table.chunk_rows
+        # Held throughout, as the cache may let go of it.
+        selection = None if where is None else self.contents.selections.of(where)
         for start in range(0, self.rows, step):
-            if len(rows := self.live_rows(start, min(start + step, self.rows), where)):
-                yield self.table.take(rows, columns, self.rows)
+            stop = min(start + step, self.rows)
+            if selection is None:
+                rows = self.live_rows(start, stop)
+            else:
+                rows = np.flatnonzero(self._matching(start, stop, None) & selection.mask(stop)[start:]) + start
+            for run in self.table.split(rows):
+                yield self.table.take(run, columns, self.rows)
 
     def rescaled(self, divisors: list[float] | None) -> "MemoryView":
         space = replace(self.space, divisors=None if divisors is None else tuple(divisors))

@@ -1,18 +1,16 @@
 """The points of an index, in the order in which they were written."""
 
-import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
 
 from knnd.algorithms import pool
 from knnd.algorithms.space import Space
 from knnd.arrays import Ints
-from knnd.index.fields import FieldColumn
+from knnd.index.fields import FieldColumn, FieldColumns
 from knnd.index.growing import Growing, GrowingTexts
 from knnd.index.keys import Keys
 from knnd.index.memory_budget import Account
@@ -23,7 +21,6 @@ _NOTHING = Points()
 _CHUNK_BYTES = 8 << 20
 _WORTH_TWO_THREADS = 100_000  # Points in one write.
 _HASH_BYTES_PER_ROW = 12
-_KEPT_FIELDS = 32
 _PREPARED_FIELDS = 8
 _LONGEST_PREPARED_STRING = 64  # Longer strings are prose, which nobody filters on.
 
@@ -45,8 +42,7 @@ class Table:
         self._ids: Keys | None = None
         self._metadata = GrowingTexts()
         self._ages = Growing(np.int64)
-        self._fields: LRUCache[str, FieldColumn] = LRUCache(_KEPT_FIELDS)
-        self._fields_lock = threading.Lock()
+        self.fields = FieldColumns(self._metadata, self.account)
 
     def __len__(self) -> int:
         return len(self.died)
@@ -65,15 +61,6 @@ class Table:
         return sum(column.nbytes for column in self._columns)
 
     @property
-    def cache_bytes(self) -> int:
-        with self._fields_lock:
-            return sum(column.nbytes for column in list(self._fields.values()))
-
-    def drop_caches(self) -> None:
-        with self._fields_lock:
-            self._fields.clear()
-
-    @property
     def _columns(self) -> list[Growing | GrowingTexts | Keys]:
         return [column for column in (self.vectors, self.died, self._metadata, self._ages, self._ids) if column]
 
@@ -82,6 +69,13 @@ class Table:
         """How many rows make a few megabytes."""
         size = self.vectors.nbytes + self._metadata.nbytes + self.ids.nbytes
         return max(1, _CHUNK_BYTES * len(self) // max(1, size))
+
+    def split(self, rows: Ints) -> Iterator[Ints]:
+        """These rows in runs of a few megabytes, however uneven their metadata is."""
+        step = self.chunk_rows
+        for start in range(0, len(rows), step):
+            run = rows[start : start + step]
+            yield from self._metadata.filled.split(run, 2 * _CHUNK_BYTES) if self.has_metadata else [run]
 
     def append(self, points: Points, expected: int = 0) -> Ints:
         """Returns the rows that held the same ids before. `expected` is the size that the table will reach."""
@@ -133,27 +127,15 @@ class Table:
     def _take_field(self, path: str, rows: Ints, known_rows: int) -> Field:
         if not self.has_metadata:
             return Field.missing(len(rows))
-        return self.field(path).through(known_rows).take(rows)
+        return self.field(path).take(rows, known_rows)
 
     def field(self, path: str) -> FieldColumn:
-        with self._fields_lock:
-            column = self._fields.get(path)
-        if column is None:
-            column = FieldColumn(self._metadata, path)
-            with self._fields_lock:
-                return self._fields.setdefault(path, column)
-        return column
-
-    def extracted_rows(self, path: str) -> int:
-        with self._fields_lock:
-            return len(self._fields.get(path, ()))
+        return self.fields.of(path)
 
     def prepare_fields(self, rows: int, like: "Table") -> None:
         """Extract the fields in use on `like`, and those likely to be, so that no query has to wait for that."""
-        with like._fields_lock:
-            paths = dict.fromkeys(like._fields)
-        for path in paths | dict.fromkeys(self._likely_paths(rows)):
-            self.field(path).through(rows)
+        for path in dict.fromkeys([*like.fields.paths, *self._likely_paths(rows)]):
+            self.field(path).catch_up(rows)
         self.prepared_rows = rows
 
     def _likely_paths(self, rows: int) -> list[str]:

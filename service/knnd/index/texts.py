@@ -1,6 +1,6 @@
 """Many byte strings in two arrays, with no Python object for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -54,6 +54,23 @@ class Texts:
     def slice(self, start: int, stop: int) -> "Texts":
         offsets = self.offsets[start : stop + 1]
         return Texts(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    def bytes_between(self, start: int, stop: int) -> int:
+        return int(self.offsets[stop] - self.offsets[start])
+
+    def end_within(self, start: int, size: int) -> int:
+        """Where the texts from `start` on end if they may take `size` bytes. At least one text is included."""
+        return max(start + 1, int(self.offsets.searchsorted(self.offsets[start] + size, "right")) - 1)
+
+    def split(self, positions: Ints, size: int) -> Iterator[Ints]:
+        """`positions` in runs whose texts take at most `size` bytes, or are a single text."""
+        ends = np.zeros(len(positions) + 1, np.int64)
+        kernels.measure(self.offsets, np.ascontiguousarray(positions, np.int64), ends)
+        sizes, start = Texts(_NO_TEXT, ends), 0
+        while start < len(positions):
+            stop = sizes.end_within(start, size)
+            yield positions[start:stop]
+            start = stop
 
     def to_bytes(self) -> list[bytes]:
         data = self.data.tobytes()

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnd import cancellation
 from knnd.algorithms.space import Space
 from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
 from knnd.index import id_rules, metadata, reading, scaling
-from knnd.index.conditions import ExcludingAges, Filter
+from knnd.index.conditions import ExcludingAges, Exists, Filter
 from knnd.index.keys import earlier_twins
 from knnd.index.points import Columns, Ids, Points, concatenate_ids
 from knnd.index.store import Change, State, View
@@ -73,17 +74,33 @@ def resolve_patch(point_id: Ids, patch: dict[str, Any], view: View, state: State
 
 
 def resolve_delete(ids: Ids | None, where: Filter | None, view: View, state: State) -> Change | None:
-    if ids is not None:
-        if not len(ids) or view.state.id_kind is None:
-            return None
+    if ids is None and where is None:
+        raise InvalidInputError("a delete needs ids, or a filter that is not empty", "empty_selector")
+    deleted = selected_ids(ids, where, view, state)
+    return Change(replace(state, sequence=state.sequence + 1), deleted=deleted) if len(deleted) else None
+
+
+def selected_ids(ids: Ids | None, where: Filter | None, view: View, state: State) -> Ids:
+    """The stored points that a write is to change, each once: those among `ids`, if given, that match."""
+    if view.state.id_kind is None or (ids is not None and not len(ids)):
+        return concatenate_ids([])
+    with cancellation.scope(None):  # This thread may be serving another caller's request.
+        if where is not None:
+            _check_fields_are_known(where, view)
+        if ids is None:
+            return concatenate_ids([chunk.ids for chunk in view.chunks(Columns(ids=True), where)])
         id_rules.check_kind(ids, state.id_kind)
         _, found = view.get(ids, Columns(ids=True), where)
-        deleted = found.ids.take(np.flatnonzero(earlier_twins(found.ages) < 0))
-    elif where is not None:
-        deleted = concatenate_ids([chunk.ids for chunk in view.chunks(Columns(ids=True), where)])
-    else:
-        raise InvalidInputError("a delete needs ids, or a filter that is not empty", "empty_selector")
-    return Change(replace(state, sequence=state.sequence + 1), deleted=deleted) if len(deleted) else None
+        return found.ids.take(np.flatnonzero(earlier_twins(found.ages) < 0))
+
+
+def _check_fields_are_known(where: Filter, view: View) -> None:
+    """Every point lacks a misspelt field, so a condition that its lack satisfies would select them all."""
+    for path in dict.fromkeys(path for path, lack_helps in where.paths() if lack_helps):
+        if view.count() and not view.count(Exists(path)):
+            problem = f"no point has the metadata field {path[:100]!r}, so the condition on it holds for every point"
+            advice = "a point's id is no field: list ids in `ids`" if path in ("id", "_id") else "check its spelling"
+            raise InvalidInputError(f"{problem}; {advice}. Nothing was changed", "unknown_field")
 
 
 def _count(write: Write) -> int:
