@@ -112,6 +112,10 @@ class StoredIndex(RuleBasedStateMachine):
         document, matches = FILTERS["red" if chosen is None and name == "none" else name]
         ids = None if chosen is None else list(map(self.as_id, chosen))
         doomed = [key for key, (_, metadata) in self.model.items() if matches(metadata) and (ids is None or key in ids)]
+        if name == "not red" and ids != [] and self.model and all("label" not in m for _, m in self.model.values()):
+            with pytest.raises(InvalidInputError, match="no point has"):
+                self.index.delete(None if ids is None else some_ids(*ids), parse_filter(document))
+            return
         assert self.index.delete(None if ids is None else some_ids(*ids), parse_filter(document)) == len(doomed)
         for point_id in doomed:
             del self.model[point_id]

@@ -125,6 +125,41 @@ def test_deletes_count_what_they_remove(index, ids, where, left):
     assert [point[0] for point in points_in(index.view)] == list(left)
 
 
+@pytest.mark.parametrize("ids", [None, ["a"]])
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"id": {"$nin": ["a"]}},
+        {"lable": {"$ne": "red"}},
+        {"lable": {"$not": {"$gt": 1}}},
+        {"$not": {"lable": "red"}},
+        {"lable": {"$exists": False}},
+        {"lable": None},
+        {"lable": {"$in": ["red", None]}},
+        {"label.name": {"$ne": "red"}},
+        {"label": "red", "$or": [{"year": 0}, {"lable": {"$ne": 1}}]},
+    ],
+)
+def test_a_delete_never_matches_by_the_lack_of_an_unknown_field(index, ids, where):
+    with pytest.raises(InvalidInputError, match="no point has the metadata field"):
+        index.delete(ids and some_ids(*ids), parse_filter(where))
+    assert index.view.count() == 2
+
+
+@pytest.mark.parametrize("where", [{"x": 1}, {"x": {"$ne": None}}, {"$not": {"x": {"$ne": 1}}}, {"$or": [{"x": 1}]}])
+def test_a_delete_that_needs_an_unknown_field_matches_nothing(index, where):
+    assert index.delete(None, parse_filter(where)) == 0
+
+
+def test_a_field_of_deleted_points_is_unknown(index):
+    others = parse_filter({"year": {"$ne": 0}})
+    index.delete(None, parse_filter({"year": {"$exists": True}}))
+    with pytest.raises(InvalidInputError, match="'year'"):
+        index.delete(None, others)
+    index.delete(some_ids("b"), None)
+    assert index.delete(None, others) == 0
+
+
 def test_an_empty_selector_is_refused(index):
     with pytest.raises(InvalidInputError, match="needs ids"):
         index.delete(None, parse_filter({}))
