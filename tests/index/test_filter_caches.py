@@ -10,6 +10,7 @@ from knnd.algorithms.protocol import Request, Tuning
 from knnd.algorithms.space import Space
 from knnd.index import metadata
 from knnd.index.filters import parse_filter
+from knnd.index.memory_budget import Account, MemoryBudget
 from knnd.index.memory_view import Contents, MemoryView
 from knnd.index.points import Columns, Points
 from knnd.index.store import State
@@ -29,9 +30,14 @@ def view_of(objects):
     return extended(MemoryView(State(new()), Space(2), Tuning.of(new()), Contents.of(Table(Space(2)))), objects)
 
 
-def limit_caches(view, most):
-    """Stands in for the budget."""
-    view.table.account.cache_grew = lambda size: view.cache_bytes > most and view.drop_caches()
+@pytest.fixture
+def past(monkeypatch):
+    """Stands in for the budget: acts whenever a view's caches have grown past a size."""
+
+    def watch(view, size, act):
+        monkeypatch.setattr(Account, "cache_grew", lambda *_: view.cache_bytes > size and act())
+
+    return watch
 
 
 def count_and_peak(view, document):
@@ -51,19 +57,27 @@ def test_a_filter_on_long_lists_takes_little_more_than_their_codes():
     assert 8e6 < view.cache_bytes < 9e6
 
 
-def test_a_filter_does_without_a_column_that_does_not_fit():
+def test_a_filter_does_without_a_column_that_does_not_fit(past):
     view = view_of([{"n": list(range(500 * row, 500 * row + 500))} for row in range(2000)])
-    limit_caches(view, 2e6)
+    past(view, 2e6, view.drop_caches)
     count, peak = count_and_peak(view, {"n": {"$gte": 1000, "$lt": 900_001}})
     assert count == 1799
     assert peak < 20e6
-    assert 0 < view.cache_bytes < 20_000  # The mask is kept.
+    assert view.count(parse_filter({"n": 7})) == 1
+    assert 0 < view.cache_bytes < 20_000  # Masks are kept, and the column is not tried again.
 
 
-def test_answers_are_the_same_when_nothing_can_be_cached():
+def test_a_column_that_the_budget_cannot_drop_stays_within_the_limit():
+    view = view_of([{"n": list(range(500 * row, 500 * row + 500))} for row in range(1000)])
+    view.table.account.budget = MemoryBudget(4 << 20)
+    assert view.count(parse_filter({"n": 499_999})) == 1
+    assert view.cache_bytes < 20_000
+
+
+def test_answers_are_the_same_when_nothing_can_be_cached(past):
     objects = [{"label": [row % 3], "n": {"a": [row]}, "pad": "x" * 2000} for row in range(300)]
     for most in (0, math.inf):
-        limit_caches(view := view_of(objects), most)
+        past(view := view_of(objects), most, view.drop_caches)
         where, columns = parse_filter({"label": 1}), Columns(fields=("label", "n"))
         for _ in range(2):
             (points,) = view.chunks(columns, where)
@@ -107,10 +121,10 @@ def test_chunks_stay_small_where_large_rows_lie_together():
     assert max(size for _, size in sizes) < 20e6
 
 
-def test_a_cancelled_filter_stops_and_spoils_nothing():
+def test_a_cancelled_filter_stops_and_spoils_nothing(past):
     view, where = view_of([{"n": row % 2, "pad": "x" * 2000} for row in range(1000)]), parse_filter({"n": 1})
     token = cancellation.Token()
-    view.table.account.cache_grew = lambda size: view.cache_bytes > 2500 and token.cancel()
+    past(view, 2500, token.cancel)
     with cancellation.scope(token), pytest.raises(cancellation.CancelledError):
         view.count(where)
     assert view.count(where) == 500

@@ -12,7 +12,6 @@ import pytest
 from knnd.algorithms import build
 from knnd.algorithms.protocol import Request
 from knnd.index import files
-from knnd.index.filters import parse_filter
 from knnd.index.points import Columns
 from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.settings import Changes
@@ -78,7 +77,7 @@ def test_another_algorithm_is_saved_once_it_is_built(catalog, data_path):
 
 def test_deleting_most_points_frees_the_disk(catalog, data_path):
     come_to_rest(index := catalog.create(new(), writing(VECTORS)))
-    index.delete(None, parse_filter({"label": {"$exists": False}}))
+    index.delete(np.arange(len(VECTORS)), None)
     come_to_rest(index)
     assert file_of(data_path, "points", "snapshot").stat().st_size < 1_000
     assert not list(data_path.rglob("structures-*"))

@@ -47,7 +47,8 @@ class FieldColumn:
         while kept is None or kept.rows < rows:
             cancellation.check()
             with self._lock:
-                if kept is not None and kept is not self._kept:
+                if kept is not None and (kept is not self._kept or self._is_too_large):
+                    self.drop()
                     self._retry_at = time.monotonic() + _RETRY_SECONDS
                 if time.monotonic() < self._retry_at:
                     return None
@@ -87,6 +88,11 @@ class FieldColumn:
             cancellation.check()
             some.extend(metadata.take(run))
         return some.extracted.field.take(positions)
+
+    @property
+    def _is_too_large(self) -> bool:
+        """The budget drops the columns of an index's current table only, and a request may still read an older one."""
+        return (limit := self._account.budget.limit) is not None and self.nbytes > limit // 2
 
     def _piece(self, start: int, stop: int) -> Texts:
         if self._metadata.nbytes:

@@ -43,7 +43,7 @@ def composed(text: str) -> str:
 
 def all_composed(texts: Texts) -> bool:
     return texts.data.max(initial=0) < _FIRST_COMBINING_BYTE or unicodedata.is_normalized(
-        "NFC", str(texts.data, "utf-8")
+        "NFC", texts.data.tobytes().decode()
     )
 
 

@@ -134,9 +134,10 @@ class Table:
 
     def prepare_fields(self, rows: int, like: "Table") -> None:
         """Extract the fields in use on `like`, and those likely to be, so that no query has to wait for that."""
-        for path in dict.fromkeys([*like.fields.paths, *self._likely_paths(rows)]):
+        # A copy takes only what the original has found room for.
+        for path in dict.fromkeys([*like.fields.paths, *(self._likely_paths(rows) if like is self else ())]):
             self.field(path).catch_up(rows)
-        self.prepared_rows = rows
+        self.prepared_rows = rows if like is self or like.prepared_rows else 0
 
     def _likely_paths(self, rows: int) -> list[str]:
         sample = self._metadata.take(np.arange(0, rows, max(1, rows // 32))).parsed()
