@@ -88,15 +88,16 @@ def test_deleting_everything_frees_the_rows(store):
     assert_holds(store.view, {4: [1, 2]})
 
 
-def test_saved_structures_fit_a_store_that_is_refilled(store):
+@pytest.mark.parametrize(("deleted", "sealed_rows"), [(0, 1000), (3, 0)])
+def test_saved_structures_fit_a_store_that_is_refilled_unless_they_hold_deleted_points(store, deleted, sealed_rows):
     vectors = np.random.default_rng(1).integers(0, 9, (1000, 2))
     write(store, range(1000), vectors)
     settle(store)
-    apply(store, deleted=np.arange(3))
+    apply(store, deleted=np.arange(deleted))
     view = store.view
     copy = MemoryStore(view.state)
     copy.load(view.chunks(), view.count(), view.saved_structures())
-    assert copy.view.sealed_rows == 997
+    assert copy.view.sealed_rows == sealed_rows
     answers = [one.search(vectors[:50].astype(float), Request(k=7), None, IDS) for one in (view, copy.view)]
     assert answers[0].points.ids.tolist() == answers[1].points.ids.tolist()
 

@@ -48,7 +48,7 @@ class Schedule:
 
     def compact_delay(self, view: MemoryView, until_pause: float) -> float | None:
         table = view.table
-        if view.dead <= self.dead_share * view.rows and table.dead_bytes <= self.dead_share * table.nbytes:
+        if not view.dead or max(view.dead / view.rows, table.dead_bytes / table.nbytes) <= self.dead_share:
             return None
         return 0 if view.dead >= self.tail_rows or table.dead_bytes >= self.urgent_dead_bytes else until_pause
 

@@ -177,9 +177,9 @@ class Upkeep:
 
 
 def _copy_rows(view: MemoryView, rows: Ints, table: Table) -> None:
-    step, expected = view.table.chunk_rows, len(table) + len(rows)
-    for start in range(0, len(rows), step):
-        table.append(view.table.take(rows[start : start + step], STORED, view.rows), expected)
+    expected = len(table) + len(rows)
+    for run in view.table.split(rows):
+        table.append(view.table.take(run, STORED, view.rows), expected)
 
 
 def _moved(view: MemoryView, kept: Ints, table: Table) -> MemoryView:
