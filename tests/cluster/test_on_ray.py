@@ -1,5 +1,7 @@
 """Runs the API's contract tests and those in on_ray/ against a real cluster, in one sandbox: Ray is slow to start."""
 
+import re
+
 import pytest
 
 from tests.cluster import sandbox
@@ -16,3 +18,11 @@ def test_the_contract_and_failures_on_a_real_cluster(tmp_path):
 def test_ray_is_not_started_outside_the_sandbox():
     with pytest.raises(RuntimeError, match="refusing to start Ray"), sandbox.ray_nodes(1):
         pass
+
+
+@pytest.mark.parametrize("path", ["docs/cluster.md", "compose.yaml"])
+def test_the_steps_for_starting_ray_switch_off_its_outside_contacts(path):
+    before_the_head = (sandbox.ROOT / path).read_text().partition("ray start --head")[0]
+    assert "echo '{}' > ~/ray_bootstrap_config.yaml" in before_the_head
+    assert re.search(r'RAY_USAGE_STATS_ENABLED(=|: ")0', before_the_head)
+    assert re.search(r"RAY_USAGE_STATS_REPORT_URL(=|: )http://127\.0\.0\.1:9/", before_the_head)

@@ -19,7 +19,7 @@ from knnd.storage.disk import DISK_ERRORS, Disk, discard, write_durably
 from knnd.storage.frames import FormatError, Frame, blaming
 
 _LARGEST_ROW = 1 << 20
-_ROWS_PER_READ = 64
+_ROWS_PER_READ = 16
 _FILE_PREFIX = "change-"
 _connections = RecentConnections(64)  # For the whole process, as the limit on open files is. Each has two.
 

@@ -40,3 +40,10 @@ def test_import_search_prediction_evaluation_and_listing(http, twins):
     for method, path, body in REQUESTS:
         local, sharded = (ok(http.request(method, index + path, json=body)) for index in twins)
         assert sharded == local, path
+
+
+def test_answers_stay_the_same_through_resharding(http, twins):
+    for shards, (method, path, body) in zip((2, 1, 3, 2, 1), REQUESTS, strict=False):
+        assert ok(http.patch(twins[1], json={"shards": shards}))["shards"] == shards
+        local, sharded = (ok(http.request(method, index + path, json=body)) for index in twins)
+        assert sharded == local, path
