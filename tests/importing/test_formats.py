@@ -131,3 +131,15 @@ def test_a_small_file_that_unpacks_to_too_much(load, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "UPLOAD_BYTES", 100_000)
     assert "unpacks to more than 100,000 bytes" in load.refusal(content, format="parquet")
     load.catalog.close()
+
+
+@pytest.mark.parametrize(("unit", "zone"), [("ms", None), ("us", "Asia/Tokyo"), ("ns", None), ("ns", "UTC")])
+def test_parquet_times_are_stored_in_iso_8601(load, unit, zone):
+    moments = np.array(["2024-03-01T12:00:00", "2024-03-01T12:00:00.25", "NaT"], f"M8[{unit}]")
+    at = pa.array(moments).cast(pa.timestamp(unit, zone))
+    listed = pa.ListArray.from_arrays([0, 1, 2, 3], pa.StructArray.from_arrays([at], ['a "b']))
+    mapped = pa.MapArray.from_arrays([0, 1, 2, 3], ["k"] * 3, at)
+    stored = load(parquet(x=[1, 2, 3], at=at, listed=listed, mapped=mapped), format="parquet")
+    offset = "+00:00" if zone else ""
+    texts = f"2024-03-01T12:00:00{offset}", f"2024-03-01T12:00:00.250000{offset}", None
+    assert stored.metadata == [{"at": at, "listed": [{'a "b': at}], "mapped": {"k": at}} for at in texts]

@@ -14,6 +14,7 @@ from knnd.arrays import Array, Floats
 from knnd.client import columns, files
 from knnd.client.types import Description
 from knnd.errors import InvalidInputError
+from knnd.importing.allowance import Allowance
 from knnd.importing.options import ReadOptions
 from knnd.importing.roles import Target
 from knnd.importing.rows import opened, read
@@ -32,9 +33,10 @@ def read_queries(file: str, index: Description, given: dict[str, Any]) -> Querie
         first = error.errors()[0]
         raise InvalidInputError(f"--{first['loc'][0]}: {first['msg']}") from None
     target = Target(index["dimension"], index["features"])
-    with _plain_file(file) as path, opened(path, options, target) as (table, roles):
+    allowance = Allowance()
+    with _plain_file(file) as path, opened(path, options, target, allowance) as (table, roles):
         try:
-            found = read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options)
+            found = read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options, allowance)
         except InvalidInputError as error:  # Its advice is for an import.
             raise InvalidInputError(error.detail.partition("; missing=skip")[0], error.code) from None
         kept = {column.name: columns.read(cells.to_pylist()) for column, cells in found.kept.items()}

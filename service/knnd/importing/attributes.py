@@ -1,6 +1,6 @@
 """The columns beside the features, as ids and metadata."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from knnd import limits
 from knnd.algorithms import pool
 from knnd.errors import InvalidInputError
-from knnd.importing import cells, values
+from knnd.importing import cells, members, values
+from knnd.importing.members import Members, as_texts
 from knnd.importing.options import ReadOptions
 from knnd.importing.roles import Roles
 from knnd.importing.rows import Rows
@@ -24,7 +25,9 @@ from knnd.index.store import IdKind
 from knnd.index.texts import Texts
 from knnd.names import folded
 
-_SLICE = 4096
+_PARSED_BYTES = 1 << 18  # orjson holds the GIL, and its objects are many times the size of their text.
+_COPIES = 3  # Of a column, while it is converted.
+_BYTES_PER_CELL = 24  # For finding the distinct ones.
 
 
 class Described(NamedTuple):
@@ -33,8 +36,9 @@ class Described(NamedTuple):
     empty: list[Column]  # Columns without a single value, which are left out.
 
 
-def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None) -> Ids:
+def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None, hold: Callable[[int], object]) -> Ids:
     """NA and the like are ids as good as any, so only a blank cell is missing."""
+    hold(sum(array.nbytes for array in rows.kept.values()) + _COPIES * rows.kept[column].nbytes)
     if column.syntax == "cell":
         chunks = pool.run(partial(values.cleaned, markers=frozenset([""])), rows.kept[column].chunks)
         texts, is_text = pa.concat_arrays(chunks), False
@@ -44,48 +48,74 @@ def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None) -> I
     if texts.null_count:
         raise _refusal(rows, pc.index(texts.is_null(), True).as_py(), column, "the id is missing", "invalid_id")
     if kind == "string" or (is_text and kind is None):
-        return _texts(texts)
+        return as_texts(texts)
     integers = _integers(texts, roles)
     if isinstance(integers, int) and kind:
         problem = f"{cells.quoted(texts[integers].as_py())} is no integer; this index holds integer ids"
         raise _refusal(rows, integers, column, problem, "wrong_id_kind")
-    return _texts(texts) if isinstance(integers, int) else integers
+    return as_texts(texts) if isinstance(integers, int) else integers
 
 
-def describe(rows: Rows, roles: Roles, options: ReadOptions, known_types: Mapping[str, str]) -> Described:
+def describe(
+    rows: Rows, roles: Roles, options: ReadOptions, known_types: Mapping[str, str], hold: Callable[[int], object]
+) -> Described:
+    """This takes the columns out of `rows`. `hold` is told the bytes that they and the next step need."""
     columns = [roles.label, *roles.metadata] if roles.label else roles.metadata
     spellings = {folded(name): name for name in known_types}  # One field, however later files spell it.
     given = distinct_names("label" if column is roles.label else column.name for column in columns)
     names = [spellings.get(folded(name), name) for name in given]
-    members, types, empty, canonical, spread = [], {}, [], True, None
+    fields: list[Members] = []
+    types, empty, canonical, spread = {}, [], True, None
+    held, count = sum(array.nbytes for array in rows.kept.values()), len(rows.vectors)
     for name, column in zip(names, columns, strict=True):
+        size = rows.kept[column].nbytes
+        hold(held + _COPIES * size + _BYTES_PER_CELL * len(rows.kept[column]))
         known = known_types.get(name)
         wanted: ColumnType | None = "number" if known == "number" else "text" if known else None
         found, positions = _column_values(rows, column, roles, options, wanted)
         if found.json.null_count == len(found.json) or (column.content == "blank" and _is_debris(found)):
             empty.append(column)
         elif name == "metadata" and pc.all(pc.starts_with(found.json, "{")).as_py():
-            spread = _texts(found.json.take(positions).fill_null("{}"))
+            spread = as_texts(found.json.take(_for_each_point(rows, column, positions)).fill_null("{}"))
+            held += spread.nbytes
         else:
             _refuse_late_numbers(column, found, roles)
             # A JSON object that lacks a key is not the same as one whose value is null.
             texts = found.json if options.format == "jsonl" else found.json.fill_null("null")
-            members.append((values.joined(f",{orjson.dumps(name).decode()}:", texts).fill_null(""), positions))
+            key = f",{orjson.dumps(name).decode()}:"
+            hold(held + _COPIES * size + 2 * len(key) * len(texts))
+            fields.append(Members(values.joined(key, texts).fill_null(""), positions, rows.holders.get(column)))
+            held += fields[-1].nbytes
             types.update({name: found.type} if found.type else {})
             canonical &= found.canonical
-    if not members and spread is None:
+        held -= 0 if column in rows.holders else size  # Those share their memory.
+        del found
+    if not fields and spread is None:
         return Described(None, types, empty)
-    objects = _objects(members) if members else Texts.blank(len(rows.vectors))
-    if not canonical or spread is not None or np.diff(objects.offsets).max() > limits.METADATA_BYTES:
+    offsets = members.offsets_of(fields, count)
+    hold(held + int(offsets[-1]) + 3 * offsets.nbytes)
+    objects = members.objects(fields, offsets)
+    fields.clear()
+    if not canonical or spread is not None or np.diff(offsets).max() > limits.METADATA_BYTES:
+        hold(3 * (objects.nbytes + (0 if spread is None else spread.nbytes)))
         objects = _encoded_again(objects, spread)
     return Described(objects, types, empty)
+
+
+def _for_each_point(rows: Rows, column: Column, positions: pa.Array) -> pa.Array:
+    """Null for a point that has no cell in the column."""
+    if column not in rows.holders:
+        return positions
+    spread = np.full(len(rows.vectors), -1)
+    spread[rows.holders[column]] = positions
+    return pa.array(spread, mask=spread < 0)
 
 
 def _column_values(
     rows: Rows, column: Column, roles: Roles, options: ReadOptions, wanted: ColumnType | None
 ) -> tuple[Values, pa.Array]:
     """The distinct values, since a label has few, and each point's position among them."""
-    encoded = rows.kept[column].combine_chunks().dictionary_encode(null_encoding="encode")
+    encoded = rows.kept.pop(column).combine_chunks().dictionary_encode(null_encoding="encode")
     distinct, positions = encoded.dictionary, encoded.indices
     if column.syntax == "cell":
         texts, mark = values.cleaned(distinct, options.markers), roles.selection.decimal
@@ -138,37 +168,20 @@ def _integers(texts: pa.Array, roles: Roles) -> Ids | int:
         return int(np.abs(texts.cast(pa.float64()).to_numpy()).argmax())
 
 
-def _objects(members: list[tuple[pa.Array, pa.Array]]) -> Texts:
-    """Each member has its distinct texts, which start with a comma or are empty, and each point's position there."""
-    if len(members) == 1:
-        [(distinct, positions)] = members
-        return _braced([distinct]).take(positions.to_numpy())
-    return _braced([distinct.take(positions) for distinct, positions in members])
-
-
-def _braced(members: list[pa.Array]) -> Texts:
-    joined = values.joined(*members, "}")
-    if pc.min(pc.binary_length(joined)).as_py() == 1:
-        joined = pc.if_else(pc.equal(joined, "}"), "", joined)
-    objects = _texts(joined)
-    starts = objects.offsets[:-1]
-    objects.data[starts[np.diff(objects.offsets) > 0]] = ord("{")  # In place of the first comma.
-    return objects
-
-
 def _encoded_again(objects: Texts, spread: Texts | None) -> Texts:
     """The slow way, which checks the limits too."""
     parts = []
-    for start in range(0, len(objects), _SLICE):
-        parsed = _parsed(objects, start)
+    ends = objects.offsets if spread is None else objects.offsets + spread.offsets
+    for start, stop in members.slices(ends, _PARSED_BYTES):
+        parsed = _parsed(objects, start, stop)
         if spread is not None:
-            parsed = [inner | outer for inner, outer in zip(_parsed(spread, start), parsed, strict=True)]
+            parsed = [inner | outer for inner, outer in zip(_parsed(spread, start, stop), parsed, strict=True)]
         parts.append(metadata.encode(parsed, start))
     return Texts.concatenate(parts)
 
 
-def _parsed(objects: Texts, start: int) -> list[dict[str, Any]]:
-    part = objects.slice(start, start + _SLICE)
+def _parsed(objects: Texts, start: int, stop: int) -> list[dict[str, Any]]:
+    part = objects.slice(start, stop)
     try:
         return part.parsed()
     except orjson.JSONDecodeError:
@@ -183,12 +196,6 @@ def _is_json(text: bytes) -> bool:
     except orjson.JSONDecodeError:
         return False
     return True
-
-
-def _texts(array: pa.Array) -> Texts:
-    _, offsets, data = array.cast(pa.large_string()).buffers()
-    bounds = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
-    return Texts(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds - bounds[0])
 
 
 def _refusal(rows: Rows, point: int, column: Column, problem: str, code: str) -> InvalidInputError:

@@ -1,16 +1,20 @@
 """A DuckDB connection that can read one file and nothing else."""
 
 import glob
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
-from knnd.algorithms import pool
-from knnd.errors import InvalidInputError, OutOfSpaceError
+from knnd import cancellation
+from knnd.errors import InvalidInputError, KnndError
+from knnd.importing.allowance import Allowance, ReaderOutOfMemoryError
 
 Connection = duckdb.DuckDBPyConnection
+
+_WATCH_SECONDS = 0.1
 
 
 def literal(text: str) -> str:
@@ -23,25 +27,49 @@ def file_literal(path: Path) -> str:
 
 
 @contextmanager
-def connected(path: Path, kind: str) -> Iterator[Connection]:
+def connected(path: Path, kind: str, allowance: Allowance) -> Iterator[Connection]:
     """DuckDB's errors inside the block become ours. `kind` says what the file should be."""
     config: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
+        "enable_external_file_cache": False,
         "python_enable_replacements": False,
         "temp_directory": "",
-        "threads": pool.thread_count(),
+        "threads": allowance.threads,
+        **({"memory_limit": f"{allowance.reader_bytes}B"} if allowance.reader_bytes else {}),
     }
     try:
-        with duckdb.connect(config=config) as connection:
+        with duckdb.connect(config=config) as connection, interruptible(connection):
             connection.execute(
                 f"SET allowed_paths = [{literal(str(path))}, {file_literal(path)}];"
                 "SET enable_external_access = false; SET enable_progress_bar = false;"
                 "SET arrow_large_buffer_size = true; SET TimeZone = 'UTC'; SET lock_configuration = true"
             )
             yield connection
-    except duckdb.OutOfMemoryException:
-        raise OutOfSpaceError("reading the file takes more memory than there is", "out_of_memory") from None
     except duckdb.Error as error:
+        cancellation.check()
+        if isinstance(error, duckdb.OutOfMemoryException):
+            raise ReaderOutOfMemoryError from None
         reason = str(error).replace(glob.escape(str(path)), str(path)).replace(str(path), "...").splitlines()[0]
         raise InvalidInputError(f"the file cannot be read as {kind}: {reason[:300]}", "invalid_file") from None
+
+
+@contextmanager
+def interruptible(connection: Connection) -> Iterator[None]:
+    """End the connection's queries once the current work is cancelled, since one may take minutes."""
+    token, ended = cancellation.current() or cancellation.Token(), threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(_WATCH_SECONDS):
+            try:
+                token.check()
+            except KnndError:
+                connection.interrupt()
+
+    watcher = threading.Thread(target=watch, name="knnd-import-watch", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()

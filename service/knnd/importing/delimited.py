@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, database, delimiter, text_file
+from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection, literal
 from knnd.importing.layout import Layout, Record, find_layout
 from knnd.importing.options import ReadOptions
 from knnd.importing.queries import QueriedTable
-from knnd.importing.table import BATCH_VALUES, SAMPLE_ROWS, Batch, Column, Selection, distinct_names
+from knnd.importing.table import SAMPLE_ROWS, Batch, Column, Selection, distinct_names, sample_size
 
 _HEAD_CHARACTERS = 1 << 20
 _VERY_WIDE = 2_048  # Columns.
@@ -28,15 +29,15 @@ csv.field_size_limit(max(csv.field_size_limit(), text_file.LINE_BYTES))
 
 @contextmanager
 def opened(
-    path: Path, options: ReadOptions, scratch: Path | None, expected_names: Collection[str]
+    path: Path, options: ReadOptions, scratch: Path | None, expected_names: Collection[str], allowance: Allowance
 ) -> Iterator["DelimitedTable"]:
     separator = options.delimiter and _SPELLINGS.get(options.delimiter, options.delimiter)
     with (
         text_file.normalized(path, options.encoding, scratch, collapse_spaces=separator == " ") as text,
-        database.connected(text, "delimited text") as connection,
+        database.connected(text, "delimited text", allowance) as connection,
     ):
         text_file.refuse_huge_lines(text)
-        separator = separator or delimiter.sniff(text, scratch, options.skip_lines)
+        separator = separator or delimiter.sniff(text, scratch, options.skip_lines, allowance)
         head = _head(text, separator, options.skip_lines)
         if not options.delimiter:
             if (better := delimiter.without_decimal_commas(separator, head)) != separator:
@@ -67,11 +68,13 @@ class DelimitedTable(QueriedTable):
             f"WHERE CASE WHEN c0 >= '-' AND NOT starts_with(c0, ';') THEN true "
             f"ELSE regexp_matches(concat({', '.join(names)}), {_HAS_CONTENT}) END"
         )
-        super().__init__(connection, rows, _columns(layout, options), options)
+        self._rows = rows
+        longest = max([text_file.longest_line(path), *(sum(map(len, record.cells)) for record in layout.rows)])
+        super().__init__(connection, _columns(layout, options), options, longest)
 
     def batches(self, selection: Selection) -> Iterator[Batch]:
-        for vectors, kept in super().batches(selection):
-            yield Batch(vectors, list(map(_with_lf, kept)))
+        for batch in super().batches(selection):
+            yield Batch(batch.vectors, list(map(_with_lf, batch.kept)))
         self._refuse_rejects()
 
     def place(self, row: int) -> str:
@@ -82,6 +85,9 @@ class DelimitedTable(QueriedTable):
             if record.fits(width) and not record.is_blank
         )
         return next((f"line {record.line}" for record in islice(rows, row, None)), f"row {row + 1}")
+
+    def _rows_sql(self, columns: list[Column]) -> str:
+        return self._rows
 
     def _refuse_rejects(self) -> None:
         [(count,)] = self._connection.sql("SELECT count(*) FROM reject_errors").fetchall()
@@ -122,7 +128,7 @@ class VeryWideTable(DelimitedTable):
             pa.array([column.position for column in part], pa.int64()) for part in (selection.features, selection.kept)
         )
         rows = (pa.array(record.cells, pa.large_string()) for record in self._checked_records())
-        while some := list(islice(rows, BATCH_VALUES // self._layout.width)):
+        while some := list(islice(rows, self._batch_rows(self._layout.width))):
             texts = pa.concat_arrays([row.take(features) for row in some])
             table = self._connection.from_arrow(pa.table({"cell": texts}))
             numbers = table.select(self._number_sql("cell", selection)).to_arrow_table().column(0).to_numpy()
@@ -152,6 +158,7 @@ def _head(path: Path, separator: str, skip: int) -> list[Record]:
     size = 0
     for record in islice(_records(path, separator), skip, None):
         if not record.is_blank:
+            sample_size(record.filled_width)  # Refuses too wide a file before more of it is held.
             head.append(record)
             size += sum(map(len, record.cells)) + len(record.cells)
         if len(head) > SAMPLE_ROWS or (size > _HEAD_CHARACTERS and len(head) > 10):
@@ -167,7 +174,7 @@ def _records(path: Path, separator: str, strict: bool = False) -> Iterator[Recor
     with path.open(encoding="utf-8") as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
         try:
-            for number, row in enumerate(reader):
+            for number, row in enumerate(text_file.cancellable(reader)):
                 yield Record(number, line, row)
                 line = reader.line_num + 1
         except csv.Error:

@@ -11,6 +11,7 @@ import duckdb
 
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, database
+from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection
 from knnd.importing.layout import Record
 from knnd.importing.text_file import LINE_BYTES
@@ -21,13 +22,13 @@ _SPACED_NUMBERS = re.compile(r"[0-9]\s+[-+.]?[0-9]")
 _OPTION_VALUES = {None: "whitespace", ";": ";", "\t": "tab", ",": ","}
 
 
-def sniff(path: Path, scratch: Path | None, skip: int) -> str:
+def sniff(path: Path, scratch: Path | None, skip: int, allowance: Allowance) -> str:
     """The sniffer gets a copy of the first lines, cut short, since a huge line would occupy it for a minute."""
     with path.open("rb") as file, tempfile.NamedTemporaryFile(dir=scratch) as head:
         lines = islice(iter(partial(file.readline, LINE_BYTES), b""), skip, skip + _SNIFFED_LINES)
         head.writelines(map(_shortened, lines))
         head.flush()
-        with database.connected(Path(head.name), "delimited text") as connection:
+        with database.connected(Path(head.name), "delimited text", allowance) as connection:
             return _sniffed(connection, Path(head.name))
 
 

@@ -1,22 +1,22 @@
 """A file as one atomic write."""
 
 import re
-import threading
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from knnd import limits
-from knnd.errors import ROW_IN_MESSAGE, ConflictError, InvalidInputError, NotFoundError, TooLargeError
+from knnd.errors import ROW_IN_MESSAGE, ConflictError, InvalidInputError, NotFoundError
 from knnd.importing import attributes, rows, text_file
+from knnd.importing.allowance import Allowance
 from knnd.importing.options import Job
 from knnd.importing.roles import Role, Roles, Target
 from knnd.importing.rows import Rows
 from knnd.importing.table import Column, Table
 from knnd.index.catalog import Catalog
 from knnd.index.index import Index
+from knnd.index.store import View
 from knnd.index.writes import Write
 from knnd.names import folded
 from knnd.settings import Changes, NewIndex, Settings, parse_new_index
@@ -25,8 +25,6 @@ from knnd.storage.disk import explained_failures
 _PREVIEW_ROWS = 10
 _PREVIEW_CHARACTERS = 200
 _PART_OF_POINT = {"vectors": "vector", "ids": "id", "metadata": "metadata"}
-
-_committing = threading.Lock()  # Or two imports could both find an index empty, and double it.
 
 
 class Report(NamedTuple):
@@ -40,26 +38,35 @@ class Report(NamedTuple):
 
 def preview(catalog: Catalog, job: Job, file: Path) -> Report:
     """What the start of the file shows. `file` is in a folder that takes temporary files."""
-    index = _existing(catalog, job.name)
-    with explained_failures(), rows.opened(file, job.options, _target(index), file.parent) as (table, roles):
-        samples = (column.sample[:_PREVIEW_ROWS] for column in table.columns)
-        shown = [[cell and cell[:_PREVIEW_CHARACTERS] for cell in row] for row in zip(*samples, strict=True)]
-        count = index.view.count() if index else 0
-        return Report(0, 0, count, roles.selection.dimension, _columns(roles.of(table.columns)), shown)
+    allowance = Allowance(catalog.budget)
+
+    def attempt() -> Report:
+        index = _existing(catalog, job.name)
+        with rows.opened(file, job.options, _target(index), allowance, file.parent, preview=True) as (table, roles):
+            samples = (column.sample[:_PREVIEW_ROWS] for column in table.columns)
+            shown = [[cell and cell[:_PREVIEW_CHARACTERS] for cell in row] for row in zip(*samples, strict=True)]
+            count = index.view.count() if index else 0
+            return Report(0, 0, count, roles.selection.dimension, _columns(roles.of(table.columns)), shown)
+
+    with explained_failures():
+        return allowance.run(attempt)
 
 
 def import_file(catalog: Catalog, job: Job, file: Path) -> Report:
-    check(catalog, job)
-    index = _existing(catalog, job.name)
-    try:
-        with explained_failures(), rows.opened(file, job.options, _target(index), file.parent) as (table, roles):
-            found = rows.read(table, roles.selection, job.options, partial(_admit, catalog))
+    allowance = Allowance(catalog.budget)
+
+    def attempt() -> Report:
+        index = _existing(catalog, job.name)
+        with rows.opened(file, job.options, _target(index), allowance, file.parent) as (table, roles):
+            found = rows.read(table, roles.selection, job.options, allowance)
             try:
-                return _store(catalog, index, job, roles, found)
+                return _store(catalog, index, job, roles, found, allowance)
             except InvalidInputError as error:
                 raise _with_lines(error, found) from None
-    finally:
-        pa.default_memory_pool().release_unused()
+
+    check(catalog, job)
+    with explained_failures():
+        return allowance.run(attempt)
 
 
 def check(catalog: Catalog, job: Job) -> None:
@@ -68,7 +75,7 @@ def check(catalog: Catalog, job: Job) -> None:
     if job.options.encoding:
         text_file.check_encoding(job.options.encoding)
     if index := _existing(catalog, job.name):
-        _check_fits(index, job)
+        _check_fits(job, index.view)
         index.view.state.settings.changed(_changes(new))
     else:
         catalog.check_shards(Settings.create(new).shards)
@@ -78,13 +85,13 @@ def _changes(new: NewIndex) -> Changes:
     return Changes(**new.model_dump(include=set(Changes.model_fields)))
 
 
-def _check_fits(index: Index, job: Job) -> None:
-    settings = index.view.state.settings
+def _check_fits(job: Job, view: View) -> None:
+    settings = view.state.settings
     for name, value in job.settings.items():
         if name not in Changes.model_fields and value != getattr(settings, name):
             problem = f"index {job.name} exists with {name} {getattr(settings, name)}, which cannot change to {value}"
             raise ConflictError(problem, "fixed_setting")
-    if job.mode is None and job.options.id is None and (count := index.view.count()):
+    if job.mode is None and job.options.id is None and (count := view.count()):
         raise ConflictError(
             f"index {job.name} has {count:,} points already; say mode=append to add the file's rows, "
             "mode=replace to keep only those, or name an id column",
@@ -103,17 +110,19 @@ def _target(index: Index | None) -> Target | None:
     return Target(index.view.state.settings.dimension, index.view.state.settings.features) if index else None
 
 
-def _admit(catalog: Catalog, size: int) -> None:
-    if size > limits.UPLOAD_BYTES:
-        raise TooLargeError(f"the file unpacks to more than {limits.UPLOAD_BYTES:,} bytes")
-    catalog.require_memory(2 * size)
-
-
-def _store(catalog: Catalog, index: Index | None, job: Job, roles: Roles, found: Rows) -> Report:
+def _store(catalog: Catalog, index: Index | None, job: Job, roles: Roles, found: Rows, allowance: Allowance) -> Report:
     state = index and index.view.state
-    ids = attributes.read_ids(found, roles.id, roles, state.id_kind if state else None) if roles.id else None
-    described = attributes.describe(found, roles, job.options, state.column_types if state else {})
+    ids = None
+
+    def hold(size: int) -> None:
+        allowance.hold(found.vectors.nbytes + (0 if ids is None else ids.nbytes) + size)
+
+    if roles.id:
+        ids = attributes.read_ids(found, roles.id, roles, state.id_kind if state else None, hold)
+    described = attributes.describe(found, roles, job.options, state.column_types if state else {}, hold)
     found.kept.clear()
+    pa.default_memory_pool().release_unused()
+    hold(0 if described.metadata is None else described.metadata.nbytes)
     settings = {**job.settings, "features": _feature_names(found.table, roles, state.settings if state else None, job)}
     write = partial(Write, ids, found.vectors, described.metadata, column_types=described.column_types)
     if index is None:
@@ -123,9 +132,9 @@ def _store(catalog: Catalog, index: Index | None, job: Job, roles: Roles, found:
         count = catalog.create(new, write()).view.count()
     else:
         changes = _changes(parse_new_index({"name": job.name, "dimension": 1, **settings}))
-        with _committing:
-            _check_fits(index, job)
-            count = index.write(write(replace_all=job.mode == "replace", changes=changes)).count
+        # Checked again at the commit, or two imports could both find the index empty, and double it.
+        fits = partial(_check_fits, job)
+        count = index.write(write(replace_all=job.mode == "replace", changes=changes), precondition=fits).count
     used = roles.of(found.table.columns)
     used.update(dict.fromkeys(described.empty, "ignored"))
     return Report(len(found.vectors), len(found.skipped), count, roles.selection.dimension, _columns(used))

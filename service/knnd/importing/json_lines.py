@@ -2,24 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, database, text_file
+from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection, literal
 from knnd.importing.options import ReadOptions
-from knnd.importing.queries import QueriedTable
-from knnd.importing.table import SAMPLE_CELLS, Column, distinct_names, sample_size
+from knnd.importing.queries import BATCH_BYTES, QueriedTable
+from knnd.importing.table import SAMPLE_CELLS, Batch, Column, Entries, Selection, distinct_names, sample_size
 
 _MOST_KEYS = 5_000
+_MOST_PICKED = 32  # Picking a key costs something in each line, even in one that lacks it.
+_ENTRIES = ["json_keys(json)", "json_extract(json, '$.*')::VARCHAR[]"]
 
 
 @contextmanager
-def opened(path: Path, options: ReadOptions, scratch: Path | None) -> Iterator["JsonLinesTable"]:
+def opened(path: Path, options: ReadOptions, scratch: Path | None, allowance: Allowance) -> Iterator["JsonLinesTable"]:
     with (
         text_file.normalized(path, options.encoding, scratch) as text,
-        database.connected(text, "JSON lines") as connection,
+        database.connected(text, "JSON lines", allowance) as connection,
     ):
         yield JsonLinesTable(connection, text, options)
 
@@ -30,33 +38,61 @@ class JsonLinesTable(QueriedTable):
     def __init__(self, connection: Connection, path: Path, options: ReadOptions) -> None:
         self._path = path
         file = f"{database.file_literal(path)}, compression = 'uncompressed', hive_partitioning = false"
-        keys = self._keys(connection, file)
-        pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
-        picks = ", ".join(f"nullif(found[{at + 1}]::VARCHAR, 'null') AS c{at}" for at in range(len(keys)))
-        rows = (
-            f"(SELECT {picks} FROM (SELECT json_extract(json, [{pointers}]) AS found FROM read_ndjson_objects({file})))"
-        )
-        with path.open("rb") as lines:
-            commas = next(line for line in lines if line.strip()).count(b",")
-        size = sample_size(min(max(len(keys), commas), SAMPLE_CELLS))
-        head = connection.sql(f"FROM {rows} LIMIT {size}").fetchall()
-        columns = []
-        for position, name in enumerate(distinct_names(keys)):
-            sample = [row[position] for row in head]
-            unquoted = (cell for cell in sample if cell and cell.strip('"') not in options.markers)
+        self._lines = f"read_ndjson_objects({file})"
+        self._names = self._keys(connection, file)
+        longest = text_file.longest_line(path)
+        commas = next(line for _, line in self._line_starts()).count(b",")
+        size = sample_size(min(max(len(self._names), commas), SAMPLE_CELLS))
+        size = min(size, max(1, 2 * BATCH_BYTES // longest))
+        head = connection.sql(f"SELECT {', '.join(_ENTRIES)} FROM (FROM {self._lines} LIMIT {size})").fetchall()
+        objects = [dict(zip(keys[::-1], values[::-1], strict=True)) for keys, values in head]  # The first one counts.
+        columns, markers = [], options.markers
+        for position, (key, name) in enumerate(zip(self._names, distinct_names(self._names), strict=True)):
+            sample = [None if (cell := each.get(key)) == "null" else cell for each in objects]
+            unquoted = (cell for cell in sample if cell and cell.strip('"') not in markers)
             columns.append(Column(position, name, cells.content_of(list(unquoted)), "json", sample))
-        super().__init__(connection, rows, columns, options)
+        super().__init__(connection, columns, options, longest)
+
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        picked, others = selection.kept[:_MOST_PICKED], selection.kept[_MOST_PICKED:]
+        if not others:
+            yield from super().batches(selection)
+            return
+        wanted = pa.array([self._names[column.position] for column in others], pa.large_string())
+        positions = np.array([column.position for column in others])
+        for vectors, (*kept, keys, values), _ in self._batches(selection._replace(kept=picked), _ENTRIES):
+            found, texts = pc.index_in(keys.flatten(), wanted), values.flatten()
+            used = found.is_valid()
+            rows = pc.list_parent_indices(keys).filter(used).to_numpy()
+            texts = pc.if_else(pc.equal(texts, "null"), None, texts).filter(used)
+            yield Batch(vectors, kept, Entries(rows, positions[found.filter(used).to_numpy()], texts))
 
     def place(self, row: int) -> str:
-        with self._path.open("rb") as lines:
-            numbers = (number for number, line in enumerate(lines, 1) if line.strip())
-            return f"line {next(islice(numbers, row, None), row + 1)}"
+        return f"line {next((number for number, _ in islice(self._line_starts(), row, None)), row + 1)}"
+
+    def _rows_sql(self, columns: list[Column]) -> str:
+        keys = (self._names[column.position] for column in columns)
+        pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+        picks = (f"nullif(found[{at}]::VARCHAR, 'null') AS c{column.position}" for at, column in enumerate(columns, 1))
+        found = f"SELECT json, json_extract(json, [{pointers}]) AS found FROM {self._lines}"
+        return f"(SELECT json, {', '.join(picks)} FROM ({found}))"
+
+    def _line_starts(self) -> Iterator[tuple[int, bytes]]:
+        """The number and the start of each line that is not blank. A whole line may be as large as the file."""
+        number, seen = 1, False
+        with self._path.open("rb") as file:
+            for piece in text_file.cancellable(iter(partial(file.readline, text_file.LINE_BYTES), b"")):
+                if not seen and piece.strip():
+                    seen = True
+                    yield number, piece
+                if piece.endswith(b"\n"):
+                    number, seen = number + 1, False
 
     def _keys(self, connection: Connection, file: str) -> list[str]:
         """Of every line, since a key that only the last line has is a column too. The first line sets the order."""
         keys_of_line = "CASE WHEN starts_with(json, '{') THEN json_keys(json) ELSE [NULL] END"
         lines = f"(SELECT {keys_of_line} AS keys FROM read_ndjson_objects({file}, ignore_errors = true))"
-        query = f"SELECT DISTINCT unnest(keys) FROM (SELECT DISTINCT keys FROM {lines}) LIMIT {_MOST_KEYS + 1}"
+        query = f"SELECT DISTINCT unnest(keys) FROM {lines} LIMIT {_MOST_KEYS + 1}"
         keys = [key for (key,) in connection.sql(query).fetchall()]
         if None in keys:
             numbered = f"(SELECT row_number() OVER () - 1 AS row, keys FROM {lines})"

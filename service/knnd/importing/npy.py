@@ -24,7 +24,7 @@ class ArrayTable:
         if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.shape[1]:
             found = f"the file holds an array of {matrix.dtype.name} with shape {matrix.shape}"
             raise InvalidInputError(f"{found}; it has to be a matrix of numbers, with a row for each point")
-        self._matrix = matrix
+        self._path, self._matrix = path, matrix
         head = matrix[: min(_SAMPLE_ROWS, sample_size(matrix.shape[1]))].T.astype(str).tolist()
         float32 = matrix.dtype.kind == "f" and matrix.itemsize <= 4
         self.columns = [
@@ -38,7 +38,8 @@ class ArrayTable:
         kept_type = np.float64 if self._matrix.dtype.kind == "f" else self._matrix.dtype.newbyteorder("=")
         step = max(1, BATCH_VALUES // len(self.columns))
         for start in range(0, len(self._matrix), step):
-            rows = self._matrix[start : start + step]
+            # Mapped anew each time, or every page that was read would stay in memory.
+            rows = np.asarray(np.lib.format.open_memmap(self._path, mode="r"))[start : start + step]
             vectors = np.asarray(rows if every_column else rows.take(positions, axis=1), selection.dtype)
             yield Batch(vectors, [pa.array(rows[:, column.position].astype(kept_type)) for column in selection.kept])
 

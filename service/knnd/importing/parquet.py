@@ -1,56 +1,112 @@
 """Parquet files, whose columns keep their types."""
 
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 
 from knnd import limits
 from knnd.importing import cells, database
+from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection
 from knnd.importing.options import ReadOptions
-from knnd.importing.queries import QueriedTable
-from knnd.importing.table import Column, distinct_names, sample_size
+from knnd.importing.queries import BATCH_BYTES, QueriedTable
+from knnd.importing.table import Batch, Column, Selection, distinct_names, position_of, sample_size
+from knnd.importing.times import with_iso_times
+from knnd.names import folded
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")}
 _NUMBERS = {*_INTEGERS, "FLOAT", "DOUBLE", "DECIMAL"}
 _NESTED = ("STRUCT", "MAP", "JSON", "VARIANT")
 _VECTOR_ROWS = 20
+_CHUNK_ROWS = 2_048  # DuckDB works on this many at once.
 
 
 @contextmanager
-def opened(path: Path, options: ReadOptions) -> Iterator["ParquetTable"]:
-    with database.connected(path, "Parquet") as connection:
-        yield ParquetTable(connection, path, options)
+def opened(path: Path, options: ReadOptions, allowance: Allowance, preview: bool) -> Iterator["ParquetTable"]:
+    with database.connected(path, "Parquet", allowance) as connection:
+        yield ParquetTable(connection, path, options, allowance, preview)
 
 
 class ParquetTable(QueriedTable):
-    def __init__(self, connection: Connection, path: Path, options: ReadOptions) -> None:
+    """A small file can repeat a huge text. DuckDB counts lists and pages against its limit, but not copies of texts,
+    so these are measured before any is made. Only a preview reads a dropped column.
+    """
+
+    def __init__(
+        self, connection: Connection, path: Path, options: ReadOptions, allowance: Allowance, preview: bool
+    ) -> None:
         source = f"read_parquet({database.file_literal(path)}, hive_partitioning = false)"
         relation = connection.sql(f"FROM {source}")
-        self._types = [str(kind) for kind in relation.types]
-        rows = f"{source} AS file({', '.join(f'c{position}' for position in range(len(self._types)))})"
-        size = sample_size(len(self._types))
-        size = _VECTOR_ROWS if any(kind.endswith("]") for kind in self._types) else size
-        head = connection.sql(f"SELECT COLUMNS(*)::VARCHAR FROM (FROM {rows} LIMIT {size})").fetchall()
+        self._allowance, self._kinds = allowance, relation.types
+        self._types = [str(kind) for kind in self._kinds]
+        self._rows = f"{source} AS file({', '.join(f'c{position}' for position in range(len(self._types)))})"
+        names = distinct_names(relation.columns)
+        positions = {folded(name): position for position, name in enumerate(names)}
+        unread = set() if preview else {position_of(reference, positions) for reference in options.drop}
+        head = self._head(connection, unread)
         columns = [
             _column(position, name, self._types[position], [row[position] for row in head], options)
-            for position, name in enumerate(distinct_names(relation.columns))
+            for position, name in enumerate(names)
         ]
-        super().__init__(connection, rows, columns, options)
+        super().__init__(connection, columns, options, 0)
+
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        kept, features = (
+            self._text_bytes_sql(column.position for column in part) for part in (selection.kept, selection.features)
+        )
+        sizes = f"SELECT {kept} AS kept, {features} + kept AS size FROM {self._rows}"
+        query = f"SELECT coalesce(sum(kept), 0), coalesce(sum(size), 0), coalesce(max(size), 0) FROM ({sizes})"
+        [(stored, total, self._row_bytes)] = self._connection.sql(query).fetchall()
+        if any(column.syntax == "json" for column in (*selection.kept, *selection.features)):
+            self._row_bytes = max(self._row_bytes, BATCH_BYTES // _CHUNK_ROWS)  # The limit holds for a chunk.
+        self._allowance.admit(stored)
+        self._allowance.decoding_bytes = 2 * min(total, self._allowance.threads * _CHUNK_ROWS * self._row_bytes)
+        self._allowance.hold(0, reading=True)
+        return super().batches(selection)
 
     def place(self, row: int) -> str:
         return f"row {row} (counted from 0)"
 
+    def _rows_sql(self, columns: list[Column]) -> str:
+        return self._rows
+
+    def _head(self, connection: Connection, unread: Collection[int | None]) -> list[tuple[str | None, ...]]:
+        """The first rows as text: fewer of them if they are large."""
+        read = [position for position in range(len(self._types)) if position not in unread]
+        size = sample_size(len(self._types))
+        size = _VECTOR_ROWS if any(self._types[position].endswith("]") for position in read) else size
+        lengths = connection.sql(f"SELECT {self._text_bytes_sql(read)} FROM {self._rows} LIMIT {size}").fetchall()
+        totals = list(accumulate(length for (length,) in lengths))
+        size = max(1, bisect(totals, 2 * BATCH_BYTES))
+        self._allowance.hold(3 * max(totals[:size], default=0), reading=True)
+        texts = ("NULL" if position in unread else self._sample_sql(position) for position in range(len(self._types)))
+        return connection.sql(f"SELECT {', '.join(texts)} FROM (FROM {self._rows} LIMIT {size})").fetchall()
+
+    def _sample_sql(self, position: int) -> str:
+        element, levels = _element(self._types[position])
+        if element in _NUMBERS and levels == 1:
+            return f"c{position}[:{4 * limits.DIMENSION}]::VARCHAR"
+        value = with_iso_times(f"c{position}", self._kinds[position])
+        return f"to_json({value})::VARCHAR" if levels or element in _NESTED else f"({value})::VARCHAR"
+
+    def _text_bytes_sql(self, positions: Iterable[int]) -> str:
+        """The size of a row's texts. A blob's byte may take four characters."""
+        sizes = {"VARCHAR": "strlen(c{})", "JSON": "strlen(c{})", "BLOB": "4 * octet_length(c{})"}
+        terms = [sizes[self._types[at]].format(at) for at in positions if self._types[at] in sizes]
+        return f"list_sum([{', '.join([*terms, '0'])}])" if len(terms) > 1 else f"coalesce({[*terms, '0'][0]}, 0)"
+
     def _kept_sql(self, column: Column) -> str:
-        name, kind = f"c{column.position}", self._types[column.position]
+        name = with_iso_times(f"c{column.position}", self._kinds[column.position])
+        kind = self._types[column.position]
         if column.syntax == "json":
             return f"to_json({name})::VARCHAR"
         if kind in _INTEGERS or kind in ("DOUBLE", "BOOLEAN"):
             return name
         if column.content == "number":  # By way of text, so that a float32 0.1 stays 0.1, and whole numbers stay whole.
             return f"{name}::VARCHAR::DOUBLE" if not kind.endswith(",0)") else f"{name}::BIGINT"
-        # A small file can repeat a huge string. Cut short like this, it is still refused as too long.
-        return f"left({name}::VARCHAR, {limits.METADATA_BYTES})"
+        return f"left(({name})::VARCHAR, {limits.METADATA_BYTES})"  # Cut short, it is still refused as too long.
 
     def _list_sql(self, column: Column, element: str) -> str:
         if self._types[column.position].endswith("]"):
@@ -58,8 +114,13 @@ class ParquetTable(QueriedTable):
         return super()._list_sql(column, element)
 
 
+def _element(kind: str) -> tuple[str, int]:
+    """The name of the innermost type, and the number of lists around it."""
+    return kind.split("[")[0].split("(")[0], kind.count("[")
+
+
 def _column(position: int, name: str, kind: str, sample: list[str | None], options: ReadOptions) -> Column:
-    element, levels = kind.split("[")[0].split("(")[0], kind.count("[")
+    element, levels = _element(kind)
     nested = levels > 0 or element in _NESTED
     content: cells.Content = "other"
     if element in _NUMBERS and not nested:

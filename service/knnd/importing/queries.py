@@ -10,40 +10,52 @@ import pyarrow as pa
 from knnd.arrays import Floats
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
-from knnd.importing.database import Connection, literal
+from knnd.importing.database import Connection, interruptible, literal
 from knnd.importing.options import ReadOptions
 from knnd.importing.table import BATCH_VALUES, Batch, Column, Selection, place_of
 
+BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 16_384
 _WIDE = 32  # Past this, planning an expression for each column costs more than it saves.
 
 
 class QueriedTable(ABC):
-    """`rows` is SQL that can follow FROM, with columns named c0, c1 and so on."""
+    """`row_bytes` is the size of a large row, as far as it is known. It sets the number of rows in a batch."""
 
     has_names = True
 
-    def __init__(self, connection: Connection, rows: str, columns: list[Column], options: ReadOptions) -> None:
+    def __init__(self, connection: Connection, columns: list[Column], options: ReadOptions, row_bytes: int) -> None:
         self.columns = columns
-        self._connection, self._rows, self._options = connection, rows, options
+        self._connection, self._options, self._row_bytes = connection, options, row_bytes
 
     @abstractmethod
     def place(self, row: int) -> str: ...
 
+    @abstractmethod
+    def _rows_sql(self, columns: list[Column]) -> str:
+        """What can follow FROM. It has at least these columns, named by position: c0, c1 and so on."""
+
     def cell(self, row: int, column: Column) -> str | None:
-        query = f"SELECT c{column.position}::VARCHAR FROM {self._rows} LIMIT 1 OFFSET {row}"
-        with self._connection.cursor() as cursor:  # The connection itself may be busy streaming.
+        query = f"SELECT c{column.position}::VARCHAR FROM {self._rows_sql([column])} LIMIT 1 OFFSET {row}"
+        with self._connection.cursor() as cursor, interruptible(cursor):  # The connection may be busy streaming.
             text: str | None = cursor.sql(query).fetchall()[0][0]
         return text
 
     def batches(self, selection: Selection) -> Iterator[Batch]:
-        outputs = [self._vector_sql(selection), *map(self._kept_sql, selection.kept)]
-        query = f"SELECT {', '.join(f'{sql} AS o{n}' for n, sql in enumerate(outputs))} FROM {self._rows}"
-        size = max(1, min(_BATCH_ROWS, BATCH_VALUES // selection.dimension))
+        return self._batches(selection, [])
+
+    def _batches(self, selection: Selection, extras: list[str]) -> Iterator[Batch]:
+        """The values of the expressions in `extras` follow the kept columns."""
+        outputs = [self._vector_sql(selection), *map(self._kept_sql, selection.kept), *extras]
+        rows = self._rows_sql(list(dict.fromkeys([*selection.features, *selection.kept])))
+        query = f"SELECT {', '.join(f'{sql} AS o{n}' for n, sql in enumerate(outputs))} FROM {rows}"
         first = 0
-        for batch in _streamed(self._connection.sql(query), size):
+        for batch in _streamed(self._connection.sql(query), self._batch_rows(selection.dimension + len(outputs))):
             yield Batch(self._matrix(batch.column(0), first, selection), batch.columns[1:])
             first += len(batch)
+
+    def _batch_rows(self, width: int) -> int:
+        return max(1, min(_BATCH_ROWS, BATCH_VALUES // width, BATCH_BYTES // max(1, self._row_bytes)))
 
     def _kept_sql(self, column: Column) -> str:
         return f"c{column.position}"
@@ -116,4 +128,5 @@ def _streamed(relation: duckdb.DuckDBPyRelation, size: int) -> Iterator[pa.Recor
         with relation.to_arrow_reader(size) as reader:
             yield from reader
     except OSError as error:  # How Arrow passes on an error of DuckDB.
-        raise duckdb.InvalidInputException(str(error)) from None
+        out_of_memory = str(error).startswith("Out of Memory Error")
+        raise (duckdb.OutOfMemoryException if out_of_memory else duckdb.InvalidInputException)(str(error)) from None

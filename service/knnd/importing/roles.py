@@ -9,7 +9,7 @@ from knnd import limits
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.options import DecimalMark, ReadOptions
-from knnd.importing.table import Column, Selection, Table, place_of
+from knnd.importing.table import Column, Selection, Table, place_of, position_of
 from knnd.names import folded
 
 Role = Literal["feature", "vector", "label", "id", "metadata", "ignored"]
@@ -48,8 +48,9 @@ class Roles(NamedTuple):
 
 def assign(table: Table, options: ReadOptions, target: Target | None) -> Roles:
     by_name = {folded(column.name): column for column in table.columns}
+    positions = {name: column.position for name, column in by_name.items()}
     named = {
-        option: [_find(table, by_name, option, reference) for reference in references if reference is not None]
+        option: [_find(table, positions, option, reference) for reference in references if reference is not None]
         for option, references in _references(options).items()
     }
     spoken_for = _each_once(named)
@@ -80,12 +81,10 @@ def _references(options: ReadOptions) -> dict[str, Sequence[str | None]]:
     return {**singles, "features": options.features, "exclude": options.exclude, "drop": options.drop}
 
 
-def _find(table: Table, by_name: dict[str, Column], option: str, reference: str) -> Column:
-    if column := by_name.get(folded(reference)):
-        return column
+def _find(table: Table, positions: dict[str, int], option: str, reference: str) -> Column:
+    if (position := position_of(reference, positions)) is not None:
+        return table.columns[position]
     width = len(table.columns)
-    if re.fullmatch(r"-?[0-9]{1,9}", reference.strip()) and -width <= int(reference) < width:
-        return table.columns[int(reference)]
     known = f"its columns are {_listed(table.columns)}"
     if not table.has_names:
         known = f"it has no header, so its columns go by position: 0 to {width - 1}, or -1 for the last"

@@ -1,7 +1,7 @@
 """Reading a whole file: every row is kept, or counted as skipped, or named in an error."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,10 @@ import pyarrow as pa
 from knnd.arrays import Floats, Ints, Mask
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, delimited, json_lines, npy, parquet, roles
+from knnd.importing.allowance import Allowance
 from knnd.importing.options import ReadOptions
 from knnd.importing.roles import Roles, Target
-from knnd.importing.table import Column, Selection, Table, place_of
+from knnd.importing.table import Column, Entries, Selection, Table, place_of
 
 _TOTAL = re.compile(r"\W*((grand|sub) ?)?(totals?|totale|sum|summe|gesamt)\W*", re.IGNORECASE)
 _SEPARATED_DIGITS = re.compile(r"[-+]?[0-9]+([.,'\s][0-9]+)+")
@@ -25,6 +26,7 @@ class Rows(NamedTuple):
     vectors: Floats
     kept: dict[Column, pa.ChunkedArray]
     skipped: Ints  # Ascending.
+    holders: dict[Column, Ints]  # For a kept column that has cells for some points only, those points, ascending.
 
     def row_of(self, point: int) -> int:
         """The row of the table that a point came from."""
@@ -33,50 +35,83 @@ class Rows(NamedTuple):
 
 @contextmanager
 def opened(
-    path: Path, options: ReadOptions, target: Target | None, scratch: Path | None = None
+    path: Path,
+    options: ReadOptions,
+    target: Target | None,
+    allowance: Allowance,
+    scratch: Path | None = None,
+    preview: bool = False,
 ) -> Iterator[tuple[Table, Roles]]:
     """`scratch` is a folder for temporary files."""
     path = path.absolute()
     opening: AbstractContextManager[Table]
     if options.format == "csv":
-        opening = delimited.opened(path, options, scratch, roles.expected_names(options, target))
+        opening = delimited.opened(path, options, scratch, roles.expected_names(options, target), allowance)
     elif options.format == "jsonl":
-        opening = json_lines.opened(path, options, scratch)
+        opening = json_lines.opened(path, options, scratch, allowance)
     elif options.format == "parquet":
-        opening = parquet.opened(path, options)
+        opening = parquet.opened(path, options, allowance, preview)
     else:
         opening = nullcontext(npy.ArrayTable(path))
     with opening as table:
         yield table, roles.assign(table, options, target)
 
 
-def read(table: Table, selection: Selection, options: ReadOptions, admit: Callable[[int], object] = int) -> Rows:
-    """`admit` is told how many bytes have been read so far, and may refuse."""
+def read(table: Table, selection: Selection, options: ReadOptions, allowance: Allowance) -> Rows:
     values, skipped = bytearray(), [np.empty(0, np.int64)]
     parts: list[list[pa.Array]] = []
+    scattered: list[Entries] = []
     missing_numbers = _numbers_among(options.na)
-    row = kept_bytes = 0
-    for vectors, kept in table.batches(selection):
-        count = len(vectors)
+    row = points = kept_bytes = other_bytes = 0
+    for vectors, kept, entries in table.batches(selection):
+        count, whole = len(vectors), np.ones(len(vectors), bool)
         if missing_numbers:
             vectors = np.where(np.isin(vectors, np.array(missing_numbers, vectors.dtype)), np.nan, vectors)
         if not np.isfinite(vectors).all():
             whole = _whole_rows(table, selection, options, vectors, row)
             skipped.append(np.flatnonzero(~whole) + row)
+            other_bytes += 2 * skipped[-1].nbytes
             vectors, kept = vectors[whole], [array.filter(whole) for array in kept]
-        values += np.ascontiguousarray(vectors, selection.dtype).data  # Grows in place, so nothing is held twice.
+        if entries:
+            stays, point_of = whole[entries.rows], points + np.cumsum(whole) - 1
+            scattered.append(
+                Entries(point_of[entries.rows[stays]], entries.positions[stays], entries.values.filter(stays))
+            )
+            other_bytes += 3 * (entries.values.nbytes + 2 * entries.rows.nbytes)  # Sorting them takes two copies.
         parts.append(kept)
-        row, kept_bytes = row + count, kept_bytes + sum(array.nbytes for array in kept)
-        admit(len(values) + kept_bytes)
+        row, points, kept_bytes = row + count, points + len(vectors), kept_bytes + sum(array.nbytes for array in kept)
+        size = len(values) + vectors.nbytes + kept_bytes
+        allowance.admit(size)
+        allowance.hold(size + other_bytes, reading=True)
+        values += np.ascontiguousarray(vectors, selection.dtype).data  # Grows in place, so nothing is held twice.
     if not values:
         raise InvalidInputError(
             f"each of the {row} rows lacks a feature" if row else "the file has no rows", "empty_file"
         )
-    columns = dict(zip(selection.kept, map(pa.chunked_array, zip(*parts, strict=True)), strict=True))
+    columns = dict(zip(selection.kept, map(pa.chunked_array, zip(*parts, strict=True)), strict=False))
+    holders = {}
+    for column, its_points, its_cells in _by_column(scattered, selection.kept[len(columns) :], points):
+        holders[column], columns[column] = its_points, its_cells
     matrix = np.frombuffer(values, selection.dtype).reshape(-1, selection.dimension)
-    rows = Rows(table, matrix, columns, np.concatenate(skipped))
+    rows = Rows(table, matrix, columns, np.concatenate(skipped), holders)
     _refuse_totals(rows)
     return rows
+
+
+def _by_column(
+    parts: list[Entries], columns: list[Column], points: int
+) -> Iterator[tuple[Column, Ints, pa.ChunkedArray]]:
+    """Each column's points and cells. Of two cells for one place, the first counts."""
+    if not columns:
+        return
+    places, order = np.unique(
+        np.concatenate([part.positions * points + part.rows for part in parts]), return_index=True
+    )
+    values = pa.chunked_array([part.values for part in parts]).take(order)
+    for column in columns:
+        first = column.position * points
+        start, stop = np.searchsorted(places, (first, first + points)).tolist()
+        yield column, places[start:stop] - first, values[start:stop]
 
 
 def _numbers_among(markers: list[str]) -> list[float]:

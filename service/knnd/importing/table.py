@@ -1,6 +1,7 @@
 """A file of any format, as the rest of the importer sees it."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Literal, NamedTuple, Protocol
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 import pyarrow as pa
 
 from knnd import limits
-from knnd.arrays import Floats
+from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.options import DecimalMark
@@ -51,9 +52,18 @@ class Selection(NamedTuple):
         return "float32" if all(column.float32 for column in self.features) else "float64"
 
 
+class Entries(NamedTuple):
+    """The cells that some columns have, in any order. The columns may lack most of theirs."""
+
+    rows: Ints
+    positions: Ints  # Of each cell's column.
+    values: pa.Array
+
+
 class Batch(NamedTuple):
     vectors: Floats  # NaN for a missing value, and infinity for one that is no finite number.
-    kept: list[pa.Array]
+    kept: list[pa.Array]  # The first of the kept columns, or all.
+    entries: Entries | None = None  # The rest of them.
 
 
 class Table(Protocol):
@@ -73,6 +83,15 @@ class Table(Protocol):
 
 def place_of(table: Table, row: int, column: Column) -> str:
     return f"{table.place(row)}, column {cells.quoted(column.name)}"
+
+
+def position_of(reference: str, positions: Mapping[str, int]) -> int | None:
+    """The column that an option names. `positions` has every column, by its folded name."""
+    if (position := positions.get(folded(reference))) is not None:
+        return position
+    width = len(positions)
+    is_position = re.fullmatch(r"-?[0-9]{1,9}", reference.strip()) and -width <= int(reference) < width
+    return int(reference) % width if is_position else None
 
 
 def sample_size(width: int) -> int:

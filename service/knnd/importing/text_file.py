@@ -2,18 +2,22 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
+from knnd import cancellation
 from knnd.errors import InvalidInputError
+
+Item = TypeVar("Item")
 
 LINE_BYTES = 2 << 20
 _BLOCK = 1 << 20
+_PROBE_BYTES = 1 << 18
 _WORD = re.compile(rb'("(?:[^"]|"")*")(?!\S)|(\S+)')
 
 
@@ -26,7 +30,7 @@ def normalized(path: Path, encoding: str | None, scratch: Path | None, collapse_
     with tempfile.NamedTemporaryFile(dir=scratch) as copy:
         try:
             with path.open(encoding=encoding or "utf-8") as text:
-                copy.writelines(_collapsed(text) if collapse_spaces else _blocks(text))
+                copy.writelines(cancellable(_collapsed(text) if collapse_spaces else _blocks(text)))
         except (LookupError, ValueError) as error:
             raise _unreadable(encoding, error) from None
         copy.flush()
@@ -50,6 +54,22 @@ def refuse_huge_lines(path: Path) -> None:
                 raise _too_long(1 + sum(file.read(LINE_BYTES).count(b"\n") for _ in range(offset // LINE_BYTES)))
 
 
+def longest_line(path: Path) -> int:
+    """Roughly, from probes all over the file. Lines that make up much of any stretch are likely to be hit."""
+    longest = 0
+    with path.open("rb") as file:
+        for offset in cancellable(range(0, path.stat().st_size, _PROBE_BYTES)):
+            file.seek(offset)
+            longest = max(longest, len(file.readline(LINE_BYTES)), len(file.readline(LINE_BYTES)))
+    return longest
+
+
+def cancellable(items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        cancellation.check()
+        yield item
+
+
 def _too_long(line: int) -> InvalidInputError:
     return InvalidInputError(f"line {line} is longer than {LINE_BYTES:,} bytes", "invalid_file")
 
@@ -65,7 +85,7 @@ def _is_plain(path: Path) -> bool:
     ends_alike = _ends_in_crlf_only if has_crlf(path) else lambda block: b"\r" not in block
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(LINE_BYTES), b"")
-        return all(block.isascii() and ends_alike(block) for block in blocks)
+        return all(block.isascii() and ends_alike(block) for block in cancellable(blocks))
 
 
 def _ends_in_crlf_only(block: bytes) -> bool:
