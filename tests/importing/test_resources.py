@@ -140,3 +140,30 @@ def test_two_imports_never_both_find_an_index_empty(load):
     with pytest.raises(ConflictError, match="has 1 points already"):
         load("x\n3\n")
     assert load.index.view.count() == 1
+
+
+@linux_only
+def test_lines_that_do_not_fit_take_no_memory(upload):
+    start = "x,y,z\n" + "1,2,3\n" * 2_000
+    assert upload(start + ",\n" * 600_000 + "4,5,6\n").json()["imported"] == 2_001
+    assert "line 2002 ends before" in upload(start + "1,2\n" * 600_000, mode="append").json()["detail"]
+
+
+@linux_only
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+def test_wide_files_fit_a_small_limit(upload, format):
+    row = {f"pixel{number}": 0.5 for number in range(784)}
+    lines = [",".join(row), *[",".join(["0.5"] * 784)] * 300] if format == "csv" else [orjson.dumps(row).decode()] * 300
+    assert upload("\n".join(lines), format=format).json()["imported"] == 300
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("7\n", "line 40003 ends before"), ('7,"a"b\n', "line 40003 has a quotation mark"), ("", None)],
+)
+def test_a_short_blank_line_hides_no_fault_after_it(load, fault, message):
+    content = "x,y\n" + "".join(f"{row % 9},t{row}\n" for row in range(40_000)) + " \n" + fault + "8,last\n"
+    if message:
+        assert message in load.refusal(content)
+    else:
+        assert [each["y"] for each in load(content).metadata] == [*(f"t{row}" for row in range(40_000)), "last"]

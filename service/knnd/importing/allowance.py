@@ -42,6 +42,7 @@ class Allowance:
         self._budget = budget or MemoryBudget(None)
         self._held = self._budget.working(0)
         self._capacity = self._budget.work_space.capacity or 0
+        self._most_reader_bytes = int(0.8 * self._capacity / _READER_OVERHEAD)
         self._least = self._wanted = 0
         self.threads = pool.thread_count()
         self.reader_bytes = 0  # DuckDB's memory limit, or 0 for none.
@@ -59,7 +60,7 @@ class Allowance:
             except _CrowdedError:
                 self._least = min(2 * self._wanted, max(self._wanted, int(0.9 * self._capacity)))
             except ReaderOutOfMemoryError:
-                most = int(0.8 * self._capacity / _READER_OVERHEAD)
+                most = self._most_reader_bytes
                 if self.reader_bytes >= most:
                     raise
                 self.reader_bytes = min(2 * self.reader_bytes, most)
@@ -67,6 +68,9 @@ class Allowance:
             finally:
                 pa.default_memory_pool().release_unused()
                 self._held.release()
+
+    def could_read_with(self, size: int) -> bool:
+        return not self._capacity or size <= self._most_reader_bytes
 
     def admit(self, size: int) -> None:
         """Refuse a file whose points, of at least `size` bytes, could not be stored."""

@@ -1,16 +1,19 @@
 """Delimited text. DuckDB reads every cell as text, and every line that it rejects is accounted for."""
 
 import csv
+import re
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnd.errors import InvalidInputError
-from knnd.importing import cells, database, delimiter, text_file
+from knnd.importing import cells, database, delimiter, line_sizes, text_file
 from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection, literal
 from knnd.importing.layout import Layout, Record, find_layout
@@ -20,7 +23,8 @@ from knnd.importing.table import SAMPLE_ROWS, Batch, Column, Selection, distinct
 
 _HEAD_CHARACTERS = 1 << 20
 _VERY_WIDE = 2_048  # Columns.
-_MOST_REJECTS = 1_100_000  # A spreadsheet may save all of its empty rows.
+_BYTES_PER_COLUMN = 200_000  # What one of DuckDB's threads takes, however few rows there are.
+_FAULTY_RECORD = re.compile(r"CSV Error on Line: (\d+)")
 _SPELLINGS = {"tab": "\t", "\\t": "\t", "whitespace": " "}
 _HAS_CONTENT = literal(f"[^{cells.SEPARATORS}\r]")
 
@@ -44,9 +48,8 @@ def opened(
                 separator, head = better, _head(text, better, options.skip_lines)
             delimiter.confirm(separator, head)
         layout = find_layout(head, options, expected_names)
-        yield (VeryWideTable if layout.width > _VERY_WIDE else DelimitedTable)(
-            connection, text, separator, layout, options
-        )
+        too_wide = layout.width > _VERY_WIDE or not allowance.could_read_with(layout.width * _BYTES_PER_COLUMN)
+        yield (VeryWideTable if too_wide else DelimitedTable)(connection, text, separator, layout, options)
 
 
 class DelimitedTable(QueriedTable):
@@ -55,27 +58,35 @@ class DelimitedTable(QueriedTable):
     ) -> None:
         self._path, self._separator, self._layout = path, separator, layout
         self.has_names = layout.header is not None
-        line_end = r"\r\n" if text_file.has_crlf(path) else r"\n"
-        names = [f"c{position}" for position in range(layout.width)]
-        types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
-        rows = (
-            f"read_csv({database.file_literal(path)}, auto_detect = false, header = false, skip = {layout.skipped}, "
-            f"delim = {literal(separator)}, quote = '\"', escape = '\"', comment = '', compression = 'none', "
-            f"new_line = '{line_end}', hive_partitioning = false, max_line_size = {text_file.LINE_BYTES}, "
-            f"buffer_size = {4 * text_file.LINE_BYTES}, "
-            f"store_rejects = true, rejects_limit = {_MOST_REJECTS}, "
-            f"columns = {{{types}}}) "
-            f"WHERE CASE WHEN c0 >= '-' AND NOT starts_with(c0, ';') THEN true "
-            f"ELSE regexp_matches(concat({', '.join(names)}), {_HAS_CONTENT}) END"
-        )
-        self._rows = rows
-        longest = max([text_file.longest_line(path), *(sum(map(len, record.cells)) for record in layout.rows)])
-        super().__init__(connection, _columns(layout, options), options, longest)
+        super().__init__(connection, _columns(layout, options), options, line_sizes.record_bytes(path))
+        self._lenient = False
 
     def batches(self, selection: Selection) -> Iterator[Batch]:
-        for batch in super().batches(selection):
-            yield Batch(batch.vectors, list(map(_with_lf, batch.kept)))
-        self._refuse_rejects()
+        """DuckDB stops at the first line that does not fit. If that is a blank one, it reads again and passes over
+        such lines, and Python vouches for the others. DuckDB's own list of them would take a kilobyte for each.
+        """
+        done = 0
+        try:
+            for batch in self._batches_from(0, selection):
+                yield batch
+                done += len(batch.vectors)
+            return
+        except duckdb.InvalidInputException as error:
+            self._refuse_unless_blank(error)
+        expected, self._lenient = sum(1 for _ in self._checked_records(strict=False)), True
+        for batch in self._batches_from(done, selection):
+            yield batch
+            done += len(batch.vectors)
+        if done != expected:
+            deque(self._checked_records(), 0)  # This names the line, if it can.
+            raise InvalidInputError("some lines cannot be read; check their quotation marks", "invalid_file")
+
+    def cell(self, row: int, column: Column) -> str | None:
+        before, self._lenient = self._lenient, True  # A fault further on must not hide this one.
+        try:
+            return super().cell(row, column)
+        finally:
+            self._lenient = before
 
     def place(self, row: int) -> str:
         width = self._layout.width
@@ -87,34 +98,54 @@ class DelimitedTable(QueriedTable):
         return next((f"line {record.line}" for record in islice(rows, row, None)), f"row {row + 1}")
 
     def _rows_sql(self, columns: list[Column]) -> str:
-        return self._rows
+        names = [f"c{position}" for position in range(self._layout.width)]
+        types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+        return (
+            f"read_csv({database.file_literal(self._path)}, auto_detect = false, header = false, "
+            f"skip = {self._layout.skipped}, delim = {literal(self._separator)}, quote = '\"', escape = '\"', "
+            f"comment = '', compression = 'none', new_line = {text_file.line_end_sql(self._path)}, "
+            f"hive_partitioning = false, max_line_size = {text_file.LINE_BYTES}, "
+            f"buffer_size = {4 * text_file.LINE_BYTES}, ignore_errors = {self._lenient}, columns = {{{types}}}) "
+            f"WHERE CASE WHEN c0 >= '-' AND NOT starts_with(c0, ';') THEN true "
+            f"ELSE regexp_matches(concat({', '.join(names)}), {_HAS_CONTENT}) END"
+        )
 
-    def _refuse_rejects(self) -> None:
-        [(count,)] = self._connection.sql("SELECT count(*) FROM reject_errors").fetchall()
-        first = self._connection.sql(
-            f"SELECT line, error_type FROM reject_errors WHERE regexp_matches(csv_line, {_HAS_CONTENT}) "
-            "ORDER BY line LIMIT 1"
-        ).fetchall()
-        if first:
-            [(number, kind)] = first  # It counts records, so it is not the line number after a cell of several lines.
-            records = islice(_records(self._path, self._separator), number - 1, None)
-            raise InvalidInputError(self._explain(next(records, Record(number, number, [])), kind), "invalid_file")
-        if count >= _MOST_REJECTS:
-            raise InvalidInputError("the file has too many lines that hold nothing but separators", "invalid_file")
+    def _batches_from(self, row: int, selection: Selection) -> Iterator[Batch]:
+        for vectors, kept, _ in super().batches(selection):
+            if row < len(vectors):
+                yield Batch(vectors[row:], [_with_lf(array[row:]) for array in kept])
+            row = max(0, row - len(vectors))
 
-    def _explain(self, record: Record, kind: str) -> str:
+    def _refuse_unless_blank(self, error: duckdb.Error) -> None:
+        if not (found := _FAULTY_RECORD.search(str(error))):
+            raise error
+        number = int(found[1])  # It counts records, so it is not the line number after a cell of several lines.
+        record = next(islice(_records(self._path, self._separator), number - 1, None), Record(number, number, []))
+        if "unterminated quote" in str(error):
+            problem = 'has a quotation mark that is not closed; inside a quoted cell it is written as ""'
+            raise InvalidInputError(f"line {record.line} {problem}", "invalid_file")
+        if not record.is_blank:
+            raise InvalidInputError(self._explain(record), "invalid_file")
+
+    def _checked_records(self, strict: bool = True) -> Iterator[Record]:
+        for record in islice(_records(self._path, self._separator, strict), self._layout.skipped, None):
+            if record.is_blank:
+                continue
+            if not record.fits(self._layout.width):
+                raise InvalidInputError(self._explain(record), "invalid_file")
+            yield record
+
+    def _explain(self, record: Record) -> str:
         width, line = self._layout.width, f"line {record.line}"
-        if kind == "MISSING COLUMNS" and len(record.cells) < width:
+        if len(record.cells) < width:
             lacking = cells.quoted(self.columns[len(record.cells)].name)
             return f"{line} ends before column {lacking}: it has {len(record.cells)} of the table's {width} cells"
-        if kind in ("MISSING COLUMNS", "TOO MANY COLUMNS"):
+        if not record.fits(width):
             return (
                 f"{line} goes on past column {cells.quoted(self.columns[-1].name)}, the last of the table's {width}; "
                 "a cell that holds the delimiter needs quotes around it"
             )
-        if kind == "UNQUOTED VALUE":
-            return f'{line} has a quotation mark that is not closed; inside a quoted cell it is written as ""'
-        return f"{line} cannot be read: {kind.lower()}"
+        return f"{line} cannot be read: it is too long, or has a quotation mark out of place"
 
 
 class VeryWideTable(DelimitedTable):
@@ -138,14 +169,6 @@ class VeryWideTable(DelimitedTable):
 
     def cell(self, row: int, column: Column) -> str | None:
         return next(islice(self._checked_records(), row, None)).cells[column.position]
-
-    def _checked_records(self) -> Iterator[Record]:
-        for record in islice(_records(self._path, self._separator, strict=True), self._layout.skipped, None):
-            if record.is_blank:
-                continue
-            if not record.fits(self._layout.width):
-                raise InvalidInputError(self._explain(record, "MISSING COLUMNS"), "invalid_file")
-            yield record
 
 
 def _with_lf(texts: pa.Array) -> pa.Array:

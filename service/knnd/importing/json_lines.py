@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnd.errors import InvalidInputError
-from knnd.importing import cells, database, text_file
+from knnd.importing import cells, database, line_sizes, text_file
 from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection, literal
 from knnd.importing.options import ReadOptions
@@ -19,6 +19,8 @@ from knnd.importing.queries import BATCH_BYTES, QueriedTable
 from knnd.importing.table import SAMPLE_CELLS, Batch, Column, Entries, Selection, distinct_names, sample_size
 
 _MOST_KEYS = 5_000
+_LINE_BYTES = 16 << 20
+_BUFFER_BYTES = 2 << 20
 _MOST_PICKED = 32  # Picking a key costs something in each line, even in one that lacks it.
 _ENTRIES = ["json_keys(json)", "json_extract(json, '$.*')::VARCHAR[]"]
 
@@ -37,10 +39,12 @@ class JsonLinesTable(QueriedTable):
 
     def __init__(self, connection: Connection, path: Path, options: ReadOptions) -> None:
         self._path = path
-        file = f"{database.file_literal(path)}, compression = 'uncompressed', hive_partitioning = false"
-        self._lines = f"read_ndjson_objects({file})"
-        self._names = self._keys(connection, file)
-        longest = text_file.longest_line(path)
+        longest = line_sizes.longest_line(path)
+        if longest > _LINE_BYTES:
+            problem = f"a line is longer than {_LINE_BYTES:,} bytes; each line has to be one JSON object"
+            raise InvalidInputError(problem, "invalid_file")
+        self._lines = _lines_sql(path, longest)
+        self._names = self._keys(connection)
         commas = next(line for _, line in self._line_starts()).count(b",")
         size = sample_size(min(max(len(self._names), commas), SAMPLE_CELLS))
         size = min(size, max(1, 2 * BATCH_BYTES // longest))
@@ -88,10 +92,10 @@ class JsonLinesTable(QueriedTable):
                 if piece.endswith(b"\n"):
                     number, seen = number + 1, False
 
-    def _keys(self, connection: Connection, file: str) -> list[str]:
+    def _keys(self, connection: Connection) -> list[str]:
         """Of every line, since a key that only the last line has is a column too. The first line sets the order."""
-        keys_of_line = "CASE WHEN starts_with(json, '{') THEN json_keys(json) ELSE [NULL] END"
-        lines = f"(SELECT {keys_of_line} AS keys FROM read_ndjson_objects({file}, ignore_errors = true))"
+        keys_of_line = "CASE WHEN starts_with(json, '{') AND json_valid(json) THEN json_keys(json) ELSE [NULL] END"
+        lines = f"(SELECT {keys_of_line} AS keys FROM {self._lines})"
         query = f"SELECT DISTINCT unnest(keys) FROM {lines} LIMIT {_MOST_KEYS + 1}"
         keys = [key for (key,) in connection.sql(query).fetchall()]
         if None in keys:
@@ -106,3 +110,18 @@ class JsonLinesTable(QueriedTable):
             raise InvalidInputError("the file has no rows", "empty_file")
         [(first,)] = connection.sql(f"FROM {lines} LIMIT 1").fetchall()
         return list(dict.fromkeys([*first, *sorted(keys)]))
+
+
+def _lines_sql(path: Path, longest: int) -> str:
+    """The lines that are not blank. DuckDB's JSON reader would parse 32 MB at once, in ten times the memory.
+
+    They are read as delimited text of one column, whose delimiter JSON cannot hold.
+    """
+    size, spaces = max(_BUFFER_BYTES, 2 * longest), literal(" \t\r\f\v")
+    lines = (
+        f"read_csv({database.file_literal(path)}, auto_detect = false, header = false, delim = {literal(chr(1))}, "
+        f"quote = '', escape = '', comment = '', compression = 'none', new_line = {text_file.line_end_sql(path)}, "
+        f"hive_partitioning = false, max_line_size = {size}, buffer_size = {size}, columns = {{line: 'VARCHAR'}})"
+    )
+    trimmed = f"CASE WHEN starts_with(line, '{{') THEN line ELSE trim(line, {spaces}) END"
+    return f"(FROM (SELECT {trimmed} AS json FROM {lines}) WHERE json <> '')"

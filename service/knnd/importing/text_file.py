@@ -17,7 +17,6 @@ Item = TypeVar("Item")
 
 LINE_BYTES = 2 << 20
 _BLOCK = 1 << 20
-_PROBE_BYTES = 1 << 18
 _WORD = re.compile(rb'("(?:[^"]|"")*")(?!\S)|(\S+)')
 
 
@@ -54,16 +53,6 @@ def refuse_huge_lines(path: Path) -> None:
                 raise _too_long(1 + sum(file.read(LINE_BYTES).count(b"\n") for _ in range(offset // LINE_BYTES)))
 
 
-def longest_line(path: Path) -> int:
-    """Roughly, from probes all over the file. Lines that make up much of any stretch are likely to be hit."""
-    longest = 0
-    with path.open("rb") as file:
-        for offset in cancellable(range(0, path.stat().st_size, _PROBE_BYTES)):
-            file.seek(offset)
-            longest = max(longest, len(file.readline(LINE_BYTES)), len(file.readline(LINE_BYTES)))
-    return longest
-
-
 def cancellable(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         cancellation.check()
@@ -72,6 +61,10 @@ def cancellable(items: Iterable[Item]) -> Iterator[Item]:
 
 def _too_long(line: int) -> InvalidInputError:
     return InvalidInputError(f"line {line} is longer than {LINE_BYTES:,} bytes", "invalid_file")
+
+
+def line_end_sql(path: Path) -> str:
+    return r"'\r\n'" if has_crlf(path) else r"'\n'"
 
 
 def has_crlf(path: Path) -> bool:
