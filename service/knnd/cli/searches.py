@@ -75,6 +75,11 @@ class Search:
             raise UsageError(f"{flag(unused[0])} applies to a file only")
         result = single(self.name, self._vector(), id=self._stored_id(), **self.options)
         (output.print_json if self.session.json else show)(result)
+        self._note_if_approximate(result)
+
+    def _note_if_approximate(self, result: Mapping[str, Any]) -> None:
+        if not (result["exact"] or self.session.json):
+            output.note("This answer is approximate; --exact gives the exact one.")
 
     def _vector(self) -> list[float] | None:
         values = self.subject.values
@@ -101,6 +106,7 @@ class Search:
             else:
                 names = next(iter(kept.items()), ("row", np.arange(len(vectors))))
                 spreadsheet.write(results, tabulate(result, names))
+        self._note_if_approximate(result)
 
 
 def query(
@@ -171,8 +177,6 @@ def _show_neighbors(result: Mapping[str, Any]) -> None:
         return
     fields = [field for field in neighbors[0] if any(neighbor[field] is not None for neighbor in neighbors)]
     print_table([fields, *([neighbor[field] for field in fields] for neighbor in neighbors)], right=(1,))
-    if not result["exact"]:
-        output.note("This answer is approximate; --exact gives the exact one.")
 
 
 def _show_vote(result: Mapping[str, Any]) -> None:
