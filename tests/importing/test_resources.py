@@ -167,3 +167,14 @@ def test_a_short_blank_line_hides_no_fault_after_it(load, fault, message):
         assert message in load.refusal(content)
     else:
         assert [each["y"] for each in load(content).metadata] == [*(f"t{row}" for row in range(40_000)), "last"]
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("format", "short", "long"),
+    [("csv", b"1,a\n", b'1,"%b"\n'), ("jsonl", b'{"x": 1}\n', b'{"x": 1, "t": "%b"}\n')],
+    ids=["csv", "jsonl"],
+)
+def test_long_rows_after_short_ones(upload, format, short, long):
+    long = long % ((b"a" * 999 + (b"\n" if format == "csv" else b" ")) * 500)
+    assert upload(iter([short * 2_000, *[long] * 500]), format=format).json()["code"] == "out_of_memory"

@@ -22,6 +22,9 @@ _READER_OVERHEAD = 1.5  # DuckDB's limit leaves out the texts that it computes a
 _PATIENCE_SECONDS = 60.0
 _POLL_SECONDS = 0.05
 
+# Arrow's own allocator keeps what is freed, which doubles the peak of a conversion.
+pa.set_memory_pool(pa.system_memory_pool())
+
 
 class ReaderOutOfMemoryError(OutOfSpaceError):
     """DuckDB met its memory limit."""

@@ -43,6 +43,7 @@ def connected(path: Path, kind: str, allowance: Allowance) -> Iterator[Connectio
             connection.execute(
                 f"SET allowed_paths = [{literal(str(path))}, {file_literal(path)}];"
                 "SET enable_external_access = false; SET enable_progress_bar = false;"
+                "SET enable_caching_operators = false;"  # Or a filter would gather 2,048 rows, however long they are.
                 "SET arrow_large_buffer_size = true; SET TimeZone = 'UTC'; SET lock_configuration = true"
             )
             yield connection
