@@ -73,9 +73,9 @@ class OneOf(_OnValues):
 
     def accepts(self, values: Values) -> Mask:
         accepted = values.among(others := Texts.of(list(self.others)))
-        instants = Instants.of(others)
-        if not np.isnan(rounded := instants.rounded()).all():
-            close, wanted = np.flatnonzero(np.isin(values.instants, rounded)), set(instants.exact())
+        if any(text[1:5].isdigit() for text in self.others):  # Only these can start with a year.
+            instants = Instants.of(others)
+            close, wanted = np.flatnonzero(np.isin(values.instants, instants.rounded())), set(instants.exact())
             accepted[close] = [instant in wanted for instant in Instants.of(values.texts.take(close)).exact()]
         if self.numbers:
             equal = np.isin(values.numbers, np.fromiter(self.numbers, np.float64))

@@ -31,7 +31,8 @@ class Extracted(NamedTuple):
         codes, offsets = self.field.codes[start : start + len(out)], self.list_offsets[first : last + 1]
         accepted = self.values.judge(condition, codes, self.list_codes[offsets[0] : offsets[-1]])
         masks.look_up(accepted, codes, out)
-        masks.look_up_lists(accepted, self.list_rows[first:last], offsets, self.list_codes, start, out)
+        if first < last:
+            masks.look_up_lists(accepted, self.list_rows[first:last], offsets, self.list_codes, start, out)
 
 
 class Extraction:

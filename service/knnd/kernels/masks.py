@@ -16,10 +16,10 @@ def look_up(accepted: Mask, codes: Ints, out: Mask) -> None:
 def look_up_lists(accepted: Mask, rows: Ints, offsets: Ints, codes: Ints, first_row: int, out: Mask) -> None:
     """Also mark each of `rows` that has an accepted code. Row rows[i] has codes[offsets[i]:offsets[i + 1]]."""
     for i in range(len(rows)):
-        found = out[rows[i] - first_row]
-        for code in codes[offsets[i] : offsets[i + 1]]:
-            found |= accepted[np.uint32(code)]
-        out[rows[i] - first_row] = found
+        for at in range(offsets[i], offsets[i + 1]):
+            if accepted[np.uint32(codes[np.uint64(at)])]:
+                out[rows[i] - first_row] = True
+                break
 
 
 @kernel
