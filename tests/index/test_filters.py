@@ -15,6 +15,8 @@ from knnd.index.filters import parse_filter
 from knnd.index.points import Columns, Points
 from knnd.index.table import Table
 
+pytestmark = pytest.mark.kernels
+
 COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
