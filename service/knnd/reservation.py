@@ -23,11 +23,11 @@ _current: ContextVar[Share | None] = ContextVar("reservation", default=None)
 @contextmanager
 def scope(share: Share) -> Iterator[None]:
     """What is held inside is given back at the end."""
-    previous = _current.set(share)
+    previous, before = _current.set(share), share.size
     try:
-        with temporary():
-            yield
+        yield
     finally:
+        share.resize(before)
         _current.reset(previous)
 
 

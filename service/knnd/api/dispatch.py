@@ -90,7 +90,7 @@ class Dispatcher:
             name = "quick" if isinstance(outcome, list) else outcome
         lane = self.service.lanes[name]
         held.enter_context(lane.holding(index=call.name))
-        with receiving.watching(receive) as gone:
+        with receiving.Departure(receive) as gone:
             return await lane.run(partial(handling.answer, call, query, body), call.name, gone)
 
     async def _send(self, reply: Reply, index: str, scope: Scope, receive: Receive, send: Send) -> None:
@@ -98,7 +98,7 @@ class Dispatcher:
         headers = (*reply.headers, (b"content-length", b"%d" % len(reply.body))) if sized else reply.headers
         await send({"type": "http.response.start", "status": reply.status, "headers": headers})
         if reply.rest is not None and scope["method"] != "HEAD":
-            with receiving.watching(receive) as gone:
+            with receiving.Departure(receive) as gone:
                 while reply.rest is not None and not gone.done():
                     await send({"type": "http.response.body", "body": reply.body, "more_body": True})
                     reply = await self.service.lanes["quick"].run(reply.advanced, index)

@@ -6,11 +6,13 @@ length thresholds for shared-memory packet switches" (1998).
 """
 
 import asyncio
+import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import copy_context
+from contextlib import contextmanager, suppress
+from contextvars import Context, copy_context
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from knnd import cancellation
@@ -41,6 +43,28 @@ class Quota:
             _subtract(self._held, index, amount)
 
 
+@dataclass(slots=True, eq=False)
+class _Job:
+    work: Callable[[], Any]
+    index: str
+    context: Context
+    token: cancellation.Token
+    outcome: asyncio.Future[Any]
+
+    def run(self) -> None:
+        result = failure = None
+        try:
+            result = self.context.run(self._in_scope)
+        except BaseException as error:
+            failure = error
+        with suppress(RuntimeError):  # The loop has closed, at shutdown.
+            self.outcome.get_loop().call_soon_threadsafe(_settle, self.outcome, result, failure)
+
+    def _in_scope(self) -> Any:
+        with cancellation.scope(self.token):
+            return self.work()
+
+
 class Lane(Quota):
     """Up to `threads` threads for one index, and `spare` times as many again for the others. Waiters hold none."""
 
@@ -50,61 +74,68 @@ class Lane(Quota):
         self._threads = ThreadPoolExecutor(self._free, f"knnd-{name}")
         self._most = threads
         self._running: Counter[str] = Counter()
-        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
+        self._waiting: dict[str, deque[_Job]] = {}
+        self._lock = threading.Lock()
 
-    async def run(
+    def run(
         self, work: Callable[[], Outcome], index: str = "", gone: asyncio.Future[Any] | None = None
-    ) -> Outcome:
+    ) -> asyncio.Future[Outcome]:
         """Run `work` on a thread. Once `gone` is done, work that waits is dropped and work that runs is cancelled."""
-        token = cancellation.Token()
+        job = _Job(work, index, copy_context(), cancellation.Token(), asyncio.get_running_loop().create_future())
         if gone:
-            gone.add_done_callback(lambda _: token.cancel())
-        if self._may_start(index):
-            self._take_thread(index)
-        else:
-            await self._wait_for_thread(index, gone)
-        try:
-            with cancellation.scope(token):
-                context = copy_context()
-            return await asyncio.get_running_loop().run_in_executor(self._threads, context.run, work)
-        finally:
-            token.cancel()  # In case it is this task that was cancelled.
-            self._pass_thread_on(index)
+            gone.add_done_callback(lambda _: self._cancel(job))
+        with self._lock:
+            self._waiting.setdefault(index, deque()).append(job)
+            first = self._take_next()
+        if first:
+            self._threads.submit(self._work_from, [first])
+        return job.outcome
 
-    def _may_start(self, index: str) -> bool:
-        running = self._running[index]
-        return running < self._most and running * self._spare < self._free
+    def _cancel(self, job: _Job) -> None:
+        job.token.cancel()
+        with self._lock:
+            if job not in (queue := self._waiting.get(job.index, deque())):
+                return
+            queue.remove(job)
+            if not queue:
+                del self._waiting[job.index]
+        _settle(job.outcome, None, cancellation.CancelledError("the client left while its request waited"))
 
-    def _take_thread(self, index: str) -> None:
+    def _work_from(self, jobs: list[_Job]) -> None:
+        """A thread goes on to the next job by itself, so that writers who share commits never wait for the loop."""
+        while jobs:
+            index = jobs[0].index
+            jobs.pop().run()
+            with self._lock:
+                _subtract(self._running, index, 1)
+                self._free += 1
+                jobs += iter(self._take_next, None)
+            while len(jobs) > 1:
+                self._threads.submit(self._work_from, [jobs.pop()])
+
+    def _take_next(self) -> _Job | None:
+        """A job that may have a thread now. The indexes that wait take turns."""
+        if not self._free or (index := next(filter(self._may_start, self._waiting), None)) is None:
+            return None
+        queue = self._waiting.pop(index)
+        if len(queue) > 1:
+            self._waiting[index] = queue
         self._running[index] += 1
         self._free -= 1
+        return queue.popleft()
 
-    async def _wait_for_thread(self, index: str, gone: asyncio.Future[Any] | None) -> None:
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(index, deque()).append(turn)
-        try:
-            await asyncio.wait([turn, gone or turn], return_when=asyncio.FIRST_COMPLETED)
-            if gone and gone.done():
-                raise cancellation.CancelledError("the client left while its request waited")
-        except BaseException:
-            if turn.done():
-                self._pass_thread_on(index)
-            else:
-                self._waiting[index].remove(turn)
-                if not self._waiting[index]:
-                    del self._waiting[index]
-            raise
+    def _may_start(self, index: str) -> bool:
+        running = self._running.get(index, 0)
+        return running < self._most and running * self._spare < self._free
 
-    def _pass_thread_on(self, index: str) -> None:
-        """The indexes that wait take turns."""
-        _subtract(self._running, index, 1)
-        self._free += 1
-        while self._free and (chosen := next(filter(self._may_start, self._waiting), None)) is not None:
-            queue = self._waiting.pop(chosen)
-            self._take_thread(chosen)
-            queue.popleft().set_result(None)
-            if queue:
-                self._waiting[chosen] = queue
+
+def _settle(outcome: asyncio.Future[Any], result: object, error: BaseException | None) -> None:
+    if outcome.done():
+        return
+    if error:
+        outcome.set_exception(error)
+    else:
+        outcome.set_result(result)
 
 
 def _subtract(counts: Counter[str], index: str, amount: int) -> None:

@@ -4,8 +4,8 @@ import asyncio
 import errno
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from starlette.types import Receive
@@ -19,6 +19,7 @@ from knnd.index.memory_budget import MemoryBudget
 from knnd.storage.disk import explained_failures
 
 _STEP_BYTES = 1 << 20
+_UNWATCHED_SECONDS = 0.1
 
 
 class ClientGoneError(Exception):
@@ -68,19 +69,33 @@ async def read_file(receive: Receive, catalog: Catalog, declared: int, held: Asy
     return path
 
 
-@contextmanager
-def watching(receive: Receive) -> Iterator[asyncio.Future[None]]:
-    """A future that is done when the client has gone. For use once the body has been read."""
+class Departure:
+    """Gives a future that is done soon after the client has gone. For use once the body has been read.
 
-    async def disconnect() -> None:
-        while (await receive())["type"] != "http.disconnect":
+    Watching costs a task, so it starts only when the request has lasted a moment.
+    """
+
+    def __init__(self, receive: Receive) -> None:
+        loop = asyncio.get_running_loop()
+        self._receive = receive
+        self._gone: asyncio.Future[None] = loop.create_future()
+        self._watch: asyncio.TimerHandle | asyncio.Task[None] = loop.call_later(_UNWATCHED_SECONDS, self._start)
+
+    def __enter__(self) -> asyncio.Future[None]:
+        return self._gone
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._watch.cancel()
+        if kind is asyncio.CancelledError:  # The server is stopping, so nobody waits for the work either.
+            self._gone.cancel()
+
+    def _start(self) -> None:
+        self._watch = asyncio.create_task(self._wait())
+
+    async def _wait(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
             pass
-
-    task = asyncio.ensure_future(disconnect())
-    try:
-        yield task
-    finally:
-        task.cancel()
+        self._gone.set_result(None)
 
 
 def _append(path: Path, data: bytearray, to_come: int) -> None:

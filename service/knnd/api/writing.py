@@ -75,8 +75,8 @@ def grouped(source: Source, offsets: Ints) -> Value:
 class Stored:
     """The vectors and metadata of some points, fetched only as they are written, since they may take gigabytes."""
 
-    def __init__(self, view: View, ids: Ids) -> None:
-        self._view, self._ids, self._settings = view, ids, view.state.settings
+    def __init__(self, view: View, ids: Ids, at_hand: Points | None = None) -> None:
+        self._view, self._ids, self._settings, self._at_hand = view, ids, view.state.settings, at_hand
 
     def vectors(self) -> Column:
         entry_bytes = self._settings.dimension * _NUMBER_BYTES
@@ -92,6 +92,8 @@ class Stored:
         return Column(len(self._ids), _OBJECT_BYTES, json)
 
     def points(self, start: int, stop: int, columns: Columns) -> Points:
+        if self._at_hand and stop - start == len(self._ids):
+            return self._at_hand
         return self._view.get(self._ids.take(np.arange(start, stop)), columns)[1] if stop > start else Points()
 
     def _vectors(self, start: int, stop: int) -> Floats:
@@ -116,12 +118,17 @@ def packed_rows(dtype: str, shape: tuple[int, ...], fetch: Callable[[int, int], 
     yield b'"}'
 
 
+def are_few(view: View, points: int) -> bool:
+    """Whether the vectors and metadata of so many points may be fetched at once."""
+    return points <= _FEW_OBJECTS and points * view.space.dimension <= _SLICE_BYTES
+
+
 def neighbor_columns(
     view: View, queries: int, k: int | None, include: Collection[str] | None, fields: tuple[str, ...] = ()
 ) -> Columns:
     """What `neighbor_lists` needs from a search, and `fields`. Vectors and metadata come along only if they are few."""
     fields = fields if "label" in fields else ("label", *fields)
-    if include and k and queries * k <= min(_FEW_OBJECTS, _SLICE_BYTES // view.space.dimension):
+    if include and k and are_few(view, queries * k):
         return Columns(True, "vector" in include, "metadata" in include, fields)
     return Columns(True, False, False, fields)
 

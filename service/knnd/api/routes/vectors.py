@@ -66,19 +66,21 @@ def list_vectors(call: Call, body: schemas.Listing) -> dict[str, Any]:
     """A page of points in id order. Ids that are not stored are passed over."""
     view, limit = call.view, body.limit or _DEFAULT_PAGE
     after = None if body.cursor is None else _read_cursor(body.cursor, view)
+    is_at_hand = not body.sample and body.ids is None and writing.are_few(view, limit)
     if body.sample:
         if body.ids is not None or after is not None:
             raise InvalidInputError("a sample takes neither ids nor a cursor")
         points, total = _sample(view, body.filter, limit)
     elif body.ids is None:
-        points, total = view.page(after, limit + 1, _IDS, body.filter), view.count(body.filter)
+        points = view.page(after, limit + 1, STORED if is_at_hand else _IDS, body.filter)
+        total = view.count(body.filter)
     else:
         points, total = _page_of_ids(view, body.ids, body.filter, after, limit + 1)
     cursor = None
     if len(points) > limit:
         points = points.take(np.arange(limit))
         cursor = base64.urlsafe_b64encode(orjson.dumps(id_at(points.ids, limit - 1))).decode()
-    stored = writing.Stored(view, points.ids)
+    stored = writing.Stored(view, points.ids, points if is_at_hand else None)
     return {
         "ids": writing.flat(points.ids),
         "vectors": stored.packed_vectors() if body.packed else writing.flat(stored.vectors()),
