@@ -79,6 +79,14 @@ def test_work_that_waits_for_others_is_a_503_and_work_that_never_fits_a_507():
     assert budget.work_space.used == 0
 
 
+def test_large_requests_take_turns_in_a_process_that_is_larger_than_its_claims_say():
+    budget = MemoryBudget(64 * MIB)
+    budget.work_space.measure_free = lambda: 0
+    with budget.working(50 * MIB), budget.working(SMALL_BYTES), pytest.raises(UnavailableError):
+        budget.working(MIB)
+    assert budget.working(MIB).size == MIB
+
+
 def test_a_few_large_dead_rows_are_freed(new_store):
     store = new_store(budget := MemoryBudget(None))
     write(store, range(10_000))

@@ -10,9 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from knnd.index.memory_budget import MemoryBudget
+
 _OVERHEAD = 400 << 20  # The interpreter, the compiler and requests under way.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_TRIM_SECONDS = 2
+_MARGIN = 64 << 20  # For what grows without a claim.
+_TRIM_SECONDS = 1
 
 
 def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
@@ -22,6 +25,13 @@ def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
         with contextlib.suppress(OSError, ValueError):  # An unlimited group says "max".
             limits.append(int(file.read_text()))
     return max(min(limits) - _OVERHEAD, min(limits) // 5) // 2
+
+
+def keep_within_bound(budget: MemoryBudget) -> None:
+    """Have large requests take turns while the process is close to twice the limit plus the overhead."""
+    if budget.limit is not None:
+        process, most = psutil.Process(), 2 * budget.limit + _OVERHEAD - _MARGIN
+        budget.work_space.measure_free = lambda: most - process.memory_info().rss
 
 
 def return_large_blocks() -> None:

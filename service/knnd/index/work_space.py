@@ -2,11 +2,14 @@
 
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Self
 
 from knnd.errors import OutOfSpaceError, UnavailableError
 
 SMALL_BYTES = 64 << 10  # Never refused, so that small reads and deletes always go on.
+_ALONE_BYTES = 4 << 20  # While others hold less than this, waiting for them would gain nothing.
+_UNTAKEN_SHARE = 0.25  # Of what others hold: they may not have allocated it yet.
 
 
 class WorkSpace:
@@ -15,6 +18,7 @@ class WorkSpace:
     def __init__(self, capacity: int | None) -> None:
         self.capacity = capacity
         self.used = 0
+        self.measure_free: Callable[[], int] | None = None  # How much more the process may take, as the system sees it.
         self._lock = threading.RLock()  # A garbage collection may end an abandoned generator that holds some.
 
     @property
@@ -28,10 +32,17 @@ class WorkSpace:
                 if wanted > self.capacity:
                     problem = f"this needs about {wanted:,} bytes of memory, and the memory limit leaves requests"
                     raise OutOfSpaceError(f"{problem} {self.capacity:,}; split it, or raise the limit", "out_of_memory")
-                if self.used - held + wanted > self.capacity:
+                if self.used - held + wanted > self.capacity or self._is_crowded(held, wanted):
                     problem = "other requests are using the memory that this one needs; try again shortly"
                     raise UnavailableError(problem, "overloaded")
             self.used += wanted - held
+
+    def _is_crowded(self, held: int, wanted: int) -> bool:
+        """Claims are estimates, and libraries and allocators take memory too, so the real size has the last word."""
+        others = self.used - held
+        if self.measure_free is None or others < _ALONE_BYTES:
+            return False
+        return wanted - held + _UNTAKEN_SHARE * others > self.measure_free()
 
     def impose(self, size: int) -> None:
         """Hold bytes whether or not they fit."""
