@@ -132,4 +132,5 @@ def test_settings(load):
     load("x,y\n11.5,2\n", mode="append", settings={"metric": "manhattan", "scale": "minmax", "k": 2})
     assert (load.index.describe()["divisors"], load.index.describe()["k"]) == ([10, 2.5], 2)
     assert "cannot change" in load.refusal(TABLE, mode="append", settings={"metric": "cosine"})
+    assert "cannot change" in load.refusal(TABLE, mode="append", settings={"shards": 4})
     assert "vector on line 2 is a zero vector" in load.fresh().refusal("x,y\n0,0\n", settings={"metric": "cosine"})

@@ -24,6 +24,7 @@ from knnd.storage.disk import explained_failures
 
 _PREVIEW_ROWS = 10
 _PREVIEW_CHARACTERS = 200
+_CHANGEABLE = set(Changes.model_fields) - {"shards"}  # Resharding moves every point, which no write does.
 _PART_OF_POINT = {"vectors": "vector", "ids": "id", "metadata": "metadata"}
 
 
@@ -82,14 +83,14 @@ def check(catalog: Catalog, job: Job) -> None:
 
 
 def _changes(new: NewIndex) -> Changes:
-    return Changes(**new.model_dump(include=set(Changes.model_fields)))
+    return Changes(**new.model_dump(include=_CHANGEABLE))
 
 
 def _check_fits(job: Job, view: View) -> None:
     settings = view.state.settings
     for name, value in job.settings.items():
-        if name not in Changes.model_fields and value != getattr(settings, name):
-            problem = f"index {job.name} exists with {name} {getattr(settings, name)}, which cannot change to {value}"
+        if name not in _CHANGEABLE and value != getattr(settings, name):
+            problem = f"index {job.name} has {name} {getattr(settings, name)}, which an import cannot change to {value}"
             raise ConflictError(problem, "fixed_setting")
     if job.mode is None and job.options.id is None and (count := view.count()):
         raise ConflictError(
