@@ -67,7 +67,7 @@ class ShardedStore:
         size = self._reported_size()
         self._publish(_deduced_size(before, change) if size is None else size)
 
-    def start(self) -> None:
+    def start(self, at_rest: bool = False) -> None:
         assert self._history
         self._feeder.start()
         if self._view.size is None:

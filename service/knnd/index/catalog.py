@@ -26,6 +26,7 @@ from knnd.storage.disk import Disk, explained_failures, is_full
 logger = logging.getLogger(__name__)
 
 _LOADING = UnavailableError("it is still loading", "loading")
+_MANY_INDEXES = 100
 
 
 class Catalog:
@@ -161,7 +162,7 @@ class Catalog:
     def _loaded(self, name: str) -> Index | KnndError:
         try:
             files = self._files(self._directory.folder(name))
-            index = Index.load(files, self._new_store, self._scheduler)
+            index = Index.load(files, self._new_store, self._scheduler, len(self._entries) > _MANY_INDEXES)
         except Exception as error:
             logger.error("index %s is out of service: %s", name, error, exc_info=not isinstance(error, KnndError))
             if isinstance(error, KnndError):

@@ -21,10 +21,11 @@ from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.index.snapshot_scheduler import SnapshotScheduler
 from knnd.index.store import Change, State, Status, Store, View
 from knnd.index.writes import Write, Written
-from knnd.settings import Changes
+from knnd.settings import Changes, Settings
 from knnd.storage.disk import DISK_ERRORS, explained_failures, is_full
 
 _NO_IDS = concatenate_ids([])
+_SMALL_BYTES = 256 << 10
 
 
 class Index:
@@ -41,7 +42,10 @@ class Index:
         self._saver = Saver(store, files, self._commits, store.view.count())
 
     @classmethod
-    def load(cls, files: IndexFiles, new_store: Callable[[State], Store], scheduler: SnapshotScheduler) -> "Index":
+    def load(
+        cls, files: IndexFiles, new_store: Callable[[State], Store], scheduler: SnapshotScheduler, is_one_of_many: bool
+    ) -> "Index":
+        """Among many, a small index builds nothing until it is written to: a scan is quick, and the start is too."""
         with ExitStack() as undo:
             undo.callback(files.close)
             files.log.open()
@@ -60,7 +64,7 @@ class Index:
             with suppress(*DISK_ERRORS):
                 files.tidy(snapshot.state.sequence)
             files.log.disconnect_if_idle()
-            store.start()
+            store.start(at_rest=is_one_of_many and _is_quick_to_scan(store.view.state.settings, files.nbytes))
             undo.pop_all()
         return index
 
@@ -192,6 +196,10 @@ class Index:
             with cancellation.scope(None):
                 self._saver.drop_dead_points(on_lent_space=True)
             return outcome
+
+
+def _is_quick_to_scan(settings: Settings, stored_bytes: int) -> bool:
+    return settings.algorithm == "auto" and stored_bytes <= _SMALL_BYTES
 
 
 @contextmanager

@@ -94,11 +94,12 @@ class MemoryStore:
         if self._upkeep:
             self._upkeep.note_write()
 
-    def start(self) -> None:
+    def start(self, at_rest: bool = False) -> None:
         _load_column_kernels()
         _warm(self.view.space, self.view.tuning)
         self._upkeep = Upkeep(self._current, self._schedule)
-        self._upkeep.poke()
+        if not at_rest:
+            self._upkeep.poke()
 
     def status(self) -> Status:
         building = self._upkeep is not None and self._upkeep.busy

@@ -123,8 +123,11 @@ class Store(Protocol):
     def apply(self, change: Change) -> None:
         """Publish the change as the next view."""
 
-    def start(self) -> None:
-        """Compile what searches need and begin background upkeep. Call after loading and replay."""
+    def start(self, at_rest: bool = False) -> None:
+        """Compile what searches need and begin background upkeep. Call after loading and replay.
+
+        With `at_rest`, upkeep may wait for the next write.
+        """
 
     def status(self) -> Status: ...
 
