@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import platform
 import threading
 import time
@@ -11,11 +12,13 @@ from pathlib import Path
 import psutil
 
 from knnd.index.memory_budget import MemoryBudget
+from knnd.index.work_space import WorkSpace
 
 _OVERHEAD = 400 << 20  # The interpreter, the compiler and requests under way.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MARGIN = 64 << 20  # For what grows without a claim.
 _TRIM_SECONDS = 1
+_COLLECT_SECONDS = 3
 
 
 def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
@@ -32,6 +35,7 @@ def keep_within_bound(budget: MemoryBudget) -> None:
     if budget.limit is not None:
         process, most = psutil.Process(), 2 * budget.limit + _OVERHEAD - _MARGIN
         budget.work_space.measure_free = lambda: most - process.memory_info().rss
+        threading.Thread(target=_collect, args=[budget.work_space], name="collecting garbage", daemon=True).start()
 
 
 def return_large_blocks() -> None:
@@ -45,6 +49,15 @@ def return_large_blocks() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
         libc.mallopt(_M_ARENA_MAX, 2)
         threading.Thread(target=_trim, args=[libc], name="returning memory", daemon=True).start()
+
+
+def _collect(work_space: WorkSpace) -> None:
+    """Python collects cycles by the count of objects, so a few that hold large arrays could crowd it for good."""
+    while True:
+        time.sleep(_COLLECT_SECONDS)
+        if work_space.was_crowded:
+            work_space.was_crowded = False
+            gc.collect()
 
 
 def _trim(libc: ctypes.CDLL) -> None:

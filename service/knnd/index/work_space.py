@@ -18,6 +18,7 @@ class WorkSpace:
     def __init__(self, capacity: int | None) -> None:
         self.capacity = capacity
         self.used = 0
+        self.was_crowded = False  # Set by each 503.
         self.measure_free: Callable[[], int] | None = None  # How much more the process may take, as the system sees it.
         self._lock = threading.RLock()  # A garbage collection may end an abandoned generator that holds some.
 
@@ -33,6 +34,7 @@ class WorkSpace:
                     problem = f"this needs about {wanted:,} bytes of memory, and the memory limit leaves requests"
                     raise OutOfSpaceError(f"{problem} {self.capacity:,}; split it, or raise the limit", "out_of_memory")
                 if self.used - held + wanted > self.capacity or self._is_crowded(held, wanted):
+                    self.was_crowded = True
                     problem = "other requests are using the memory that this one needs; try again shortly"
                     raise UnavailableError(problem, "overloaded")
             self.used += wanted - held
