@@ -15,7 +15,7 @@ from knnd.errors import InvalidInputError
 from knnd.index import points
 
 Queries = tuple[Floats | None, points.Ids | None, int]  # Vectors or ids, and how many.
-_NESTED = (list, dict)
+_NESTED = frozenset({list, dict})
 
 
 class Search(Body):
@@ -39,7 +39,7 @@ class One(Search):
     def batch_key(self) -> tuple[object, ...]:
         """Equal for bodies that can share a search, because they differ only in their vector or only in their id."""
         fields = self.__dict__ | {"vector": self.vector is None, "id": type(self.id)}
-        return type(self), *[_frozen(value) if isinstance(value, _NESTED) else value for value in fields.values()]
+        return type(self), *[_frozen(value) if type(value) in _NESTED else value for value in fields.values()]
 
     @staticmethod
     def joined(bodies: Sequence["One"]) -> "One":
