@@ -48,6 +48,7 @@ def serve(config: ServerConfig) -> None:
             new_store,
             has_cluster=config.cluster is not None,
         )
+        memory.keep_within_bound(catalog.budget)
         try:
             lanes = open_lanes(pool.thread_count(), config.queue_limit, has_cluster=config.cluster is not None)
             service = Service(catalog, lanes, Guard(config))

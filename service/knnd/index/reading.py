@@ -16,6 +16,8 @@ _FIELD_BYTES = 16
 _FEW_NEIGHBORS = 1_000
 _WORTH_COUNTING = 500_000  # Neighbours.
 
+_QUERY_BYTES = 64  # A search's bookkeeping, however few neighbours it finds.
+
 
 def neighbors(
     view: View,
@@ -36,7 +38,7 @@ def neighbors(
     elif queries * request.k > _FEW_NEIGHBORS:
         candidates = view.count(where) if queries * request.k > _WORTH_COUNTING else request.k
         most = min(queries * min(request.k, candidates), limits.NEIGHBORS_PER_RESPONSE)
-        reservation.hold(most * _neighbor_bytes(view, queries, columns, ids is not None))
+        reservation.hold(queries * _QUERY_BYTES + most * _neighbor_bytes(view, queries, columns, ids is not None))
     if vectors is not None and ids is None:
         return view.search(view.space.checked(vectors, place), request, where, columns)
     if ids is not None and vectors is None:
