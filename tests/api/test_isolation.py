@@ -16,11 +16,11 @@ from tests.api.wire import head, response_on, sent
 from tests.servers import Server
 
 POINTS, DIMENSION = 60_000, 24
-SOON = 15  # Seconds, with room for a busy machine. Left to run, each of these requests takes minutes.
+SOON = 15  # Seconds, with room for a busy machine. Left to run, these requests take far longer.
 ENDLESS = {
     "evaluate": ("evaluate", {"k": [10_000]}),
-    "batch": ("query/batch", {"ids": list(range(POINTS)) * 2, "k": 1}),
-    "radius": ("query/batch", {"ids": list(range(POINTS)) * 2, "radius": 0.5}),
+    "batch": ("query/batch", {"ids": list(range(POINTS)) * 3, "k": 1}),
+    "radius": ("query/batch", {"ids": list(range(POINTS)) * 3, "radius": 2.5}),
 }
 # Every commit to an index whose name starts with "busy" waits for as long as the file in $GATE exists.
 GATED = """
@@ -140,4 +140,4 @@ def test_a_damaged_index_and_the_memory_limit_have_gauges(start_server):
             file.write_bytes(b"damaged")
     server.start()
     assert [gauge(server, f'knnd_index_up{{index="{name}"}}') for name in ("good", "bad")] == [1, 0]
-    assert gauge(server, "knnd_memory_used_bytes") < gauge(server, "knnd_memory_limit_bytes") == 64 << 20
+    assert 80_000 < gauge(server, "knnd_memory_used_bytes") < gauge(server, "knnd_memory_limit_bytes") == 64 << 20
