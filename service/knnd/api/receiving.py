@@ -90,12 +90,14 @@ class Departure:
             self._gone.cancel()
 
     def _start(self) -> None:
-        self._watch = asyncio.create_task(self._wait())
+        self._watch = asyncio.create_task(_watch(self._receive, self._gone))
 
-    async def _wait(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self._gone.set_result(None)
+
+async def _watch(receive: Receive, gone: asyncio.Future[None]) -> None:
+    """No method: a cancelled task keeps its frame, and a way from there back to the task would keep the body alive."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    gone.set_result(None)
 
 
 def _append(path: Path, data: bytearray, to_come: int) -> None:
