@@ -84,7 +84,9 @@ def test_large_requests_take_turns_in_a_process_that_is_larger_than_its_claims_s
     budget.work_space.measure_free = lambda: 0
     with budget.working(50 * MIB), budget.working(SMALL_BYTES), pytest.raises(UnavailableError):
         budget.working(MIB)
-    assert budget.working(MIB).size == MIB
+    with pytest.raises(OutOfSpaceError):
+        budget.working(budget.work_space.capacity)
+    assert budget.working(100 * MIB).size == 100 * MIB
 
 
 def test_a_few_large_dead_rows_are_freed(new_store):

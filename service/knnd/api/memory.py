@@ -16,8 +16,7 @@ from knnd.index.work_space import WorkSpace
 
 _OVERHEAD = 400 << 20  # The interpreter, the compiler and requests under way.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_MARGIN = 64 << 20  # For what grows without a claim.
-_TRIM_SECONDS = 1
+_TRIM_SECONDS = 0.5
 _COLLECT_SECONDS = 3
 
 
@@ -33,7 +32,7 @@ def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 def keep_within_bound(budget: MemoryBudget) -> None:
     """Have large requests take turns while the process is close to twice the limit plus the overhead."""
     if budget.limit is not None:
-        process, most = psutil.Process(), 2 * budget.limit + _OVERHEAD - _MARGIN
+        process, most = psutil.Process(), 2 * budget.limit + _OVERHEAD
         budget.work_space.measure_free = lambda: most - process.memory_info().rss
         threading.Thread(target=_collect, args=[budget.work_space], name="collecting garbage", daemon=True).start()
 

@@ -9,7 +9,9 @@ from knnd.errors import OutOfSpaceError, UnavailableError
 
 SMALL_BYTES = 64 << 10  # Never refused, so that small reads and deletes always go on.
 _ALONE_BYTES = 4 << 20  # While others hold less than this, waiting for them would gain nothing.
-_UNTAKEN_SHARE = 0.25  # Of what others hold: they may not have allocated it yet.
+_ALWAYS_ALONE_BYTES = 128 << 20  # What an import needs: one request may have this, however large the process is.
+_UNTAKEN_SHARE = 0.5  # Of what others hold: they may not have allocated it yet.
+_MARGIN = 64 << 20  # For what grows without a claim.
 
 
 class WorkSpace:
@@ -30,21 +32,24 @@ class WorkSpace:
         """Hold `wanted` bytes instead of `held`, or raise and change nothing."""
         with self._lock:
             if self.capacity is not None and wanted > max(held, SMALL_BYTES):
-                if wanted > self.capacity:
-                    problem = f"this needs about {wanted:,} bytes of memory, and the memory limit leaves requests"
-                    raise OutOfSpaceError(f"{problem} {self.capacity:,}; split it, or raise the limit", "out_of_memory")
-                if self.used - held + wanted > self.capacity or self._is_crowded(held, wanted):
-                    self.was_crowded = True
-                    problem = "other requests are using the memory that this one needs; try again shortly"
-                    raise UnavailableError(problem, "overloaded")
+                self._require(held, wanted, self.capacity)
             self.used += wanted - held
 
-    def _is_crowded(self, held: int, wanted: int) -> bool:
-        """Claims are estimates, and libraries and allocators take memory too, so the real size has the last word."""
-        others = self.used - held
-        if self.measure_free is None or others < _ALONE_BYTES:
-            return False
-        return wanted - held + _UNTAKEN_SHARE * others > self.measure_free()
+    def _require(self, held: int, wanted: int, capacity: int) -> None:
+        """Claims are estimates, and libraries and allocators take memory too, so the real size has a say as well."""
+        others, room = self.used - held, capacity
+        fits = others + wanted <= capacity
+        if self.measure_free and fits and others >= _ALONE_BYTES:
+            fits = wanted - held + _UNTAKEN_SHARE * others + _MARGIN <= self.measure_free()
+        elif self.measure_free and fits and wanted > _ALWAYS_ALONE_BYTES:
+            room = max(_ALWAYS_ALONE_BYTES, held + self.measure_free())
+        if wanted > room:
+            problem = f"this needs about {wanted:,} bytes of memory, and the memory limit leaves requests {room:,}"
+            raise OutOfSpaceError(f"{problem}; split it, or raise the limit", "out_of_memory")
+        if not fits:
+            self.was_crowded = True
+            problem = "other requests are using the memory that this one needs; try again shortly"
+            raise UnavailableError(problem, "overloaded")
 
     def impose(self, size: int) -> None:
         """Hold bytes whether or not they fit."""
