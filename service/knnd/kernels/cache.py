@@ -20,9 +20,12 @@ from typing import Any
 import numba
 from numba.core import caching, compiler, serialize
 
+from knnd import kernels
+
 log = logging.getLogger(__name__)
 
-_KERNEL_IMPORT = re.compile(rb"^from knnd\.kernels(?:\.(\w+) import| import \(?([\w, \n]+?)\)?$)", re.MULTILINE)
+_KERNELS = Path(kernels.__file__).parent
+_KERNEL_IMPORT = re.compile(r"^from knnd\.kernels([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def cache_folder() -> Path:
@@ -34,11 +37,12 @@ def cache_folder() -> Path:
 @cache
 def _source_hash(file: Path) -> str:
     """Covers `file` and every kernel module that it imports, however indirectly."""
-    source = file.read_bytes()
-    digest = hashlib.sha256(source)
-    for module, names in _KERNEL_IMPORT.findall(source):
-        for name in re.findall(r"\w+", (module or names).decode()):
-            if (imported := Path(__file__).with_name(f"{name}.py")).exists():
+    source = file.read_text()
+    digest = hashlib.sha256(source.encode())
+    for package, names in _KERNEL_IMPORT.findall(source):
+        base = _KERNELS.joinpath(*package.split("."))
+        for imported in (base.with_suffix(".py"), *(base / f"{name}.py" for name in re.findall(r"\w+", names))):
+            if imported.exists():
                 digest.update(_source_hash(imported).encode())
     return digest.hexdigest()
 
