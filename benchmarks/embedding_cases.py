@@ -8,10 +8,10 @@ import numpy as np
 
 from benchmarks.data.high_dimensional import fashion_mnist, glosses
 from benchmarks.harness import Options
-from knnd.algorithms import build
-from knnd.algorithms.protocol import Neighbors, Request, Rows, Structure, Tuning
-from knnd.algorithms.search import search
-from knnd.algorithms.space import Space
+from knnd.search import build
+from knnd.search.batch import search
+from knnd.search.protocol import Neighbors, Rows, SearchParams, Structure, Tuning
+from knnd.search.space import Space
 
 
 @dataclass
@@ -33,10 +33,10 @@ class Case:
         rows = np.arange(len(self.points)) if rows is None else rows
         return build.best(self.space, tuning, self.points, rows, previous, lambda: False)
 
-    def search(self, structure: Structure, queries: np.ndarray, request: Request) -> Neighbors:
+    def search(self, structure: Structure, queries: np.ndarray, request: SearchParams) -> Neighbors:
         return search(self.space, self.table, [structure], queries, request)
 
-    def one_by_one(self, structure: Structure, queries: np.ndarray, request: Request) -> np.ndarray:
+    def one_by_one(self, structure: Structure, queries: np.ndarray, request: SearchParams) -> np.ndarray:
         return np.array([self.search(structure, query, request).rows for query in queries[:, None]])
 
     def lengths(self, rows: np.ndarray) -> np.ndarray:

@@ -10,11 +10,12 @@ from pykdtree.kdtree import KDTree as PyKdTree
 from scipy.spatial import KDTree
 
 from benchmarks.harness import check_distances, race
-from knnd.algorithms import build, pool
-from knnd.algorithms.protocol import Neighbors, Request, Rows, Structure, Tuning
-from knnd.algorithms.search import search
-from knnd.algorithms.space import Space
-from knnd.arrays import Floats
+from knnd.model.arrays import Floats
+from knnd.resources import threads
+from knnd.search import build
+from knnd.search.batch import search
+from knnd.search.protocol import Neighbors, Rows, SearchParams, Structure, Tuning
+from knnd.search.space import Space
 
 _PILOT_QUERIES = 1_000
 
@@ -29,7 +30,7 @@ class Knnd(NamedTuple):
         structure = build.best(space, tuning, points, np.arange(len(points)), None, lambda: False)
         return cls(space, Rows(points, np.zeros(len(points), np.int64), 0, False), structure)
 
-    def search(self, queries: Floats, request: Request) -> Neighbors:
+    def search(self, queries: Floats, request: SearchParams) -> Neighbors:
         return search(self.space, self.rows, [self.structure], queries, request)
 
 
@@ -45,7 +46,7 @@ def kd_trees(points: Floats, p: float = 2) -> Iterator[Peer]:
     """Each kd-tree library that knows the metric, under a few settings. They follow knnd's thread count."""
     for balanced in (True, False):
         tree = KDTree(points, 16, balanced_tree=balanced)
-        yield Peer("scipy", lambda queries, k, tree=tree: tree.query(queries, k, p=p, workers=pool.thread_count()))
+        yield Peer("scipy", lambda queries, k, tree=tree: tree.query(queries, k, p=p, workers=threads.thread_count()))
     for leaf_size in (10, 32):
         if p == 2:
             yield Peer("pykdtree", PyKdTree(points, leaf_size).query)
@@ -55,7 +56,7 @@ def kd_trees(points: Floats, p: float = 2) -> Iterator[Peer]:
 
 
 def _nanoflann_nearest(tree: napf.KDT, queries: Floats, k: int) -> Any:
-    return tree.knn_search(queries, k, pool.thread_count())
+    return tree.knn_search(queries, k, threads.thread_count())
 
 
 def at_their_best(peers: list[Peer], queries: Floats, k: int) -> dict[str, Peer]:
@@ -73,7 +74,7 @@ def race_nearest(
 ) -> dict[str, float]:
     """Microseconds a query, after checking every answer. Ours is under "knnd"."""
     contenders = {name: partial(peer.nearest, queries, k) for name, peer in peers.items()}
-    times = race({"knnd": partial(ours.search, queries, Request(k)), **contenders}, repeats)
+    times = race({"knnd": partial(ours.search, queries, SearchParams(k)), **contenders}, repeats)
     for name, peer in peers.items():
         check_distances(name, peer.distances(times[name].result), times["knnd"].result.distances, tolerance)
     return {name: run.seconds / len(queries) * 1e6 for name, run in times.items()}

@@ -13,8 +13,8 @@ import llvmlite.binding
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from knnd.algorithms import pool
-from knnd.arrays import Floats
+from knnd.model.arrays import Floats
+from knnd.resources import threads as pool
 
 _LONG_RUN = 2.0  # Seconds. Repeating a run this long would hardly change its time.
 

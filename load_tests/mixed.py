@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from locust import task
 
-from knnd.packed import pack
+from knnd.model.packed import pack
 from load_tests.scenario import Scenario, column
 
 OWN_POINTS = 200

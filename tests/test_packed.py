@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from knnd.errors import InvalidInputError
-from knnd.packed import DTYPES, frame_start, pack, read_frame, unpack
+from knnd.model.packed import DTYPES, frame_start, pack, read_frame, unpack
 
 ONE_TWO = {"dtype": "float32", "shape": [1, 2], "data": "AACAPwAAAEA="}
 

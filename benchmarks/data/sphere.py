@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnd.arrays import Floats
+from knnd.model.arrays import Floats
 
 
 def unit_vectors(places: Floats) -> Floats:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd.arrays import Array, Floats
+from knnd.model.arrays import Array, Floats
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "knnd" / "benchmarks"
 

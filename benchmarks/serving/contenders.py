@@ -17,8 +17,8 @@ import pybase64
 from benchmarks.serving import wrk
 from benchmarks.serving.wire import Wire, encode
 from benchmarks.serving.workload import K, Share, Workload
-from knnd.arrays import Floats
-from knnd.packed import pack
+from knnd.model.arrays import Floats
+from knnd.model.packed import pack
 from tests.servers import Server
 
 PROGRAMS = {"Chroma": os.environ.get("CHROMA", "chroma"), "Redis": os.environ.get("REDIS_SERVER", "redis-server")}

@@ -15,7 +15,7 @@ import orjson
 from benchmarks.serving import wrk
 from benchmarks.serving.contenders import PROGRAMS, Contender, free_port, running
 from benchmarks.serving.workload import BUCKETS, K, Share, Workload
-from knnd.arrays import Floats
+from knnd.model.arrays import Floats
 
 
 def _command(*words: Any) -> bytes:

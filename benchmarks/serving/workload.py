@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnd.arrays import Array, Floats
+from knnd.model.arrays import Array, Floats
 
 K = 10
 BUCKETS = 100

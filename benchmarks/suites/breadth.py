@@ -13,11 +13,11 @@ from benchmarks.data import generated
 from benchmarks.data.sphere import unit_vectors
 from benchmarks.exact_engines import Knnd, Peer, kd_trees, race_nearest
 from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
-from knnd.algorithms import build
-from knnd.algorithms.protocol import Request, Tuning
-from knnd.algorithms.space import Space
-from knnd.arrays import Floats
-from knnd.kernels.metrics import EARTH_RADIUS
+from knnd.kernels.distance.metrics import EARTH_RADIUS
+from knnd.model.arrays import Floats
+from knnd.search import build
+from knnd.search.protocol import SearchParams, Tuning
+from knnd.search.space import Space
 
 SIZES = (20_000, 200_000)
 QUERIES = 5_000
@@ -135,7 +135,7 @@ def race_batch(ours: Knnd, peers: list[Peer], queries: Floats, k: int, repeats: 
 def race_single(ours: Knnd, peers: list[Peer], queries: Floats, k: int, repeats: int) -> tuple[str, float, float]:
     singles = list(queries[: 300 if ours.space.dimension < 20 else 20, None])
     contenders = {str(i): lambda peer=peer: [peer.nearest(one, k) for one in singles] for i, peer in enumerate(peers)}
-    runs = race({"knnd": lambda: [ours.search(one, Request(k)) for one in singles], **contenders}, repeats)
+    runs = race({"knnd": lambda: [ours.search(one, SearchParams(k)) for one in singles], **contenders}, repeats)
     mine, fastest = runs.pop("knnd"), min(runs, key=lambda i: runs[i].seconds)
     for found, expected in zip(mine.result, runs[fastest].result, strict=True):
         check_distances(fastest, found.distances, peers[int(fastest)].distances(expected), 1e-4)
@@ -146,7 +146,7 @@ def race_radius(ours: Knnd, points: Floats, queries: Floats, repeats: int) -> tu
     """The radius is the median distance to the 10th neighbour."""
     space, embed = ours.space, to_euclidean(ours.space)
     queries = queries[:BLAS_QUERIES]
-    radius = float(np.median(ours.search(queries, Request(10)).distances[9::10]))
+    radius = float(np.median(ours.search(queries, SearchParams(10)).distances[9::10]))
     if space.dimension >= 20:
         index = faiss.IndexFlatL2(space.dimension)
         index.add(points)
@@ -158,6 +158,8 @@ def race_radius(ours: Knnd, points: Floats, queries: Floats, repeats: int) -> tu
         )
         name, count = "scipy", lambda found: sum(map(len, found))
         work = lambda: tree.query_ball_point(embed(queries), chord, return_sorted=False)  # noqa: E731
-    mine, theirs = race({"knnd": partial(ours.search, queries, Request(radius=radius)), name: work}, repeats).values()
+    mine, theirs = race(
+        {"knnd": partial(ours.search, queries, SearchParams(radius=radius)), name: work}, repeats
+    ).values()
     check_distances(name, np.array([len(mine.result.rows)]), np.array([count(theirs.result)], np.int64), 1e-3)
     return name, *(run.seconds / len(queries) * 1e6 for run in (mine, theirs))

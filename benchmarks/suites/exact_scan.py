@@ -9,8 +9,8 @@ from benchmarks.data.generated import embedding_like
 from benchmarks.data.high_dimensional import glosses
 from benchmarks.embedding_cases import Case, real_cases
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
-from knnd.algorithms.protocol import Request, Tuning
-from knnd.algorithms.tree_building import Shape, build_tree
+from knnd.search.protocol import SearchParams, Tuning
+from knnd.search.tree.tree_building import Shape, build_tree
 
 _BATCH, _SINGLES = 1_024, 30
 _BRUTE = Tuning("brute")
@@ -41,9 +41,12 @@ def _beside_faiss(table: Table, case: Case, options: Options, ks: tuple[int, ...
     for threads, k in ((threads, k) for threads in options.threads for k in ks):
         in_batch = {
             "faiss": lambda k=k: flat.search(batch, k)[1],
-            "knnd": lambda k=k: case.search(scan, batch, Request(k)).rows.reshape(-1, k),
+            "knnd": lambda k=k: case.search(scan, batch, SearchParams(k)).rows.reshape(-1, k),
         }
-        alone = {"faiss": partial(faiss_one_by_one, k), "knnd": partial(case.one_by_one, scan, singles, Request(k))}
+        alone = {
+            "faiss": partial(faiss_one_by_one, k),
+            "knnd": partial(case.one_by_one, scan, singles, SearchParams(k)),
+        }
         for form, contenders in (("batch", in_batch), ("single", alone)):
             with using_threads(threads):
                 theirs, ours = race(contenders, options.repeats).values()
@@ -66,7 +69,9 @@ def _beside_plain_scan(options: Options) -> None:
         parts = {"plain": build_tree(case.space, Shape("brute"), case.points, np.arange(30_000))}
         parts["knnd"] = case.build(_BRUTE)
         for form, count, answer in (("batch", 256, case.search), ("single", _SINGLES, case.one_by_one)):
-            contenders = {key: partial(answer, part, case.queries[:count], Request(10)) for key, part in parts.items()}
+            contenders = {
+                key: partial(answer, part, case.queries[:count], SearchParams(10)) for key, part in parts.items()
+            }
             with using_threads(1):
                 plain, ours = race(contenders, options.repeats).values()
             np.testing.assert_array_equal(*(getattr(run.result, "rows", run.result) for run in (plain, ours)))

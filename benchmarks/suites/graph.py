@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.embedding_cases import Case, real_cases, recall_of
 from benchmarks.embedding_peers import PEERS
 from benchmarks.harness import Options, Table, race, ratio, timed, using_threads
-from knnd.algorithms.protocol import Request, Tuning
+from knnd.search.protocol import SearchParams, Tuning
 
 _K, _TARGETS, _QUERIES = 10, (0.95, 0.99), 4_000
 
@@ -21,7 +21,7 @@ def run(options: Options) -> None:
         queries = case.queries[:_QUERIES]
         graphs = {_TARGETS[0]: (first := case.build(Tuning("hnsw", _TARGETS[0])))}
         graphs |= {target: case.build(Tuning("hnsw", target), previous=first) for target in _TARGETS[1:]}
-        true = case.lengths(case.search(first, queries, Request(_K, exact=True)).rows.reshape(-1, _K))
+        true = case.lengths(case.search(first, queries, SearchParams(_K, exact=True)).rows.reshape(-1, _K))
         peers = [kind(case.name, case.points, case.metric == "cosine") for kind in PEERS]
         for peer in peers:
             peer.prepare(max(options.threads))
@@ -30,7 +30,7 @@ def run(options: Options) -> None:
             return recall_of(case.lengths(rows.reshape(-1, _K)), true[: rows.size // _K])
 
         for target, graph in graphs.items():
-            ours = partial(case.search, graph, queries, Request(_K))
+            ours = partial(case.search, graph, queries, SearchParams(_K))
             reached = recall(ours().rows)
             searches = [partial(peer.search, queries, _K, threads=max(options.threads)) for peer in peers]
             brackets = [

@@ -4,7 +4,7 @@ from benchmarks.data.generated import embedding_like
 from benchmarks.embedding_cases import Case, real_cases
 from benchmarks.embedding_peers import Hnswlib
 from benchmarks.harness import Options, Table, ratio, timed, using_threads
-from knnd.algorithms.protocol import Structure, Tuning
+from knnd.search.protocol import Structure, Tuning
 
 _TUNING = Tuning("hnsw", 0.95)
 

@@ -13,7 +13,7 @@ import psutil
 import pyarrow as pa
 
 from benchmarks.harness import Options, Table, ratio, timed
-from knnd.arrays import Floats
+from knnd.model.arrays import Floats
 from tests.servers import Server, temporary_server
 
 _MEGABYTE = 1e6

@@ -12,17 +12,17 @@ import numpy as np
 
 from benchmarks.data.high_dimensional import glosses
 from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
-from knnd.algorithms.protocol import Request
-from knnd.arrays import Floats, Mask
-from knnd.index import id_rules, metadata, reading
-from knnd.index.catalog import Catalog
-from knnd.index.conditions import Filter
-from knnd.index.filters import parse_filter
-from knnd.index.index import Index
-from knnd.index.points import Columns
-from knnd.index.store import Found
-from knnd.index.writes import Write
-from knnd.settings import NewIndex
+from knnd.engine.database import Database
+from knnd.engine.index import Index
+from knnd.engine.writes import Write
+from knnd.model.arrays import Floats, Mask
+from knnd.model.settings import NewIndex
+from knnd.search.protocol import SearchParams
+from knnd.store import id_rules, metadata, reads
+from knnd.store.filters.conditions import Filter
+from knnd.store.filters.parser import parse_filter
+from knnd.store.points import Columns
+from knnd.store.protocol import Found
 
 SHARES = (0.001, 0.01, 0.1, 0.5, 0.99)
 LEVELS = 1000
@@ -48,7 +48,7 @@ class Case:
         pairs = zip(self.fields["bucket"].tolist(), self.fields["band"].tolist(), strict=True)
         texts = metadata.encode([{"label": f"c{bucket % 7}", "bucket": bucket, "band": band} for bucket, band in pairs])
         new = NewIndex(name="live", dimension=self.vectors.shape[1], dtype=self.vectors.dtype.name)
-        with tempfile.TemporaryDirectory() as folder, closing(Catalog(folder)) as catalog:
+        with tempfile.TemporaryDirectory() as folder, closing(Database(folder)) as catalog:
             index = catalog.create(new, Write(self.ids, self.vectors, texts))
             index.wait_until_built()
             index.snapshot()
@@ -61,7 +61,9 @@ class Case:
 
 
 def search(index: Index, queries: Floats, where: Filter | None = None) -> Found:
-    return reading.neighbors(index.view, vectors=queries, request=Request(k=10), where=where, columns=Columns(ids=True))
+    return reads.neighbors(
+        index.view, vectors=queries, request=SearchParams(k=10), where=where, columns=Columns(ids=True)
+    )
 
 
 def one_by_one(index: Index, queries: Floats, where: Filter | None = None) -> None:

@@ -6,9 +6,9 @@ from contextlib import closing
 
 from benchmarks.data import generated, low_dimensional
 from benchmarks.harness import Options, Table
-from knnd.index.catalog import Catalog
-from knnd.index.writes import Write
-from knnd.settings import NewIndex
+from knnd.engine.database import Database
+from knnd.engine.writes import Write
+from knnd.model.settings import NewIndex
 
 
 def run(options: Options) -> None:
@@ -24,7 +24,7 @@ def run(options: Options) -> None:
         if not options.wants(name):
             continue
         count, dimension = data.vectors.shape
-        with tempfile.TemporaryDirectory() as folder, closing(Catalog(folder)) as catalog:
+        with tempfile.TemporaryDirectory() as folder, closing(Database(folder)) as catalog:
             for traced in (False, True):  # The first round loads the kernels.
                 if traced:
                     tracemalloc.start()

@@ -3,10 +3,11 @@
 import numpy as np
 
 from benchmarks.harness import Options, Table, race, ratio, timed
-from knnd.algorithms.space import Space
-from knnd.index import metadata, table
-from knnd.index.filters import parse_filter
-from knnd.index.points import Points
+from knnd.search.space import Space
+from knnd.store import metadata
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory import table
+from knnd.store.points import Points
 
 SIZES = (100_000, 1_000_000)
 

@@ -12,8 +12,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from benchmarks.data import low_dimensional
 from benchmarks.harness import Options, Table, race, ratio, timed, using_threads
-from knnd.arrays import Array, Floats
-from knnd.packed import pack
+from knnd.model.arrays import Array, Floats
+from knnd.model.packed import pack
 from tests.servers import Server, temporary_server
 
 K = 10

@@ -8,8 +8,8 @@ from benchmarks.data import low_dimensional
 from benchmarks.data.high_dimensional import glosses
 from benchmarks.embedding_cases import Case, real_cases, recall_of
 from benchmarks.harness import Options, Table, race, ratio, using_threads
-from knnd.algorithms.hnsw import Hnsw
-from knnd.algorithms.protocol import Request, Structure, Tuning
+from knnd.search.graph.hnsw import Hnsw
+from knnd.search.protocol import SearchParams, Structure, Tuning
 
 _TARGETS, _KS, _SHARES = (0.9, 0.95, 0.99), (1, 10, 100), (0.001, 0.01, 0.1, 0.5, 0.99)
 _QUERIES, _SINGLES = 2_000, 200
@@ -37,8 +37,8 @@ def _graphs(case: Case) -> list[Structure]:
 
 def _add(table: Table, case: Case, situation: str, structures: list[Structure], k: int) -> None:
     queries = case.queries[:_QUERIES]
-    true = case.search(structures[0], queries, Request(k, exact=True)).distances.reshape(-1, k)
-    answers = [case.search(structure, queries, Request(k)) for structure in structures]
+    true = case.search(structures[0], queries, SearchParams(k, exact=True)).distances.reshape(-1, k)
+    answers = [case.search(structure, queries, SearchParams(k)) for structure in structures]
     cells = ("exact" if found.exact else f"{recall_of(found.distances.reshape(-1, k), true):.3f}" for found in answers)
     table.add(case.name, situation, *cells)
 
@@ -89,7 +89,7 @@ def _filter_costs(graphs: list[tuple[Case, Structure]], options: Options) -> Non
         parts = [graph, *(_in_steady_use(case, graph, values < share) for share in _SHARES)]
         forms = ("batch", 512, case.search), ("single", _SINGLES, case.one_by_one)
         for exact, (form, count, answer) in ((exact, form) for exact in (True, False) for form in forms):
-            queries, request = case.queries[: count // (4 if exact else 1)], Request(10, exact=exact)
+            queries, request = case.queries[: count // (4 if exact else 1)], SearchParams(10, exact=exact)
             with using_threads(1):
                 whole, *runs = race(
                     {str(i): partial(answer, p, queries, request) for i, p in enumerate(parts)}, options.repeats

@@ -18,15 +18,16 @@ import orjson
 from benchmarks.data.high_dimensional import glosses
 from benchmarks.harness import Options, Table, check_distances, ratio
 from benchmarks.serving.wire import Wire, encode
-from knnd.algorithms.protocol import Request
-from knnd.arrays import Floats
-from knnd.index import id_rules, metadata, reading
-from knnd.index.catalog import Catalog
-from knnd.index.index import Index
-from knnd.index.points import STORED, Columns
-from knnd.index.writes import Write
-from knnd.packed import pack
-from knnd.settings import NewIndex
+from knnd.engine.database import Database
+from knnd.engine.index import Index
+from knnd.engine.writes import Write
+from knnd.model.arrays import Floats
+from knnd.model.packed import pack
+from knnd.model.settings import NewIndex
+from knnd.search.protocol import SearchParams
+from knnd.store import id_rules, metadata
+from knnd.store import reads as reading
+from knnd.store.points import STORED, Columns
 from tests.servers import Server, temporary_server
 
 PATH = "/indexes/points"
@@ -74,7 +75,7 @@ def run(options: Options) -> None:
         for case, (count, dimension, dtype, id_type, many) in SHAPES.items():
             if options.wants(f"forms {case}"):
                 data = Data.around(random.random((count, dimension), dtype), id_type)
-                with closing(Catalog(server.folder / case)) as catalog:
+                with closing(Database(server.folder / case)) as catalog:
                     twin = catalog.create(NewIndex(name="twin", dimension=dimension, dtype=dtype), data.write(count))
                     fill(server, wire, data)
                     time_forms(
@@ -128,7 +129,7 @@ def time_forms(table: Table, server: Server, wire: Wire, data: Data, twin: Index
 
 def reads(data: Data, twin: Index, many: int) -> Iterator[Form]:
     def search(queries: Floats, columns: Columns, **request: Any) -> Callable[[], Any]:
-        return lambda: reading.neighbors(twin.view, vectors=queries, request=Request(**request), columns=columns)
+        return lambda: reading.neighbors(twin.view, vectors=queries, request=SearchParams(**request), columns=columns)
 
     queries = np.random.default_rng(1).random(data.vectors[:many].shape, data.vectors.dtype)
     one, tenth, everything = queries[:1], queries[: many // 10], STORED._replace(fields=("label",))

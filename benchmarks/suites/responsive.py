@@ -14,8 +14,8 @@ from benchmarks.data.high_dimensional import glosses
 from benchmarks.data.low_dimensional import cities
 from benchmarks.harness import Options, Table, timed
 from benchmarks.serving.wire import Wire, encode
-from knnd import limits
-from knnd.packed import pack
+from knnd.model import limits
+from knnd.model.packed import pack
 from tests.api.excess import POINTS, excessive_requests
 from tests.servers import Server, temporary_server
 

@@ -7,9 +7,9 @@ from benchmarks.data import generated, high_dimensional, low_dimensional
 from benchmarks.data.store import Dataset
 from benchmarks.exact_engines import Knnd
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
-from knnd.algorithms import build
-from knnd.algorithms.protocol import Request, Tuning
-from knnd.algorithms.space import Space
+from knnd.search import build
+from knnd.search.protocol import SearchParams, Tuning
+from knnd.search.space import Space
 
 QUERIES = 128
 ALGORITHMS = ("kd_tree", "ball_tree", "brute")
@@ -66,7 +66,7 @@ def measure(metric: str, dataset: Dataset, repeats: int) -> tuple[float, float, 
     chosen = builds["auto"].result.structure.plan.algorithm
     again = race({name: partial(Knnd.build, space, Tuning(name), points) for name in (chosen, "auto")}, repeats - 1)
     plain, auto = (min(builds[name].seconds, again[name].seconds) for name in (chosen, "auto"))
-    runs = race({name: partial(builds[name].result.search, queries, Request(10)) for name in ALGORITHMS}, repeats)
+    runs = race({name: partial(builds[name].result.search, queries, SearchParams(10)) for name in ALGORITHMS}, repeats)
     for name in ALGORITHMS:
         check_distances(name, runs[name].result.distances, runs[chosen].result.distances, 0)
     times = {name: run.seconds / QUERIES * 1e6 for name, run in runs.items()}

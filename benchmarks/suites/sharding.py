@@ -21,15 +21,15 @@ from benchmarks.data.high_dimensional import glosses
 from benchmarks.harness import Options, Table, race, timed
 from benchmarks.serving import wrk
 from benchmarks.serving.wire import Wire, encode
-from knnd.algorithms import pool
-from knnd.algorithms.protocol import Request
-from knnd.arrays import Floats
-from knnd.index.catalog import Catalog
-from knnd.index.points import Columns, Ids
-from knnd.index.store import View
-from knnd.index.writes import Write
-from knnd.packed import pack
-from knnd.settings import NewIndex
+from knnd.engine.database import Database
+from knnd.engine.writes import Write
+from knnd.model.arrays import Floats
+from knnd.model.packed import pack
+from knnd.model.settings import NewIndex
+from knnd.resources import threads as pool
+from knnd.search.protocol import SearchParams
+from knnd.store.points import Columns, Ids
+from knnd.store.protocol import View
 from tests.cluster import sandbox
 from tests.servers import Server
 
@@ -55,15 +55,15 @@ def run(options: Options) -> None:
 
 def batches(address: str, folder: Path, options: Options) -> None:
     """In process, since a server keeps an index of one shard local."""
-    from knnd.cluster.ray_hosts import connected
+    from knnd.store.sharded.ray_hosts import connected
 
     columns = "local, one thread", "local, two threads", "one shard", "two shards", "two shards to one"
     table = Table("Exact batches, queries a second", "data", "queries", *columns)
     sets = {"glosses": glosses()[: 100_000 + QUERIES], "clustered": embedding_like(400_000 + QUERIES, DIMENSION)}
     with (
         connected(address, 60) as cluster,
-        closing(Catalog(folder / "local")) as local,
-        closing(Catalog(folder / "sharded", new_store=cluster.sharded_store, has_cluster=True)) as sharded,
+        closing(Database(folder / "local")) as local,
+        closing(Database(folder / "sharded", new_store=cluster.sharded_store, has_cluster=True)) as sharded,
     ):
         for data, vectors in sets.items():
             points, queries = vectors[:-QUERIES], vectors[-QUERIES:]
@@ -83,7 +83,7 @@ def batches(address: str, folder: Path, options: Options) -> None:
                 catalog.drop(f"in-{shards}")
 
 
-def _built(catalog: Catalog, name: str, shards: int, points: Floats) -> View:
+def _built(catalog: Database, name: str, shards: int, points: Floats) -> View:
     index = catalog.create(NewIndex(name=name, shards=shards, algorithm="brute", **_SETTINGS), Write(vectors=points))
     index.wait_until_built()
     index.snapshot()  # Or one would be taken during the timing.
@@ -92,7 +92,7 @@ def _built(catalog: Catalog, name: str, shards: int, points: Floats) -> View:
 
 def _search(view: View, threads: int, queries: Floats) -> Ids:
     pool.set_threads(threads)
-    return view.search(queries, Request(K), None, Columns(ids=True)).points.ids
+    return view.search(queries, SearchParams(K), None, Columns(ids=True)).points.ids
 
 
 def requests(address: str, folder: Path, options: Options) -> None:

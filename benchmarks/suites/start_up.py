@@ -9,8 +9,8 @@ from sklearn.metrics.pairwise import haversine_distances
 
 from benchmarks.data.low_dimensional import cities
 from benchmarks.harness import Options, Table, check_distances, timed
-from knnd.arrays import Array, Floats
-from knnd.packed import pack
+from knnd.model.arrays import Array, Floats
+from knnd.model.packed import pack
 from tests.servers import Server
 
 EARTH_RADIUS = 6_371_008.8

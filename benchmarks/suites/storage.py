@@ -15,19 +15,19 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import Options, Table, race, ratio, timed
-from knnd.algorithms import pool
-from knnd.index import metadata
-from knnd.index.catalog import Catalog
-from knnd.index.files import IndexFiles
-from knnd.index.index import Index
-from knnd.index.points import Points
-from knnd.index.snapshot_policy import SnapshotPolicy
-from knnd.index.store import Change
-from knnd.index.texts import Texts
-from knnd.index.writes import Write
-from knnd.settings import NewIndex
+from knnd.engine.database import Database
+from knnd.engine.index import Index
+from knnd.engine.snapshots.policy import SnapshotPolicy
+from knnd.engine.writes import Write
+from knnd.model.settings import NewIndex
+from knnd.resources import threads
+from knnd.storage.index_files import IndexFiles
 from knnd.storage.log import PRAGMAS
 from knnd.storage.reserve import DiskReserve
+from knnd.store import metadata
+from knnd.store.points import Points
+from knnd.store.protocol import Change
+from knnd.store.texts import Texts
 from tests.servers import Server
 from tests.storage.disks import WatchedDisk
 
@@ -53,7 +53,7 @@ def run(options: Options) -> None:
 def measure(case: str, count: int, dimension: int, repeats: int) -> list[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder, points = Path(name), generated(np.arange(count), dimension)
-        with closing(Catalog(folder / "data", policy=ON_DEMAND)) as catalog:
+        with closing(Database(folder / "data", policy=ON_DEMAND)) as catalog:
             index = catalog.create(NewIndex(name="points", dimension=dimension, dtype=points.vectors.dtype.name))
             bulk = timed(lambda: index.write(points)).seconds
             index.wait_until_built()
@@ -103,7 +103,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return timed(lambda: work(*arguments)).seconds
 
 
-def moving_all_points(catalog: Catalog, folder: Path, bulk: float, repeats: int) -> Row:
+def moving_all_points(catalog: Database, folder: Path, bulk: float, repeats: int) -> Row:
     """The floor is writing the snapshot's bytes from memory to a file, and syncing it."""
     index, backup = catalog.get("points"), folder / "backup"
     blocks = list(index.export())
@@ -125,7 +125,7 @@ def moving_all_points(catalog: Catalog, folder: Path, bulk: float, repeats: int)
 
 def restarts(folder: Path, count: int, dimension: int) -> Row:
     """From the start of a server process to its first answer: after a clean stop, and with the longest log."""
-    with closing(Server(folder, "--threads", pool.thread_count())) as server:
+    with closing(Server(folder, "--threads", threads.thread_count())) as server:
         clean = until_first_answer(server, dimension)
         server.wait_until_built("points")
         memory = server.http.get("/indexes/points").json()["memory_bytes"]

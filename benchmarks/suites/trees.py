@@ -12,10 +12,10 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks.data import generated, low_dimensional
 from benchmarks.exact_engines import Knnd, Peer, at_their_best, kd_trees, race_nearest
 from benchmarks.harness import Options, Table, geometric_mean, race, ratio, using_threads
-from knnd.algorithms import build
-from knnd.algorithms.protocol import Request, Tuning
-from knnd.algorithms.space import Space
-from knnd.arrays import Floats
+from knnd.model.arrays import Floats
+from knnd.search import build
+from knnd.search.protocol import SearchParams, Tuning
+from knnd.search.space import Space
 
 KD_TREE, BALL_TREE = Tuning("kd_tree"), Tuning("ball_tree")
 SLOW_QUERIES = 8_000  # For k = 100, radius search and ball trees.
@@ -99,10 +99,10 @@ def radius(chosen: list[Case], options: Options) -> None:
     table = Table("Radius search, microseconds a query", "Data", "Mean found", "Threads", "knnd", "scipy", "Lead")
     for name, space, points, all_queries in chosen:
         ours, tree, queries = Knnd.build(space, KD_TREE, points), KDTree(points, 16), all_queries[:SLOW_QUERIES]
-        reach = float(np.median(ours.search(queries, Request(10)).distances[9::10])) * 1.0001
+        reach = float(np.median(ours.search(queries, SearchParams(10)).distances[9::10])) * 1.0001
         for threads in options.threads:
             contenders = {
-                "knnd": partial(ours.search, queries, Request(radius=reach)),
+                "knnd": partial(ours.search, queries, SearchParams(radius=reach)),
                 "scipy": partial(tree.query_ball_point, queries, reach, workers=threads, return_sorted=False),
             }
             with using_threads(threads):

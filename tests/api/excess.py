@@ -2,7 +2,7 @@
 
 import json
 
-from knnd import limits
+from knnd.model import limits
 
 POINTS = 10_000
 

@@ -19,7 +19,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knnd.packed import pack
+from knnd.model.packed import pack
 from tests.servers import temporary_server
 
 MIB = 1 << 20

@@ -4,8 +4,8 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from knnd.api.config import ServerConfig
-from knnd.api.memory import default_limit
+from knnd.server.config import ServerConfig
+from knnd.server.process_memory import default_limit
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from knnd.api.app import ROUTES
+from knnd.server.app import ROUTES
 from tests.api.answers import ok, refused
 from tests.servers import Server
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from knnd.packed import pack
+from knnd.model.packed import pack
 from tests.api.answers import ok, refused
 from tests.api.wire import head, response_on, sent
 from tests.servers import Server
@@ -26,7 +26,7 @@ ENDLESS = {
 GATED = """
 import os, sys, time
 from knnd.cli import main
-from knnd.index.files import IndexFiles
+from knnd.storage.index_files import IndexFiles
 
 append = IndexFiles.append
 

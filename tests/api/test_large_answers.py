@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from knnd.packed import pack
+from knnd.model.packed import pack
 from tests.api.answers import ids_of, ok, refused
 from tests.api.wire import head, response_on, sent
 from tests.servers import Server

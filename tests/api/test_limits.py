@@ -4,10 +4,10 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from knnd import limits
-from knnd.api.lanes import Quota
 from knnd.errors import UnavailableError
-from knnd.packed import pack
+from knnd.model import limits
+from knnd.model.packed import pack
+from knnd.server.worker_pools import Quota
 from tests.api.answers import ok, refused
 from tests.api.excess import POINTS, excessive_requests
 from tests.api.wire import head, response_on, sent

@@ -9,10 +9,10 @@ import time
 import numpy as np
 import pytest
 
-from knnd.api import receiving
-from knnd.api.lanes import Quota
-from knnd.api.schemas.search import Query
-from knnd.packed import pack
+from knnd.model.packed import pack
+from knnd.model.searches import Query
+from knnd.server import receiving
+from knnd.server.worker_pools import Quota
 from tests.api.answers import ok, refused
 from tests.api.wire import head, response_on, rest_of, sent
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from knnd.packed import pack
+from knnd.model.packed import pack
 from tests.api.answers import ids_of, nearest, ok, refused
 from tests.api.wire import head, response_on, sent
 from tests.servers import Server
@@ -15,13 +15,13 @@ from tests.servers import Server
 HELD_BACK = """
 import pathlib, sys, time
 from knnd.cli import main
-from knnd.index.catalog import Catalog
-go, load = pathlib.Path(sys.argv.pop(1)), Catalog.load
+from knnd.engine.database import Database
+go, load = pathlib.Path(sys.argv.pop(1)), Database.load
 def held_back(catalog):
     while not go.exists():
         time.sleep(0.01)
     load(catalog)
-Catalog.load = held_back
+Database.load = held_back
 main()
 """
 

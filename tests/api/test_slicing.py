@@ -6,8 +6,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from knnd.api import slicing
 from knnd.errors import InvalidInputError
+from knnd.server.json import json_parse
 
 texts = st.text('ab,:"\\[]{}é', max_size=6) | st.builds(
     str.__add__, st.sampled_from(["A" * 63, "A" * 200]), st.text('"\\A')
@@ -27,12 +27,12 @@ bodies = st.builds(
 @pytest.fixture(autouse=True, scope="module")
 def tiny_slices():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slicing, "SLICE_BYTES", 4)
+        patch.setattr(json_parse, "SLICE_BYTES", 4)
         yield
 
 
 def whole(value):
-    if isinstance(value, slicing.LongList):
+    if isinstance(value, json_parse.LongList):
         return [element for part in value.converted(list) for element in part]
     if isinstance(value, memoryview):
         return value.tobytes().decode()
@@ -42,7 +42,7 @@ def whole(value):
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(bodies)
 def test_slices_add_up_to_the_whole(body):
-    assert whole(slicing.parse(body.encode())) == json.loads(body)
+    assert whole(json_parse.parse(body.encode())) == json.loads(body)
 
 
 @st.composite
@@ -66,6 +66,6 @@ def test_damaged_json_is_refused_unless_it_is_still_json(body):
         expected = json.loads(body)
     except ValueError:
         with pytest.raises(InvalidInputError):
-            whole(slicing.parse(body.encode()))
+            whole(json_parse.parse(body.encode()))
     else:
-        assert whole(slicing.parse(body.encode())) == expected
+        assert whole(json_parse.parse(body.encode())) == expected

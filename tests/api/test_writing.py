@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knnd import packed
-from knnd.api import replies, writing
-from knnd.index.texts import Texts
+from knnd.model import packed
+from knnd.server import replies
+from knnd.server.json import json_stream
+from knnd.store.texts import Texts
 
 
 def written(value):
@@ -28,11 +29,11 @@ def test_columns_are_written_alike_in_slices_of_any_size(counts, slice_bytes):
         (matrix, matrix.tolist()),
         (matrix[:, 0], matrix[:, 0].tolist()),
         (Texts.of([text.encode() for text in strings]), strings),
-        (writing.Column(len(objects), 1, lambda start, stop: metadata.slice(start, stop).json_values()), objects),
+        (json_stream.Column(len(objects), 1, lambda start, stop: metadata.slice(start, stop).json_values()), objects),
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writing, "_SLICE_BYTES", slice_bytes)
+        patch.setattr(json_stream, "_SLICE_BYTES", slice_bytes)
         for source, entries in sources:
-            assert written(writing.flat(source)) == entries
-            assert written(writing.grouped(source, offsets)) == [entries[a:b] for a, b in pairwise(offsets)]
-        assert written(writing.packed_if_numbers(matrix)) == packed.pack(matrix)
+            assert written(json_stream.flat(source)) == entries
+            assert written(json_stream.grouped(source, offsets)) == [entries[a:b] for a, b in pairwise(offsets)]
+        assert written(json_stream.packed_if_numbers(matrix)) == packed.pack(matrix)

@@ -91,7 +91,7 @@ def test_no_server_is_an_error_that_keeps_secrets():
     [
         ("from knnd import Client, AsyncClient", "numba fastapi numpy pydantic"),
         ("import knnd.cli", "httpx numpy rich pydantic"),
-        ("import knnd.api.server", "httpx"),
+        ("import knnd.server.run", "httpx"),
     ],
 )
 def test_imports_stay_light(statement, unwanted):

@@ -5,9 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
-from knnd.cluster.cluster import Cluster
-from knnd.cluster.messages import Node, ShardLostError
-from knnd.cluster.worker import Worker
+from knnd.store.sharded.cluster import Cluster
+from knnd.store.sharded.messages import Node, ShardLostError
+from knnd.store.sharded.worker import Worker
 from tests.index.catalogs import opened
 
 

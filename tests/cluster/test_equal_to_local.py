@@ -6,14 +6,15 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from knnd.algorithms.protocol import Request
-from knnd.cluster import feeding, view
 from knnd.errors import InvalidInputError
-from knnd.index import scaling, table
-from knnd.index.filters import parse_filter
-from knnd.index.points import Columns
 from knnd.learning.evaluation import Experiment, evaluate
-from knnd.settings import Changes
+from knnd.model.settings import Changes
+from knnd.search.protocol import SearchParams
+from knnd.store import scaling
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory import table
+from knnd.store.points import Columns
+from knnd.store.sharded import loading, view
 from tests.api.answers import nearest
 from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import copy_as_if_killed, exported, new, opened, points_in, some_ids, writing
@@ -24,7 +25,7 @@ GRID = np.array([[x, y] for x in range(4) for y in range(4)], np.float64)  # So 
 
 @pytest.fixture(autouse=True)
 def tiny_batches(monkeypatch):
-    monkeypatch.setattr(feeding, "_BATCH_BYTES", 1_000)
+    monkeypatch.setattr(loading, "_BATCH_BYTES", 1_000)
     monkeypatch.setattr(table, "_CHUNK_BYTES", 1_000)
     monkeypatch.setattr(view, "_ENTRIES_PER_ROUND", 600)
 
@@ -47,7 +48,7 @@ def answers(view, ids):
         found += [view.count(where), present.tolist(), plain(points)[1:], plain(view.page(None, 7, where=where))[1:]]
         found.append(plain(view.page(ids.tolist()[0], 7, where=where))[1:])
         for queries in (GRID[5:6], np.tile(GRID, (3, 1))):
-            for request in (Request(k=9), Request(radius=1.0), Request(k=300, radius=1.5)):
+            for request in (SearchParams(k=9), SearchParams(radius=1.0), SearchParams(k=300, radius=1.5)):
                 offsets, distances, points, exact = view.search(queries, request, where, EVERYTHING)
                 found += [offsets.tolist(), distances.tolist(), plain(points)[1:], exact]
     return found
@@ -148,13 +149,13 @@ def test_an_empty_answer_has_the_index_s_kind_of_id(tmp_path, local):
     with sharded(tmp_path / "sharded", Hosts()) as catalog:
         index = catalog.create(new(shards=8), writing([[0, 0]], ["a"]))
         local.write(writing([[0, 0]], ["a"]))
-        found = [each.view.search(GRID[5:7], Request(radius=0.1), None, EVERYTHING) for each in (index, local)]
+        found = [each.view.search(GRID[5:7], SearchParams(radius=0.1), None, EVERYTHING) for each in (index, local)]
         assert plain(found[0].points) == plain(found[1].points)
 
 
-@pytest.mark.parametrize("request_", [Request(k=200), Request(radius=1e6), Request(k=200, radius=1e6)])
+@pytest.mark.parametrize("request_", [SearchParams(k=200), SearchParams(radius=1e6), SearchParams(k=200, radius=1e6)])
 def test_the_limit_on_neighbours_counts_all_shards(twins, monkeypatch, request_):
-    monkeypatch.setattr("knnd.limits.NEIGHBORS_PER_RESPONSE", 3_000)
+    monkeypatch.setattr("knnd.model.limits.NEIGHBORS_PER_RESPONSE", 3_000)
     twins[1].view.search(GRID[:10], request_, None, Columns())
     with pytest.raises(InvalidInputError, match="more than 3,000 neighbours"):
         twins[1].view.search(np.tile(GRID, (2, 1)), request_, None, Columns())
@@ -167,7 +168,7 @@ def test_graphs_in_shards_keep_the_recall(tmp_path):
         index.wait_until_built()
         assert index.describe()["plan"]["algorithm"] == "hnsw"
         rough, exact = (
-            index.view.search(queries, Request(10, exact=e), None, Columns(ids=True)) for e in (False, True)
+            index.view.search(queries, SearchParams(10, exact=e), None, Columns(ids=True)) for e in (False, True)
         )
     expected, _ = nearest(points.astype(float), queries.astype(float), 10)
     assert exact.exact

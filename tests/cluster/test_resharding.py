@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from knnd.engine import resharding
 from knnd.errors import InvalidInputError, NotFoundError
-from knnd.index import resharding
-from knnd.settings import Changes, IndexChanges
+from knnd.model.settings import Changes, IndexChanges
 from tests.api.answers import ok, refused
 from tests.cluster.hosts import Hosts, eventually, sharded
 from tests.index.catalogs import copy_as_if_killed, everything_in, new, opened, points_in, some_ids, writing

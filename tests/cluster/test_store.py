@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from knnd.algorithms.protocol import Request
-from knnd.cluster import cluster, feeding, watching
-from knnd.cluster.placement import positions_by_shard
 from knnd.errors import OutOfSpaceError, UnavailableError
-from knnd.index.filters import parse_filter
-from knnd.index.memory_view import MemoryView
-from knnd.index.points import Columns
+from knnd.search.protocol import SearchParams
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory.view import MemoryView
+from knnd.store.points import Columns
+from knnd.store.sharded import cluster, loading, watching
+from knnd.store.sharded.placement import positions_by_shard
 from tests.cluster.hosts import Hosts, eventually, sharded
 from tests.index.catalogs import new, points_in, some_ids, writing
 
@@ -36,7 +36,7 @@ def index(catalog):
 
 
 def nearest(view, x=0, k=3, where=None):
-    return view.search(np.array([[x, 0.0]]), Request(k=k), where, Columns(ids=True)).points.ids.tolist()
+    return view.search(np.array([[x, 0.0]]), SearchParams(k=k), where, Columns(ids=True)).points.ids.tolist()
 
 
 def revive(host, index):
@@ -196,7 +196,7 @@ def test_a_small_write_goes_to_one_shard_and_a_large_one_in_pieces(index, hosts,
     before = len(writes())
     index.write(writing([[0, 0]]))
     assert len(writes()) == before + 1
-    monkeypatch.setattr(feeding, "_BATCH_BYTES", 100_000)
+    monkeypatch.setattr(loading, "_BATCH_BYTES", 100_000)
     assert index.write(writing(np.zeros((50_000, 2)))).count == 50_031
     assert max(writes()) < 150_000
 

@@ -12,8 +12,8 @@ def test_a_plain_server_imports_neither_ray_nor_the_cluster(start_server):
     ok(server.http.post("/indexes/a/vectors", json={"vectors": [[1]]}))
     ok(server.http.post("/indexes/a/query", json={"vector": [1]}))
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", server.log, re.MULTILINE))
-    assert "knnd.index.catalog" in imported
-    assert not imported & {"ray", "knnd.cluster"}
+    assert "knnd.engine.database" in imported
+    assert not imported & {"ray", "knnd.store.sharded"}
 
 
 def test_asking_for_a_cluster_without_ray_names_the_extra(tmp_path):

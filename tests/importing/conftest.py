@@ -3,17 +3,17 @@ from typing import NamedTuple
 
 import pytest
 
+from knnd.engine.database import Database
+from knnd.engine.operations import imports
 from knnd.errors import KnndError
-from knnd.importing import importer
-from knnd.importing.options import Job, ReadOptions
-from knnd.index.catalog import Catalog
-from knnd.index.points import Points
+from knnd.model.imports import Job, ReadOptions
+from knnd.store.points import Points
 
 _numbers = itertools.count()
 
 
 class Stored(NamedTuple):
-    report: importer.Report
+    report: imports.Report
     ids: list
     vectors: list
     metadata: list
@@ -40,7 +40,7 @@ class Importer:
         file = self.folder / "file"
         file.write_bytes(self.saved_as(content).encode() if isinstance(content, str) else content)
         job = Job(self.name, ReadOptions(**options), mode, settings or {})
-        report = importer.import_file(self.catalog, job, file)
+        report = imports.import_file(self.catalog, job, file)
         points = Points.concatenate(list(self.index.view.chunks()))
         texts = points.metadata
         return Stored(report, points.ids.tolist(), points.vectors.tolist(), texts.parsed(), texts.to_bytes())
@@ -63,7 +63,7 @@ class Importer:
 
 @pytest.fixture(scope="module")
 def catalog(tmp_path_factory):
-    opened = Catalog(tmp_path_factory.mktemp("data"))
+    opened = Database(tmp_path_factory.mktemp("data"))
     opened.load()
     yield opened
     opened.close()

@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from knnd import cancellation
 from knnd.importing import database
 from knnd.importing.allowance import Allowance
-from knnd.index.memory_budget import MemoryBudget
+from knnd.resources import cancellation
+from knnd.resources.memory_budget import MemoryBudget
 
 
 @pytest.mark.parametrize(("content", "format"), [("x,y\n1,a\n", "csv"), ('{"x": 1, "y": "a"}', "jsonl")])

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from knnd import limits
-from knnd.index.catalog import Catalog
+from knnd.engine.database import Database
+from knnd.model import limits
 
 
 def parquet(**columns):
@@ -126,7 +126,7 @@ def test_a_damaged_or_foreign_file(load, content, file_format):
 
 def test_a_small_file_that_unpacks_to_too_much(load, tmp_path, monkeypatch):
     content = parquet(x=np.zeros(1_000_000))
-    load.catalog = Catalog(tmp_path / "small", memory_limit=1 << 20)
+    load.catalog = Database(tmp_path / "small", memory_limit=1 << 20)
     assert "of the limit of 1,048,576" in load.refusal(content, format="parquet")
     monkeypatch.setattr(limits, "UPLOAD_BYTES", 100_000)
     assert "unpacks to more than 100,000 bytes" in load.refusal(content, format="parquet")

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from knnd.engine.database import Database
+from knnd.engine.snapshots.policy import SnapshotPolicy
+from knnd.engine.writes import Write
 from knnd.errors import UnavailableError
-from knnd.index import metadata as metadata_texts
-from knnd.index.catalog import Catalog
-from knnd.index.id_rules import parse_ids
-from knnd.index.snapshot_policy import SnapshotPolicy
-from knnd.index.writes import Write
-from knnd.settings import NewIndex
+from knnd.model.settings import NewIndex
+from knnd.store import metadata as metadata_texts
+from knnd.store.id_rules import parse_ids
 from tests.storage.disks import WatchedDisk
 
 NEVER = SnapshotPolicy(poll_seconds=3600)
 
 
 def opened(path, **options):
-    catalog = Catalog(path, **{"disk": WatchedDisk(), "policy": NEVER, **options})
+    catalog = Database(path, **{"disk": WatchedDisk(), "policy": NEVER, **options})
     catalog.load()
     return closing(catalog)
 

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from knnd import packed
+from knnd.model import packed
 
 
 class Writer:

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from knnd.errors import OutOfSpaceError
-from knnd.index.filters import parse_filter
 from knnd.storage.disk import Disk
+from knnd.store.filters.parser import parse_filter
 from tests.index.catalogs import new, opened, some_ids, writing
 
 BATCH = 200

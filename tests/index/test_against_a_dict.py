@@ -1,4 +1,4 @@
-"""Random operations on a stored index and on a dict, with thresholds so small that upkeep runs all the time."""
+"""Random operations on a stored index and on a dict, with thresholds so small that maintenance runs all the time."""
 
 import shutil
 import tempfile
@@ -12,14 +12,14 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from knnd.algorithms.protocol import Request
+from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.errors import InvalidInputError
-from knnd.index.filters import parse_filter
-from knnd.index.memory_store import MemoryStore
-from knnd.index.points import Columns
-from knnd.index.schedule import Schedule
-from knnd.index.snapshot_policy import SnapshotPolicy
-from knnd.settings import Changes
+from knnd.model.settings import Changes
+from knnd.search.protocol import SearchParams
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory.schedule import Schedule
+from knnd.store.memory.store import MemoryStore
+from knnd.store.points import Columns
 from tests.index.catalogs import copy_as_if_killed, exported, new, opened, points_in, some_ids, writing
 
 TINY = Schedule(pause_seconds=0.001, tail_rows=3, idle_tail_rows=1, merge_ratio=1, cheap_rows=2, stale_share=0.5)
@@ -126,7 +126,7 @@ class StoredIndex(RuleBasedStateMachine):
         self.divisors = divisors
 
     @rule()
-    def let_upkeep_finish(self):
+    def let_maintenance_finish(self):
         self.index.wait_until_built()
 
     @rule()
@@ -158,7 +158,7 @@ class StoredIndex(RuleBasedStateMachine):
             for query in QUERIES:
                 squares = {key: (((vector - query) / self.divisors) ** 2).sum() for key, vector in candidates.items()}
                 expected += sorted(squares, key=squares.get)[:7]
-            found = self.index.view.search(QUERIES, Request(k=7), parse_filter(document), Columns(ids=True))
+            found = self.index.view.search(QUERIES, SearchParams(k=7), parse_filter(document), Columns(ids=True))
             assert found.points.ids.tolist() == expected
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import psutil
 import pytest
 
+from knnd.engine.database import Database
+from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError, OutOfSpaceError, UnavailableError
-from knnd.index.catalog import Catalog
-from knnd.index.memory_store import MemoryStore
-from knnd.index.snapshot_policy import SnapshotPolicy
 from knnd.storage.disk import Disk
+from knnd.store.memory.store import MemoryStore
 from tests.index.catalogs import everything_after_a_kill, exported, new, opened, points_in, some_ids, writing
 
 
@@ -23,7 +23,7 @@ def disk_bytes(path):
 def test_a_second_catalog_on_the_same_directory_is_refused_and_disturbs_nothing(catalog, data_path):
     with catalog.scratch_file() as upload:
         with pytest.raises(ConflictError, match="in use by another knnd server"):
-            Catalog(data_path)
+            Database(data_path)
         assert upload.exists()
     assert not upload.exists()
 
@@ -31,7 +31,7 @@ def test_a_second_catalog_on_the_same_directory_is_refused_and_disturbs_nothing(
 def test_a_directory_that_cannot_be_made_is_explained(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(UnavailableError, match="as the data directory"):
-        Catalog(tmp_path / "file" / "data")
+        Database(tmp_path / "file" / "data")
 
 
 def test_files_are_private_and_not_named_after_indexes(data_path):
@@ -70,7 +70,7 @@ def test_a_failed_create_leaves_the_name_free(catalog, data_path):
 def test_an_index_is_unavailable_until_it_is_loaded(data_path):
     with opened(data_path) as catalog:
         catalog.create(new())
-    with closing(Catalog(data_path)) as catalog:
+    with closing(Database(data_path)) as catalog:
         assert not catalog.ready
         with pytest.raises(UnavailableError, match="still loading"):
             catalog.get("points")

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 import pytest
 
-from knnd.algorithms.protocol import Request
+from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.errors import ConflictError, InvalidInputError, UnavailableError
-from knnd.index.filters import parse_filter
-from knnd.index.memory_store import MemoryStore
-from knnd.index.points import STORED
-from knnd.index.schedule import Schedule
-from knnd.index.snapshot_policy import SnapshotPolicy
-from knnd.settings import Changes
+from knnd.model.settings import Changes
+from knnd.search.protocol import SearchParams
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory.schedule import Schedule
+from knnd.store.memory.store import MemoryStore
+from knnd.store.points import STORED
 from tests.index.catalogs import everything_after_a_kill, everything_in, new, opened, points_in, some_ids, writing
 from tests.storage.disks import FailingDisk, WatchedDisk
 
@@ -115,7 +115,7 @@ def test_readers_see_each_write_whole_and_each_point_once(data_path, frequent_sw
         newest, reads = dict.fromkeys(range(teams), 0), 0
         while not writers_done.is_set():
             view = index.view
-            found = view.search(np.zeros((1, 2)), Request(k=2 * teams * size), None, STORED).points
+            found = view.search(np.zeros((1, 2)), SearchParams(k=2 * teams * size), None, STORED).points
             searched = list(zip(found.ids.tolist(), found.vectors.tolist(), found.metadata.parsed(), strict=True))
             assert sorted(searched) == sorted(points_in(view))
             assert len({point[0] for point in searched}) == len(searched) == view.count() == teams * size

@@ -9,11 +9,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from knnd.engine.database import Database
 from knnd.errors import OutOfSpaceError, UnavailableError
-from knnd.index.catalog import Catalog
-from knnd.index.filters import parse_filter
-from knnd.settings import Changes
+from knnd.model.settings import Changes
 from knnd.storage import log
+from knnd.store.filters.parser import parse_filter
 from tests.index.catalogs import (
     NEVER,
     copy_as_if_killed,
@@ -95,7 +95,7 @@ def test_a_failed_step_while_loading_loses_nothing(start):
     before, _ = outcomes(start, lambda catalog, backup: None)
     for steps in itertools.count():
         disk, path = FailingDisk(), shutil.copytree(start, start.with_name(f"failing-{steps}"))
-        with closing(Catalog(path, disk=disk, policy=NEVER)) as catalog:
+        with closing(Database(path, disk=disk, policy=NEVER)) as catalog:
             disk.fail(steps, errno.EIO, lasting=False)
             catalog.load()
             found = everything_in(catalog)

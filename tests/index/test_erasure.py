@@ -6,11 +6,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from knnd.algorithms import build
-from knnd.algorithms.code_scan import CodeScan
-from knnd.algorithms.protocol import Tuning
-from knnd.algorithms.space import Space
-from knnd.storage import frames
+from knnd.search import build
+from knnd.search.protocol import Tuning
+from knnd.search.quantized.scan import CodeScan
+from knnd.search.space import Space
+from knnd.storage import container
 from tests.index.catalogs import everything_after_a_kill, everything_in, file_of, new, opened, some_ids, writing
 
 
@@ -70,7 +70,7 @@ def test_a_saved_tree_holds_no_deleted_point(catalog, data_path):
         index.snapshot()
         for path in data_path.rglob("structures-*"):
             with path.open("rb") as file:
-                _, (_, arrays) = frames.decode(b"srch", file)
+                _, (_, arrays) = container.decode(b"srch", file)
             return np.nanmax(arrays["points"][np.isfinite(arrays["points"])]) / arrays["scale"] + arrays["centre"].max()
         return 0
 

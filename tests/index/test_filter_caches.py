@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from knnd import cancellation
-from knnd.algorithms.protocol import Request, Tuning
-from knnd.algorithms.space import Space
-from knnd.index import metadata
-from knnd.index.filters import parse_filter
-from knnd.index.memory_budget import Account, MemoryBudget
-from knnd.index.memory_view import Contents, MemoryView
-from knnd.index.points import Columns, Points
-from knnd.index.store import State
-from knnd.index.table import Table
+from knnd.resources import cancellation
+from knnd.resources.memory_budget import Account, MemoryBudget
+from knnd.search.protocol import SearchParams, Tuning
+from knnd.search.space import Space
+from knnd.store import metadata
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory.table import Table
+from knnd.store.memory.view import Contents, MemoryView
+from knnd.store.points import Columns, Points
+from knnd.store.protocol import State
 from tests.index.catalogs import new
 
 LABEL = Columns(fields=("label",))
@@ -89,7 +89,7 @@ def test_caches_are_counted_and_can_be_dropped():
     view, where = view_of([{"n": row % 2} for row in range(50_000)]), parse_filter({"n": 1})
     view.count(parse_filter({"n": 0}))
     before = view.cache_bytes
-    view.search(np.zeros((1, 2)), Request(k=1), where, Columns())
+    view.search(np.zeros((1, 2)), SearchParams(k=1), where, Columns())
     assert view.cache_bytes - before > 50_000 + 4 * 25_000
     view.drop_caches()
     assert view.cache_bytes == 0
@@ -99,7 +99,7 @@ def test_caches_are_counted_and_can_be_dropped():
 def test_the_estimate_builds_nothing(monkeypatch):
     view, where = view_of([{"n": row, "label": "x" * 20} for row in range(20_000)]), parse_filter({"n": 1})
     view = replace(view, segments=(view.seal(0),))
-    view.search(np.zeros((1, 2)), Request(k=1), where, LABEL)
+    view.search(np.zeros((1, 2)), SearchParams(k=1), where, LABEL)
     view = extended(view, [{"n": 1}])
     assert view.query_seconds(where, LABEL) < 1e-3
     for other in range(40):

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knnd.algorithms.space import Space
 from knnd.errors import InvalidInputError
-from knnd.index import metadata
-from knnd.index.conditions import HasNumber, HasValue
-from knnd.index.filters import parse_filter
-from knnd.index.points import Columns, Points
-from knnd.index.table import Table
+from knnd.search.space import Space
+from knnd.store import metadata
+from knnd.store.filters.conditions import HasNumber, HasValue
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory.table import Table
+from knnd.store.points import Columns, Points
 
 pytestmark = pytest.mark.kernels
 

@@ -9,7 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from knnd.index.filters import parse_filter
+from knnd.store.filters.parser import parse_filter
 from tests.index.test_filters import table_of
 
 MONGOD = shutil.which(os.environ.get("MONGOD", "mongod"))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.storage.reserve import DiskReserve
 from tests.index.catalogs import everything_after_a_kill, new, opened, some_ids, writing
 from tests.storage.disks import FailingDisk

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 
-from knnd.algorithms.protocol import Request
-from knnd.index.index import Index
-from knnd.index.points import Columns
-from knnd.index.snapshot_policy import SnapshotPolicy
+from knnd.engine.index import Index
+from knnd.engine.snapshots.policy import SnapshotPolicy
+from knnd.search.protocol import SearchParams
+from knnd.store.points import Columns
 from tests.cluster.hosts import eventually
 from tests.index.catalogs import everything_after_a_kill, everything_in, new, opened, writing
 from tests.storage.disks import WatchedDisk
@@ -48,7 +48,7 @@ def test_open_files_and_listings_do_not_grow_with_indexes_and_each_is_counted(da
 
 
 def test_among_many_a_small_index_builds_nothing_at_the_start(data_path, monkeypatch):
-    monkeypatch.setattr("knnd.index.catalog._MANY_INDEXES", 1)
+    monkeypatch.setattr("knnd.engine.database._MANY_INDEXES", 1)
     vectors = np.random.default_rng(0).random((20_000, 2))
     with opened(data_path, policy=SnapshotPolicy(poll_seconds=3600, stop_seconds=0)) as catalog:
         catalog.create(new("small"), writing(vectors[:200]))
@@ -59,7 +59,7 @@ def test_among_many_a_small_index_builds_nothing_at_the_start(data_path, monkeyp
             index.wait_until_built()
         assert large.view.segments
         assert not small.view.segments
-        assert small.view.search(vectors[7:8], Request(k=1), None, Columns(ids=True)).points.ids.tolist() == [7]
+        assert small.view.search(vectors[7:8], SearchParams(k=1), None, Columns(ids=True)).points.ids.tolist() == [7]
         small.write(writing([[0, 0]]))
         small.wait_until_built()
         assert small.view.segments

@@ -4,16 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from knnd.api.memory import default_limit
 from knnd.errors import OutOfSpaceError, UnavailableError
-from knnd.index import metadata
-from knnd.index.memory_budget import INDEX_BYTES, MemoryBudget
-from knnd.index.memory_store import MemoryStore
-from knnd.index.points import Points
-from knnd.index.schedule import Schedule
-from knnd.index.store import Change, State
-from knnd.index.work_space import SMALL_BYTES
-from knnd.settings import Settings
+from knnd.model.settings import Settings
+from knnd.resources.memory_budget import INDEX_BYTES, MemoryBudget
+from knnd.resources.work_space import SMALL_BYTES
+from knnd.server.process_memory import default_limit
+from knnd.store import metadata
+from knnd.store.memory.schedule import Schedule
+from knnd.store.memory.store import MemoryStore
+from knnd.store.points import Points
+from knnd.store.protocol import Change, State
 
 from .test_memory_store import apply, settle
 
@@ -159,7 +159,7 @@ def test_points_that_only_a_slow_reader_keeps_take_work_space(new_store):
     assert budget.work_space.used == 0
 
 
-def test_upkeep_copies_no_more_indexes_at_once_than_fit():
+def test_maintenance_copies_no_more_indexes_at_once_than_fit():
     budget = MemoryBudget(100 * MIB)
     budget.report(Cache(budget, 0), 80 * MIB, 0)
     copied = threading.Event()

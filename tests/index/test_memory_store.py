@@ -4,16 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from knnd import limits
-from knnd.algorithms.protocol import Request
 from knnd.errors import InvalidInputError, NotFoundError
-from knnd.index import id_rules, metadata, reading, scaling
-from knnd.index.filters import parse_filter
-from knnd.index.memory_store import MemoryStore
-from knnd.index.points import Columns, Points
-from knnd.index.schedule import Schedule
-from knnd.index.store import Change, State
-from knnd.settings import Settings
+from knnd.model import limits
+from knnd.model.settings import Settings
+from knnd.search.protocol import SearchParams
+from knnd.store import id_rules, metadata, reads, scaling
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory.schedule import Schedule
+from knnd.store.memory.store import MemoryStore
+from knnd.store.points import Columns, Points
+from knnd.store.protocol import Change, State
 
 EAGER = Schedule(pause_seconds=0.002, tail_rows=4, idle_tail_rows=1, cheap_rows=4, unprepared_rows=8, backlog_values=64)
 IDS = Columns(ids=True)
@@ -55,11 +55,11 @@ def assert_holds(view, model):
         candidates = [id_ for id_ in model if where is None or id_ % 2 == 0]
         nearest = sorted(candidates, key=lambda id_: (model[id_][0] - 2) ** 2 + (model[id_][1] - 3) ** 2)[:9]
         for copies in (1, 64):
-            found = view.search(np.tile([2.0, 3.0], (copies, 1)), Request(k=9), where, IDS)
+            found = view.search(np.tile([2.0, 3.0], (copies, 1)), SearchParams(k=9), where, IDS)
             assert found.points.ids.tolist() == nearest * copies
 
 
-def test_every_view_keeps_its_own_time_while_upkeep_runs(store):
+def test_every_view_keeps_its_own_time_while_maintenance_runs(store):
     random, model, history = np.random.default_rng(0), {}, []
     for step in range(300):
         ids = random.choice(200, random.integers(1, 12), replace=False).tolist()
@@ -98,7 +98,7 @@ def test_saved_structures_fit_a_store_that_is_refilled_unless_they_hold_deleted_
     copy = MemoryStore(view.state)
     copy.load(view.chunks(), view.count(), view.saved_structures())
     assert copy.view.sealed_rows == sealed_rows
-    answers = [one.search(vectors[:50].astype(float), Request(k=7), None, IDS) for one in (view, copy.view)]
+    answers = [one.search(vectors[:50].astype(float), SearchParams(k=7), None, IDS) for one in (view, copy.view)]
     assert answers[0].points.ids.tolist() == answers[1].points.ids.tolist()
 
 
@@ -108,26 +108,26 @@ def test_new_divisors_show_in_the_next_view_only(store):
     before = store.view
     store.apply(Change(State(before.state.settings.model_copy(update={"divisors": [3.0, 1.0]}), sequence=9)))
     for view, expected in ((before, [2, 3]), (store.view, [1, 2]), (before.rescaled([1.0, 4.0]), [0.5, 3])):
-        assert view.search(np.zeros((1, 2)), Request(k=2), None, IDS).distances.tolist() == expected
+        assert view.search(np.zeros((1, 2)), SearchParams(k=2), None, IDS).distances.tolist() == expected
 
 
 def test_a_point_is_left_out_of_its_own_answer_even_behind_its_twins(store):
     write(store, range(5), np.zeros((5, 2)))
-    found = reading.neighbors(store.view, ids=np.array([0, 4]), request=Request(k=2), columns=IDS)
+    found = reads.neighbors(store.view, ids=np.array([0, 4]), request=SearchParams(k=2), columns=IDS)
     assert (found.offsets.tolist(), found.points.ids.tolist()) == ([0, 2, 4], [1, 2, 0, 1])
-    found = reading.neighbors(store.view, ids=np.array([2, 1]), request=Request(radius=0.0), where=EVEN, columns=IDS)
+    found = reads.neighbors(store.view, ids=np.array([2, 1]), request=SearchParams(radius=0.0), where=EVEN, columns=IDS)
     assert (found.offsets.tolist(), found.points.ids.tolist()) == ([0, 2, 5], [0, 4, 0, 2, 4])
     with pytest.raises(NotFoundError, match="id 5"):
-        reading.neighbors(store.view, ids=np.array([0, 5]), request=Request(k=2), columns=IDS)
+        reads.neighbors(store.view, ids=np.array([0, 5]), request=SearchParams(k=2), columns=IDS)
 
 
-@pytest.mark.parametrize("wanted", [Request(k=2), Request(radius=0.0), Request(k=50, radius=0.0)])
+@pytest.mark.parametrize("wanted", [SearchParams(k=2), SearchParams(radius=0.0), SearchParams(k=50, radius=0.0)])
 def test_a_point_that_is_left_out_does_not_count_towards_the_result_limit(store, monkeypatch, wanted):
     write(store, range(120), np.arange(120)[:, None] // 3 * np.ones(2))
     monkeypatch.setattr(limits, "NEIGHBORS_PER_RESPONSE", 200)
-    assert len(reading.neighbors(store.view, ids=np.arange(100), request=wanted, columns=IDS).distances) == 200
+    assert len(reads.neighbors(store.view, ids=np.arange(100), request=wanted, columns=IDS).distances) == 200
     with pytest.raises(InvalidInputError, match="more than 200"):
-        reading.neighbors(store.view, ids=np.arange(101), request=wanted, columns=IDS)
+        reads.neighbors(store.view, ids=np.arange(101), request=wanted, columns=IDS)
 
 
 def test_divisors_survive_offsets_and_constant_columns():

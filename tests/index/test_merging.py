@@ -4,11 +4,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knnd.index import merging
-from knnd.index.points import Points
-from knnd.index.store import Change, State
-from knnd.index.texts import Texts
-from knnd.settings import Settings
+from knnd.engine import change_batching
+from knnd.model.settings import Settings
+from knnd.store.points import Points
+from knnd.store.protocol import Change, State
+from knnd.store.texts import Texts
 
 some_ids = st.none() | st.lists(st.integers(0, 8), min_size=1, unique=True).map(np.array)
 
@@ -18,7 +18,7 @@ def effect(changes):
     for change in changes:
         if change.clear:
             points.clear()
-        for ids in merging.ids_of(change):
+        for ids in change_batching.ids_of(change):
             points = {key: value for key, value in points.items() if key not in ids}
         if written := change.written:
             assert len(set(written.ids)) == len(written)
@@ -37,4 +37,4 @@ def test_runs_have_the_effect_of_their_changes(steps, dimension):
         state = replace(state, sequence=number + 1, settings=state.settings if kind else state.settings.model_copy())
         written = None if ids is None else Points(ids, np.full((len(ids), 1), number), Texts.blank(len(ids)))
         changes.append(Change(state, kind == 1, deleted, written))
-    assert effect(list(merging.in_runs(iter(changes), first))) == effect(changes)
+    assert effect(list(change_batching.in_runs(iter(changes), first))) == effect(changes)

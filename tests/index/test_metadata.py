@@ -1,7 +1,7 @@
 import pytest
 
 from knnd.errors import InvalidInputError
-from knnd.index import metadata
+from knnd.store import metadata
 
 
 def nested(levels):

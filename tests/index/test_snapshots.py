@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from knnd.algorithms import build
-from knnd.algorithms.protocol import Request
-from knnd.index import files
-from knnd.index.points import Columns
-from knnd.index.snapshot_policy import SnapshotPolicy
-from knnd.settings import Changes
+from knnd.engine.snapshots.policy import SnapshotPolicy
+from knnd.model.settings import Changes
+from knnd.search import build
+from knnd.search.protocol import SearchParams
+from knnd.storage import index_files
+from knnd.store.points import Columns
 from tests.index.catalogs import (
     copy_as_if_killed,
     everything_after_a_kill,
@@ -36,7 +36,7 @@ def come_to_rest(index):
 
 
 def nearest(index):
-    return index.view.search(VECTORS[:50], Request(k=5), None, Columns(ids=True)).points.ids.tolist()
+    return index.view.search(VECTORS[:50], SearchParams(k=5), None, Columns(ids=True)).points.ids.tolist()
 
 
 @pytest.fixture
@@ -165,7 +165,7 @@ def test_damaged_structures_are_built_again(rested, builds):
 
 
 def test_structures_of_another_layout_are_built_again(rested, builds, monkeypatch):
-    monkeypatch.setattr(files, "STRUCTURES_LAYOUT", files.STRUCTURES_LAYOUT + 1)
+    monkeypatch.setattr(index_files, "STRUCTURES_LAYOUT", index_files.STRUCTURES_LAYOUT + 1)
     assert builds_after_opening(*rested, builds) == 1
 
 

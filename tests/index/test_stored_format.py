@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from knnd.storage import frames
+from knnd.storage import container
 from tests.index.catalogs import opened, points_in, writing
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = range(1, frames.VERSION + 1)
+VERSIONS = range(1, container.VERSION + 1)
 
 FRUIT = [
     ("pear", [3, 4], {}),

@@ -8,11 +8,11 @@ import hashlib
 
 import numpy as np
 
-from knnd.algorithms import build
-from knnd.algorithms.code_scan import CodeScan
-from knnd.algorithms.protocol import Tuning
-from knnd.algorithms.space import Space
-from knnd.index.files import STRUCTURES_LAYOUT
+from knnd.search import build
+from knnd.search.protocol import Tuning
+from knnd.search.quantized.scan import CodeScan
+from knnd.search.space import Space
+from knnd.storage.index_files import STRUCTURES_LAYOUT
 
 DIGESTS = {1: "47b135ac269f5d44"}
 MEASURED = {"settings", "children", "child_starts"}  # Their lengths depend on timings or on the data.

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knnd.index.keys import Keys, earlier_twins
-from knnd.index.points import id_order
-from knnd.index.texts import Texts
+from knnd.store.columns.hash_index import Keys, earlier_twins
+from knnd.store.points import id_order
+from knnd.store.texts import Texts
 
 seeded = settings(deadline=None, derandomize=True, max_examples=60)
 strings = st.lists(st.text(max_size=6) | st.text('ab\0"\\', max_size=3), max_size=70)

@@ -6,14 +6,14 @@ import zipfile
 import numpy as np
 import pytest
 
-from knnd import limits
 from knnd.errors import ConflictError, InvalidInputError, OutOfSpaceError, TooLargeError, UnavailableError
-from knnd.index import table, uploads
-from knnd.index.filters import parse_filter
-from knnd.index.texts import Texts
-from knnd.index.work_space import Working, WorkSpace
-from knnd.settings import Changes
-from knnd.storage import frames
+from knnd.model import limits
+from knnd.model.settings import Changes
+from knnd.resources.work_space import Working, WorkSpace
+from knnd.storage import container, untrusted_snapshots
+from knnd.store.filters.parser import parse_filter
+from knnd.store.memory import table
+from knnd.store.texts import Texts
 from tests.index.catalogs import everything_after_a_kill, everything_in, exported, new, points_in, some_ids, writing
 
 
@@ -78,7 +78,7 @@ def test_a_truncated_flipped_or_foreign_file_changes_nothing(catalog, data_path,
         zipped.writestr("snapshot", whole)
     cut = [whole[:length] for length in (*range(0, len(whole), 37), len(whole) - 1)]
     flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), 41)]
-    headless = b"".join(frames.encode(b"snap", []))
+    headless = b"".join(container.encode(b"snap", []))
     for content in (*cut, *flipped, whole * 2, headless, b"x,y\n1,2\n", archive.getvalue()):
         backup.write_bytes(content)
         assert_refused(catalog, data_path, backup, "the snapshot ")
@@ -102,11 +102,11 @@ def texts(name, *values):
 
 def forge(path, head=(), settings=(), arrays=()):
     """Alter the head or the last chunk, with checksums that fit."""
-    content = list(frames.decode(b"snap", io.BytesIO(path.read_bytes())))
+    content = list(container.decode(b"snap", io.BytesIO(path.read_bytes())))
     content[0].fields["settings"].update(settings)
     content[0].fields.update(head)
     content[-1].arrays.update(arrays)
-    path.write_bytes(b"".join(frames.encode(b"snap", content)))
+    path.write_bytes(b"".join(container.encode(b"snap", content)))
     return path
 
 
@@ -167,7 +167,7 @@ def test_metadata_in_another_spelling_is_found_by_filters(catalog, backup):
 
 def read_within(path, held):
     with path.open("rb") as file:
-        snapshot, _ = uploads.checked(file, "copy", None, held)
+        snapshot, _ = untrusted_snapshots.checked(file, "copy", None, held)
         return list(snapshot.chunks)
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from knnd.engine.writes import Write
 from knnd.errors import InvalidInputError, NotFoundError
-from knnd.index.filters import parse_filter
-from knnd.index.texts import Texts
-from knnd.index.writes import Write
-from knnd.settings import Changes
+from knnd.model.settings import Changes
+from knnd.store.filters.parser import parse_filter
+from knnd.store.texts import Texts
 from tests.index.catalogs import everything_after_a_kill, everything_in, new, points_in, some_ids, writing
 
 LARGEST_ID = 2**63 - 1

@@ -4,8 +4,8 @@ import llvmlite.binding as llvm
 import pytest
 from llvmlite import ir
 
-from knnd.kernels.byte_products import GROUP, TILE, Arithmetic, emit_group, emit_tile
-from knnd.kernels.simd import LANES
+from knnd.kernels.simd.byte_products import GROUP, TILE, Arithmetic, emit_group, emit_tile
+from knnd.kernels.simd.simd import LANES
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 

@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 COUNT_COMPILATIONS = """
 from numba.core import event
-from knnd.algorithms import build, protocol, space
+from knnd.search import build, protocol, space
 with event.install_recorder("numba:compile") as recorder:
     build.warm(space.Space(3), protocol.Tuning())
 print(len(recorder.buffer))
@@ -43,5 +43,5 @@ def test_a_second_process_compiles_nothing():
 
 def test_kernels_run_where_nothing_can_be_cached(tmp_path):
     (tmp_path / "file").touch()
-    program = "import numpy; from knnd.algorithms.space import Space; print(Space(1).checked(numpy.ones((1, 1))))"
+    program = "import numpy; from knnd.search.space import Space; print(Space(1).checked(numpy.ones((1, 1))))"
     assert python("-c", program, KNND_CACHE_DIR=str(tmp_path / "file" / "cache")).strip() == "[[1.]]"

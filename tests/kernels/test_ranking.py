@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from knnd.kernels.jit import kernel
-from knnd.kernels.ranking import key_of_rank
+from knnd.kernels.compiler.jit import kernel
+from knnd.kernels.topk.ranking import key_of_rank
 
 pytestmark = pytest.mark.kernels
 

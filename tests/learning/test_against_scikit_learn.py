@@ -8,12 +8,12 @@ from sklearn.model_selection import KFold, cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from knnd.index.catalog import Catalog
-from knnd.index.writes import Write
+from knnd.engine.database import Database
+from knnd.engine.writes import Write
 from knnd.learning import evaluation
 from knnd.learning.evaluation import Experiment
-from knnd.packed import pack
-from knnd.settings import NewIndex
+from knnd.model.packed import pack
+from knnd.model.settings import NewIndex
 from tests.api.answers import ok
 
 
@@ -90,7 +90,7 @@ def test_the_worked_example(trained):
 def test_slices_and_many_classes_change_nothing(tmp_path, monkeypatch):
     vectors = np.random.default_rng(0).random((900, 2))
     labels = (vectors * 17).astype(int) @ [17, 1]
-    catalog = Catalog(tmp_path)
+    catalog = Database(tmp_path)
     view = catalog.create(NewIndex(name="grid", dimension=2), Write(vectors=vectors, labels=labels.tolist())).view
     monkeypatch.setattr(evaluation, "_NEIGHBORS_PER_SEARCH", 100)
     outcome = evaluation.evaluate(view, Experiment(ks=[5], weights=["distance"], scales=["none"]))

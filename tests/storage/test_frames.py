@@ -3,18 +3,18 @@ import io
 import numpy as np
 import pytest
 
-from knnd.storage import frames
-from knnd.storage.frames import FormatError, Frame
+from knnd.storage import container
+from knnd.storage.container import FormatError, Frame
 
 FRAMES = [
     Frame({"note": "é"}, {"empty": np.empty((0, 3)), "scalar": np.array(2.5), "text": np.array(["why"])}),
     Frame({}, {"strided": np.arange(12, dtype=np.int32).reshape(3, 4).T, "flags": np.array([True, False])}),
 ]
-FILE = b"".join(frames.encode(b"snap", FRAMES))
+FILE = b"".join(container.encode(b"snap", FRAMES))
 
 
 def decode(data, kind=b"snap"):
-    return list(frames.decode(kind, io.BytesIO(data)))
+    return list(container.decode(kind, io.BytesIO(data)))
 
 
 def test_frames_read_back_with_arrays_that_kernels_can_use():
@@ -41,7 +41,7 @@ def test_every_other_length_is_noticed():
 
 def test_a_missing_frame_is_noticed():
     ending = 8
-    one, two, three = (b"".join(frames.encode(b"snap", FRAMES[:1] * count)) for count in (1, 2, 3))
+    one, two, three = (b"".join(container.encode(b"snap", FRAMES[:1] * count)) for count in (1, 2, 3))
     with pytest.raises(FormatError, match="checksum"):
         decode(one[:-ending] + three[len(two) - ending :])
 
@@ -61,10 +61,10 @@ class Claimed(np.ndarray):
 
 def test_an_announced_size_is_not_believed():
     with pytest.raises(FormatError, match="cut short"):
-        decode(b"".join(frames.encode(b"snap", [Frame({}, {"huge": np.zeros(1).view(Claimed)})])))
+        decode(b"".join(container.encode(b"snap", [Frame({}, {"huge": np.zeros(1).view(Claimed)})])))
 
 
 @pytest.mark.parametrize("dtype", [">f8", "V8", "M8[s]"])
 def test_only_plain_little_endian_arrays_are_read(dtype):
     with pytest.raises(FormatError, match="makes no sense"):
-        decode(b"".join(frames.encode(b"snap", [Frame({}, {"odd": np.zeros(1, dtype)})])))
+        decode(b"".join(container.encode(b"snap", [Frame({}, {"odd": np.zeros(1, dtype)})])))

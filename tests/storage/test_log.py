@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from knnd.errors import OutOfSpaceError, UnavailableError
+from knnd.storage.container import Frame
 from knnd.storage.disk import Disk, explained_failures
-from knnd.storage.frames import Frame
 from knnd.storage.log import WriteLog
 from tests.storage.disks import WatchedDisk
 

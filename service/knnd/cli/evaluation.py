@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from knnd import limits
 from knnd.cli import output
 from knnd.cli.options import Filter, Name, Session, given, parse_filter
 from knnd.cli.output import counted, print_table
 from knnd.cli.parsing import Option, UsageError
+from knnd.model import limits
 
 if TYPE_CHECKING:
     from knnd.client.types import Confusion, Evaluation, Score

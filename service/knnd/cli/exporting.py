@@ -11,7 +11,7 @@ import orjson
 from knnd.cli import spreadsheet
 from knnd.client.types import Page
 from knnd.errors import InvalidInputError
-from knnd.names import folded
+from knnd.model.names import folded
 
 _MOST_FIELDS = 2_000
 

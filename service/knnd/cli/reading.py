@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from knnd.arrays import Array, Floats
 from knnd.client import columns, files
 from knnd.client.types import Description
 from knnd.errors import InvalidInputError
 from knnd.importing.allowance import Allowance
-from knnd.importing.options import ReadOptions
 from knnd.importing.roles import Target
 from knnd.importing.rows import opened, read
+from knnd.model.arrays import Array, Floats
+from knnd.model.imports import ReadOptions
 
 
 class Queries(NamedTuple):

@@ -8,7 +8,7 @@ def serve(words: list[str]) -> None:
     from pydantic import ValidationError
     from pydantic_settings import CliSettingsSource, SettingsError
 
-    from knnd.api.config import ServerConfig
+    from knnd.server.config import ServerConfig
 
     options: CliSettingsSource[object] = CliSettingsSource(
         ServerConfig,
@@ -28,6 +28,6 @@ def serve(words: list[str]) -> None:
         first = error.errors()[0]
         raise InvalidInputError(": ".join([*map(str, first["loc"]), first["msg"]])) from None
 
-    from knnd.api import server
+    from knnd.server import run
 
-    server.serve(config)
+    run.serve(config)

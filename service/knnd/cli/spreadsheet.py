@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from knnd.arrays import Array
+from knnd.model.arrays import Array
 
 # Import takes the added apostrophe off again, so text that has one already needs a second.
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")

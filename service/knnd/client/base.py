@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 import httpx
 import orjson
 
-from knnd import media
 from knnd.client import errors
 from knnd.client.calls import Call
 from knnd.errors import InvalidInputError, KnndError
+from knnd.model import media
 
 if TYPE_CHECKING:
     import ssl
@@ -102,7 +102,7 @@ class BaseClient(ABC):
 
     def _parse(self, response: httpx.Response, body: bytes) -> Any:
         if response.headers.get("content-type") == media.FRAME:
-            from knnd.packed import read_frame
+            from knnd.model.packed import read_frame
 
             return read_frame(body)
         try:

@@ -6,12 +6,12 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnd.arrays import Array
 from knnd.client import columns
 from knnd.client.base import BaseClient
 from knnd.client.calls import Call, index_path, json_body
 from knnd.client.types import ClassifiedBatch, FoundBatch, Ids, Progress, RegressedBatch
 from knnd.errors import ConflictError, KnndError
+from knnd.model.arrays import Array
 
 Answer = dict[str, Any]
 

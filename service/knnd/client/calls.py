@@ -8,9 +8,9 @@ from urllib.parse import quote
 import httpx
 import orjson
 
-from knnd import media
 from knnd.client.foreign_values import plain
 from knnd.errors import InvalidInputError
+from knnd.model import media
 
 
 class Call(NamedTuple):

@@ -12,7 +12,7 @@ from knnd.client.index_operations import IndexOperations
 from knnd.client.point_operations import PointOperations
 from knnd.client.search_operations import SearchOperations
 from knnd.client.types import Page, Selection
-from knnd.limits import LIST_PAGE
+from knnd.model.limits import LIST_PAGE
 
 _IN_FLIGHT = 2
 

@@ -7,10 +7,10 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike
 
-from knnd import packed
-from knnd.arrays import Array, Floats, Ints
 from knnd.client.foreign_values import refuse_masked, with_gaps
 from knnd.errors import InvalidInputError
+from knnd.model import packed
+from knnd.model.arrays import Array, Floats, Ints
 
 Column = Array | Sequence[Any]
 _DTYPE_OF: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}

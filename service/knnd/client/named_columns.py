@@ -6,7 +6,7 @@ from typing import Any
 from knnd.client.base import BaseClient
 from knnd.client.calls import Call, index_path
 from knnd.errors import InvalidInputError
-from knnd.names import folded
+from knnd.model.names import folded
 
 
 async def in_index_order(client: BaseClient, index: str, vectors: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NotRequired, TypeAlias, Type
 if TYPE_CHECKING:  # Calls without arrays load neither NumPy nor pydantic.
     from numpy.typing import ArrayLike
 
-    from knnd.arrays import Array, Floats
-    from knnd.settings import Algorithm, Dtype, Metric, ScaleName, Split, Weights
+    from knnd.model.arrays import Array, Floats
+    from knnd.model.settings import Algorithm, Dtype, Metric, ScaleName, Split, Weights
 
 Id: TypeAlias = int | str
 Ids: TypeAlias = "Sequence[Id] | Array"

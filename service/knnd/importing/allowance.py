@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from knnd import cancellation, limits
-from knnd.algorithms import pool
 from knnd.errors import OutOfSpaceError, TooLargeError, UnavailableError
-from knnd.index.memory_budget import MemoryBudget
+from knnd.model import limits
+from knnd.resources import cancellation, threads
+from knnd.resources.memory_budget import MemoryBudget
 
 Result = TypeVar("Result")
 
@@ -47,7 +47,7 @@ class Allowance:
         self._capacity = self._budget.work_space.capacity or 0
         self._most_reader_bytes = int(0.8 * self._capacity / _READER_OVERHEAD)
         self._least = self._wanted = 0
-        self.threads = pool.thread_count()
+        self.threads = threads.thread_count()
         self.reader_bytes = 0  # DuckDB's memory limit, or 0 for none.
         self.decoding_bytes = 0  # What the reader takes beyond that.
         if self._capacity:

@@ -9,21 +9,21 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnd import limits
-from knnd.algorithms import pool
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, members, values
 from knnd.importing.members import Members, as_texts
-from knnd.importing.options import ReadOptions
 from knnd.importing.roles import Roles
 from knnd.importing.rows import Rows
 from knnd.importing.table import Column, distinct_names, place_of
 from knnd.importing.values import ColumnType, Values
-from knnd.index import metadata
-from knnd.index.points import Ids
-from knnd.index.store import IdKind
-from knnd.index.texts import Texts
-from knnd.names import folded
+from knnd.model import limits
+from knnd.model.imports import ReadOptions
+from knnd.model.names import folded
+from knnd.resources import threads
+from knnd.store import metadata
+from knnd.store.points import Ids
+from knnd.store.protocol import IdKind
+from knnd.store.texts import Texts
 
 _PARSED_BYTES = 1 << 18  # orjson holds the GIL, and its objects are many times the size of their text.
 _COPIES = 3  # Of a column, while it is converted.
@@ -40,7 +40,7 @@ def read_ids(rows: Rows, column: Column, roles: Roles, kind: IdKind | None, hold
     """NA and the like are ids as good as any, so only a blank cell is missing."""
     hold(sum(array.nbytes for array in rows.kept.values()) + _COPIES * rows.kept[column].nbytes)
     if column.syntax == "cell":
-        chunks = pool.run(partial(values.cleaned, markers=frozenset([""])), rows.kept[column].chunks)
+        chunks = threads.run(partial(values.cleaned, markers=frozenset([""])), rows.kept[column].chunks)
         texts, is_text = pa.concat_arrays(chunks), False
     else:
         typed = _as_written(rows.kept[column].combine_chunks(), column)

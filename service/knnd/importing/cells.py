@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Literal
 
-from knnd.importing.options import DecimalMark
+from knnd.model.imports import DecimalMark
 
 Content = Literal["number", "vector", "blank", "other"]
 

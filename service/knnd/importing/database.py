@@ -8,9 +8,9 @@ from pathlib import Path
 
 import duckdb
 
-from knnd import cancellation
 from knnd.errors import InvalidInputError, KnndError
 from knnd.importing.allowance import Allowance, ReaderOutOfMemoryError
+from knnd.resources import cancellation
 
 Connection = duckdb.DuckDBPyConnection
 

@@ -17,9 +17,9 @@ from knnd.importing import cells, database, delimiter, line_sizes, text_file
 from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection, literal
 from knnd.importing.layout import Layout, Record, find_layout
-from knnd.importing.options import ReadOptions
 from knnd.importing.queries import QueriedTable
 from knnd.importing.table import SAMPLE_ROWS, Batch, Column, Selection, distinct_names, sample_size
+from knnd.model.imports import ReadOptions
 
 _HEAD_CHARACTERS = 1 << 20
 _VERY_WIDE = 2_048  # Columns.

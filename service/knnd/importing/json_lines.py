@@ -14,9 +14,9 @@ from knnd.errors import InvalidInputError
 from knnd.importing import cells, database, line_sizes, text_file
 from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection, literal
-from knnd.importing.options import ReadOptions
 from knnd.importing.queries import BATCH_BYTES, QueriedTable
 from knnd.importing.table import SAMPLE_CELLS, Batch, Column, Entries, Selection, distinct_names, sample_size
+from knnd.model.imports import ReadOptions
 
 _MOST_KEYS = 5_000
 _LINE_BYTES = 16 << 20

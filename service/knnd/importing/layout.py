@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
-from knnd.importing.options import ReadOptions
 from knnd.importing.table import sample_size
-from knnd.names import folded
+from knnd.model.imports import ReadOptions
+from knnd.model.names import folded
 
 _WORD = re.compile(r"[^\W\d].*|.*[^\W\d]{2}.*", re.DOTALL)
 _FIRST_YEAR = 1900

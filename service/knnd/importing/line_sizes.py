@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from knnd.arrays import Array
 from knnd.importing.text_file import LINE_BYTES, cancellable
+from knnd.model.arrays import Array
 
 _BLOCK = 2 * LINE_BYTES
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnd import cancellation
-from knnd.arrays import Ints
-from knnd.index.texts import Texts
+from knnd.model.arrays import Ints
+from knnd.resources import cancellation
+from knnd.store.texts import Texts
 
 _SLICE_BYTES = 4 << 20
 _SLICE_TEXTS = 1 << 16

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 
-from knnd import limits
 from knnd.importing import cells, database
 from knnd.importing.allowance import Allowance
 from knnd.importing.database import Connection
-from knnd.importing.options import ReadOptions
 from knnd.importing.queries import BATCH_BYTES, QueriedTable
 from knnd.importing.table import Batch, Column, Selection, distinct_names, position_of, sample_size
 from knnd.importing.times import with_iso_times
-from knnd.names import folded
+from knnd.model import limits
+from knnd.model.imports import ReadOptions
+from knnd.model.names import folded
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")}
 _NUMBERS = {*_INTEGERS, "FLOAT", "DOUBLE", "DECIMAL"}

@@ -7,12 +7,12 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from knnd.arrays import Floats
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.database import Connection, interruptible, literal
-from knnd.importing.options import ReadOptions
 from knnd.importing.table import BATCH_VALUES, Batch, Column, Selection, place_of
+from knnd.model.arrays import Floats
+from knnd.model.imports import ReadOptions
 
 BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 16_384

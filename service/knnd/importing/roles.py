@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from knnd import limits
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
-from knnd.importing.options import DecimalMark, ReadOptions
 from knnd.importing.table import Column, Selection, Table, place_of, position_of
-from knnd.names import folded
+from knnd.model import limits
+from knnd.model.imports import DecimalMark, ReadOptions
+from knnd.model.names import folded
 
 Role = Literal["feature", "vector", "label", "id", "metadata", "ignored"]
 

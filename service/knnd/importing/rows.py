@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from knnd.arrays import Floats, Ints, Mask
 from knnd.errors import InvalidInputError
 from knnd.importing import cells, delimited, json_lines, npy, parquet, roles
 from knnd.importing.allowance import Allowance
-from knnd.importing.options import ReadOptions
 from knnd.importing.roles import Roles, Target
 from knnd.importing.table import Column, Entries, Selection, Table, place_of
+from knnd.model.arrays import Floats, Ints, Mask
+from knnd.model.imports import ReadOptions
 
 _TOTAL = re.compile(r"\W*((grand|sub) ?)?(totals?|totale|sum|summe|gesamt)\W*", re.IGNORECASE)
 _SEPARATED_DIGITS = re.compile(r"[-+]?[0-9]+([.,'\s][0-9]+)+")

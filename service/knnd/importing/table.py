@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from knnd import limits
-from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
-from knnd.importing.options import DecimalMark
-from knnd.names import folded
+from knnd.model import limits
+from knnd.model.arrays import Floats, Ints
+from knnd.model.imports import DecimalMark
+from knnd.model.names import folded
 
 # Text that has no type until it is read; JSON text; or values of an Arrow type.
 Syntax = Literal["cell", "json", "typed"]

@@ -10,8 +10,8 @@ from typing import IO, TypeVar
 
 import numpy as np
 
-from knnd import cancellation
 from knnd.errors import InvalidInputError
+from knnd.resources import cancellation
 
 Item = TypeVar("Item")
 

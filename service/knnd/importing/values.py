@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnd.importing import cells
-from knnd.importing.options import DecimalMark
+from knnd.model.imports import DecimalMark
 
 ColumnType = Literal["number", "text"]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import orjson
 
-from knnd.arrays import Ints
-from knnd.index.points import Field
-from knnd.index.texts import Texts
+from knnd.model.arrays import Ints
+from knnd.store.points import Field
+from knnd.store.texts import Texts
 
 Label = str | int | float | bool
 

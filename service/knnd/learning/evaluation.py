@@ -6,21 +6,21 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from knnd import cancellation, reservation
-from knnd.algorithms.protocol import Request
-from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
-from knnd.index import reading, scaling
-from knnd.index.conditions import Filter
-from knnd.index.filters import all_of
-from knnd.index.points import Columns
-from knnd.index.store import Found, View
 from knnd.learning import splits
 from knnd.learning.classes import Classes, Label
 from knnd.learning.prediction import CLASSIFY, REGRESS
 from knnd.learning.scoring import Accuracy, Confusion, Grid, RSquared
 from knnd.learning.splits import Fold, Population
-from knnd.settings import LP_METRICS, Changes, ScaleName, Settings, Weights
+from knnd.model.arrays import Floats, Ints
+from knnd.model.settings import LP_METRICS, Changes, ScaleName, Settings, Weights
+from knnd.resources import cancellation, reservation
+from knnd.search.protocol import SearchParams
+from knnd.store import reads, scaling
+from knnd.store.filters.conditions import Filter
+from knnd.store.filters.parser import all_of
+from knnd.store.points import Columns
+from knnd.store.protocol import Found, View
 
 TaskName = Literal["classify", "regress"]
 Method = Literal["leave-one-out", "folds", "held-out"]
@@ -76,11 +76,11 @@ class _Trial(NamedTuple):
     held_out: Floats | None
 
     def search(self, view: View, fold: Fold, scored: Ints) -> Found:
-        return reading.neighbors(
+        return reads.neighbors(
             view,
             vectors=None if self.held_out is None else self.held_out[scored],
             ids=self.population.ids.take(scored) if self.held_out is None else None,
-            request=Request(k=min(int(self.grid.ks[-1]), len(self.population.ages)), exact=True),
+            request=SearchParams(k=min(int(self.grid.ks[-1]), len(self.population.ages)), exact=True),
             where=all_of(self.candidates, fold.visible),
             columns=Columns(fields=(self.grid.target,)),
         )

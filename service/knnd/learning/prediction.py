@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd import cancellation, limits, reservation
-from knnd.algorithms.protocol import Request
-from knnd.arrays import Floats, Ints
 from knnd.errors import InvalidInputError
-from knnd.index import reading
-from knnd.index.conditions import Filter, HasNumber, HasValue
-from knnd.index.filters import all_of
-from knnd.index.points import Columns, Ids
-from knnd.index.store import Found, View
 from knnd.learning import voting
 from knnd.learning.classes import Classes, Label
-from knnd.settings import Changes, Weights
+from knnd.model import limits
+from knnd.model.arrays import Floats, Ints
+from knnd.model.settings import Changes, Weights
+from knnd.resources import cancellation, reservation
+from knnd.search.protocol import SearchParams
+from knnd.store import reads
+from knnd.store.filters.conditions import Filter, HasNumber, HasValue
+from knnd.store.filters.parser import all_of
+from knnd.store.points import Columns, Ids
+from knnd.store.protocol import Found, View
 
 
 class Task(NamedTuple):
@@ -49,7 +50,7 @@ class Question(NamedTuple):
     task: Task
     targets: tuple[str, ...]
     candidates: Filter | None  # From `task.candidates`.
-    request: Request
+    request: SearchParams
     weights: Weights
     vectors: Floats | None = None
     ids: Ids | None = None
@@ -73,7 +74,7 @@ def poll(view: View, question: Question, columns: Columns, place: str = "vectors
     """Find the neighbours, with `columns`, which include the targets."""
     if view.space.metric == "dot":
         view.state.settings.changed(Changes(weights=question.weights))  # Refuses distance weights.
-    found = reading.neighbors(
+    found = reads.neighbors(
         view,
         vectors=question.vectors,
         ids=question.ids,

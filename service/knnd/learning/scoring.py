@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd.arrays import Floats, Ints
-from knnd.index.store import Found
 from knnd.learning import voting
 from knnd.learning.classes import Classes, Label
-from knnd.settings import Weights
+from knnd.model.arrays import Floats, Ints
+from knnd.model.settings import Weights
+from knnd.store.protocol import Found
 
 CONFUSION_CLASSES = 1_000
 _WORST_SCORE = 1e300  # In magnitude. JSON has no infinity.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd.arrays import Array, Floats, Ints
-from knnd.index.conditions import ExcludingAges, Filter
-from knnd.index.points import Columns, Field, Ids, concatenate_ids
-from knnd.index.store import View
+from knnd.model.arrays import Array, Floats, Ints
+from knnd.store.filters.conditions import ExcludingAges, Filter
+from knnd.store.points import Columns, Field, Ids, concatenate_ids
+from knnd.store.protocol import View
 
 
 class Population(NamedTuple):

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd.arrays import Floats, Ints
-from knnd.index.points import Field, Points
-from knnd.index.store import Found
-from knnd.index.texts import Texts
-from knnd.kernels import votes as kernels
-from knnd.settings import Weights
+from knnd.kernels.columns import votes as kernels
+from knnd.model.arrays import Floats, Ints
+from knnd.model.settings import Weights
+from knnd.store.points import Field, Points
+from knnd.store.protocol import Found
+from knnd.store.texts import Texts
 
 EVERY_NEIGHBOR = np.array([np.iinfo(np.int64).max])
 

@@ -13,10 +13,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from knnd.storage import frames
+from knnd.storage import container
 from knnd.storage.connections import RecentConnections
+from knnd.storage.container import FormatError, Frame, blaming
 from knnd.storage.disk import DISK_ERRORS, Disk, discard, write_durably
-from knnd.storage.frames import FormatError, Frame, blaming
 
 _LARGEST_ROW = 1 << 20
 _ROWS_PER_READ = 16
@@ -197,7 +197,7 @@ class WriteLog:
         self._disk.sync(path)
 
     def _record(self, sequence: int, change: Frame) -> tuple[int, bytes | str]:
-        pieces = frames.encode(b"chng", [Frame({**change.fields, "sequence": sequence}, change.arrays)])
+        pieces = container.encode(b"chng", [Frame({**change.fields, "sequence": sequence}, change.arrays)])
         size = sum(array.nbytes for array in change.arrays.values())
         if size > _LARGEST_ROW:
             write_durably(self._disk, self._file(sequence), pieces)
@@ -207,10 +207,10 @@ class WriteLog:
 
     def _change(self, sequence: int, record: object) -> Frame:
         if isinstance(record, bytes):
-            found = list(frames.decode(b"chng", io.BytesIO(record)))
+            found = list(container.decode(b"chng", io.BytesIO(record)))
         elif record == self._file(sequence).name:
             with blaming(self._file(sequence)), self._disk.read(self._file(sequence)) as file:
-                found = list(frames.decode(b"chng", file))
+                found = list(container.decode(b"chng", file))
         else:
             found = []
         if len(found) != 1 or found[0].fields.get("sequence") != sequence:

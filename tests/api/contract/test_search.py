@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from knnd.packed import pack, unpack
+from knnd.model.packed import pack, unpack
 from tests.api.answers import distances_of, ids_of, nearest, ok, refused
 from tests.api.wire import all_at_once
 

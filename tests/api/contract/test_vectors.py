@@ -4,7 +4,7 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-from knnd.packed import pack, unpack
+from knnd.model.packed import pack, unpack
 from tests.api.answers import ok, refused
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from knnd import packed
+from knnd.model import packed
 from tests.api.answers import ids_of, nearest, ok, refused
 from tests.cluster.hosts import eventually
 from tests.cluster.sandbox import shard_processes

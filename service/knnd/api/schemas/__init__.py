@@ -1,1 +1,0 @@
-"""Request bodies, which are validated, and responses, which are only documented."""

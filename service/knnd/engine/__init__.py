@@ -1,0 +1,1 @@
+"""The database and its indexes, with no HTTP in them. `planner` is the way in."""

@@ -1,0 +1,66 @@
+"""Several changes as one. Logging or applying a small change costs the same whatever its size."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from knnd.store.columns.hash_index import earlier_twins
+from knnd.store.points import Ids, Points, concatenate_ids
+from knnd.store.protocol import Change, State
+
+_RUN_POINTS = 4_096  # A change of more gains nothing from company,
+_RUN_VALUES = 1 << 20  # nor does one of more coordinates.
+
+
+def ids_of(change: Change) -> list[Ids]:
+    """Those that it deletes, then those that it writes."""
+    return [ids for ids in (change.deleted, change.written.ids if change.written else None) if ids is not None]
+
+
+def size_of(change: Change) -> int:
+    return sum(map(len, ids_of(change)))
+
+
+def stands_alone(change: Change, before: State) -> bool:
+    return change.clear or change.state.settings is not before.settings or is_full(size_of(change), before)
+
+
+def is_full(points: int, state: State) -> bool:
+    return points > _RUN_POINTS or points * state.settings.dimension > _RUN_VALUES
+
+
+def merged(changes: Sequence[Change]) -> Change:
+    """The same effect as applying them in order. If there are several, none stands alone."""
+    if len(changes) == 1:
+        return changes[0]
+    deletions = [change.deleted for change in changes if change.deleted is not None]
+    writes = [change.written for change in changes if change.written]
+    deleted = concatenate_ids(deletions) if deletions else None
+    if not writes:
+        return Change(changes[-1].state, deleted=deleted)
+    columns = [(ids, ids is not change.deleted) for change in changes for ids in ids_of(change)]
+    is_written = np.repeat([written for _, written in columns], [len(ids) for ids, _ in columns])
+    twins = earlier_twins(concatenate_ids([ids for ids, _ in columns]))
+    is_final = np.ones(len(twins), bool)
+    is_final[twins[twins >= 0]] = False
+    written = Points.concatenate(writes).take(np.flatnonzero(is_final[is_written]))
+    return Change(changes[-1].state, deleted=deleted, written=written or None)
+
+
+def in_runs(changes: Iterator[Change], state: State) -> Iterator[Change]:
+    """Merge each run of small changes. `state` is the one before the first."""
+    run: list[Change] = []
+    size = 0
+    for change in changes:
+        alone = stands_alone(change, state)
+        if run and (alone or is_full(size, state)):
+            yield merged(run)
+            run, size = [], 0
+        if alone:
+            yield change
+        else:
+            run.append(change)
+            size += size_of(change)
+        state = change.state
+    if run:
+        yield merged(run)

@@ -1,0 +1,160 @@
+"""The write path: resolve, log, apply. Requests that arrive together share one commit.
+
+Whichever caller finds the queue idle commits for all who are waiting, as one change. Nothing is applied
+before it is on disk, so a request cannot see those ahead of it in its group: the group ends before any
+request that would need to.
+"""
+
+import copy
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from knnd.engine import change_batching
+from knnd.errors import KnndError, UnavailableError
+from knnd.resources import cancellation
+from knnd.storage.disk import explained_failures
+from knnd.storage.index_files import IndexFiles
+from knnd.store.points import Id, Ids
+from knnd.store.protocol import Change, State, Store, View
+
+logger = logging.getLogger(__name__)
+
+Resolver = Callable[[View, State], Change | None]  # The state may be ahead of the view. None changes nothing.
+
+
+@dataclass
+class _Request:
+    resolve: Resolver
+    reads: Ids | None
+    size: int
+    change: Change | None = None
+    outcome: View | BaseException | None = None
+
+
+class CommitQueue:
+    """The writers of one index. It shares no lock with any other."""
+
+    def __init__(self, store: Store, files: IndexFiles) -> None:
+        self._store = store
+        self._files = files
+        self._waiting: deque[_Request] = deque()
+        self._turn = threading.Condition()
+        self._has_leader = False
+        self._committing = threading.Lock()
+        self.refusal: KnndError | None = None  # Once set, the answer to every request.
+        self.changed_points = 0
+
+    def submit(self, resolve: Resolver, reads: Ids | None, size: int) -> tuple[Change | None, View]:
+        """Return the request's change, now durable, and the first view that has it.
+
+        It changes at most `size` points, and depends on the points `reads`. None stands for the index as a
+        whole, and gets a commit of its own.
+        """
+        request = _Request(resolve, reads, size)
+        self._waiting.append(request)
+        while self._become_leader(request):
+            try:
+                with self._committing, cancellation.scope(None):  # The leader works for others too.
+                    self._commit_group()
+            finally:
+                with self._turn:
+                    self._has_leader = False
+                    self._turn.notify_all()
+        assert request.outcome is not None
+        if isinstance(request.outcome, BaseException):
+            try:
+                with explained_failures():
+                    raise request.outcome
+            finally:
+                request.outcome = None  # Its traceback leads back here, and that cycle would keep the points alive.
+        return request.change, request.outcome
+
+    def apply(self, change: Change) -> None:
+        """Publish a change that is in the log."""
+        try:
+            self._store.apply(change)
+        except BaseException as error:
+            # Memory is now behind the log, so no later write could be resolved correctly.
+            name = change.state.settings.name
+            logger.exception("index %s could not apply a stored change", name)
+            problem = f"index {name} stored a write that it could not apply, and takes no more until a restart"
+            self.refusal = UnavailableError(problem, "needs_restart")
+            raise self.refusal from error
+        self.changed_points += change_batching.size_of(change)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._committing:
+            yield
+
+    def switch_to(self, store: Store, files: IndexFiles) -> None:
+        """Call while paused. Those who wait will write there."""
+        self._store, self._files = store, files
+
+    def _become_leader(self, request: _Request) -> bool:
+        """Wait until the request is answered, or nobody else is there to answer it."""
+        with self._turn:
+            self._turn.wait_for(lambda: request.outcome is not None or not self._has_leader)
+            if request.outcome is not None:
+                return False
+            self._has_leader = True
+            return True
+
+    def _commit_group(self) -> None:
+        view = self._store.view
+        if not (group := self._resolve_group(view)):
+            return
+        try:
+            change = change_batching.merged([request.change for request in group if request.change])
+            if len(group) > 1:
+                change = replace(change, state=replace(change.state, sequence=view.state.sequence + 1))
+            self._files.append(change, view.state)
+            self.apply(change)
+            _answer(group, self._store.view)
+        except BaseException as error:
+            _answer(group, error)
+
+    def _resolve_group(self, view: View) -> list[_Request]:
+        group: list[_Request] = []
+        touched: set[Id] = set()
+        state = view.state
+        for _ in range(len(self._waiting)):
+            if group and not _can_join(self._waiting[0], touched, state):
+                break
+            request = self._waiting.popleft()
+            request.change = self._resolved(request, view, state)
+            if request.change:
+                group.append(request)
+                if not self._waiting or request.reads is None or change_batching.stands_alone(request.change, state):
+                    break
+                touched.update(*(ids.tolist() for ids in change_batching.ids_of(request.change)))
+                state = request.change.state
+        return group
+
+    def _resolved(self, request: _Request, view: View, state: State) -> Change | None:
+        """Answer the request at once unless it changes something."""
+        try:
+            if self.refusal:
+                raise copy.copy(self.refusal)
+            if change := request.resolve(view, state):
+                return change
+            request.outcome = view
+        except BaseException as error:
+            request.outcome = error
+        return None
+
+
+def _answer(group: list[_Request], outcome: View | BaseException) -> None:
+    for request in group:
+        request.outcome = outcome
+
+
+def _can_join(request: _Request, touched: set[Id], state: State) -> bool:
+    """Whether the request reads none of the points that the group changes, and the group has room for it."""
+    if request.reads is None or change_batching.is_full(len(touched) + request.size, state):
+        return False
+    return touched.isdisjoint(request.reads.tolist())

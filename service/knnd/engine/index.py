@@ -1,0 +1,220 @@
+"""One named index: its points in memory, kept durable by its files."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from knnd.engine import change_batching, writes
+from knnd.engine.commit_queue import CommitQueue, Resolver
+from knnd.engine.snapshots.policy import SnapshotPolicy
+from knnd.engine.snapshots.saver import Saver
+from knnd.engine.snapshots.scheduler import SnapshotScheduler
+from knnd.engine.writes import Write, Written
+from knnd.errors import KnndError, OutOfSpaceError, UnavailableError
+from knnd.model.settings import Changes, Settings
+from knnd.resources import cancellation
+from knnd.storage import snapshots
+from knnd.storage.disk import DISK_ERRORS, explained_failures, is_full
+from knnd.storage.index_files import IndexFiles
+from knnd.store.filters.conditions import Filter
+from knnd.store.points import Ids, Points, concatenate_ids
+from knnd.store.protocol import Change, State, Status, Store, View
+
+_NO_IDS = concatenate_ids([])
+_SMALL_BYTES = 256 << 10
+
+
+class Index:
+    """Every method blocks and is thread-safe. A change has reached the disk when its call returns."""
+
+    def __init__(self, store: Store, files: IndexFiles, scheduler: SnapshotScheduler) -> None:
+        self.files = files
+        self.is_retired = False  # It was dropped, replaced or closed, so long work on it should stop.
+        self._store = store
+        self._scheduler = scheduler
+        self._commits = CommitQueue(store, files)
+        store.recover_from(files.replay)
+        self._saving = threading.Lock()
+        self._saver = Saver(store, files, self._commits, store.view.count())
+
+    @classmethod
+    def load(
+        cls, files: IndexFiles, new_store: Callable[[State], Store], scheduler: SnapshotScheduler, is_one_of_many: bool
+    ) -> "Index":
+        """Among many, a small index builds nothing until it is written to: a scan is quick, and the start is too."""
+        with ExitStack() as undo:
+            undo.callback(files.close)
+            files.log.open()
+            with files.replay() as (snapshot, changes):
+                store = undo.enter_context(closing(new_store(snapshot.state)))
+                structures = files.structures(snapshot.state.sequence)
+                store.load(snapshot.chunks, snapshot.size, structures)
+                snapshot.finish()
+                index = cls(store, files, scheduler)
+                if structures:
+                    index._saver.note_structures_are_saved()
+                # Shards number their points as they come, and a refill must arrive at the same numbers.
+                is_sharded = snapshot.state.settings.shards > 1
+                for change in changes if is_sharded else change_batching.in_runs(changes, snapshot.state):
+                    index._commits.apply(change)
+            with suppress(*DISK_ERRORS):
+                files.tidy(snapshot.state.sequence)
+            files.log.disconnect_if_idle()
+            store.start(at_rest=is_one_of_many and _is_quick_to_scan(store.view.state.settings, files.nbytes))
+            undo.pop_all()
+        return index
+
+    @property
+    def view(self) -> View:
+        return self._store.view
+
+    @property
+    def log_bytes(self) -> int:
+        return self.files.log.nbytes
+
+    def status(self) -> Status:
+        return self._store.status()
+
+    def describe(self) -> dict[str, Any]:
+        view, (memory_bytes, building, plan) = self.view, self.status()
+        settings = view.state.settings.model_dump(exclude={"recall_given"})
+        now = {"count": view.count(), "memory_bytes": memory_bytes, "building": building, "plan": asdict(plan)}
+        return settings | now
+
+    def wait_until_built(self) -> None:
+        while self.status().building and not self._commits.refusal:
+            time.sleep(0.005)
+
+    def write(self, write: Write, precondition: Callable[[View], None] | None = None) -> Written:
+        """`precondition` sees the index just as the write finds it, under the commit lock, and raises to refuse."""
+
+        def resolve(view: View, state: State) -> Change | None:
+            if precondition:
+                precondition(view)
+            return writes.resolve_write(write, view, state)
+
+        reads_all = precondition or write.changes or write.replace_all
+        reads = None if reads_all else _NO_IDS if write.ids is None else write.ids
+        count, text_bytes = write.size
+        with self._store.admitting(count, text_bytes):
+            change, view = self._commit(resolve, reads, count)
+        return Written(change.written.ids if change and change.written else _NO_IDS, _count_after_write(view))
+
+    def configure(self, changes: Changes) -> None:
+        self.write(Write(changes=changes))
+
+    def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> Points:
+        with self._store.admitting(1, len(str(patch))):
+            change, _ = self._commit(partial(writes.resolve_patch, id, patch), id, 1)
+        assert change and change.written
+        return change.written
+
+    def delete(self, ids: Ids | None, where: Filter | None) -> int:
+        size = self.view.count() if ids is None else len(ids)
+        resolve = partial(writes.resolve_delete, ids, where)
+        with self._store.admitting(0, 0):
+            change, _ = self._commit(resolve, ids, size, only_deletes=True)
+        return 0 if change is None or change.deleted is None else len(change.deleted)
+
+    def export(self) -> Iterator[bytes]:
+        """A self-contained snapshot of the index as it is at this call."""
+        return snapshots.in_blocks(snapshots.encode(self.view))
+
+    def snapshot(self) -> None:
+        """Writers go on meanwhile."""
+        with self._saving:
+            self.check_in_service()
+            self._saver.save(rewrite=True)
+
+    def snapshot_if_due(self, policy: SnapshotPolicy) -> bool:
+        """Returns whether to ask again even if nothing changes. Never waits for another snapshot."""
+        with _if_free(self._saving) as is_free:
+            return not self._commits.refusal and (not is_free or self._saver.save_if_due(policy))
+
+    def drop_dead_points(self) -> bool:
+        """Take a snapshot if the files hold deleted or replaced points. Returns whether it took one."""
+        if not self.files.log.rows:
+            return False
+        with self._saving:
+            return not self._commits.refusal and self._saver.drop_dead_points()
+
+    def check_in_service(self) -> None:
+        """Raise the error that a write would get from an index that takes no more."""
+        if refusal := self._commits.refusal:
+            raise copy.copy(refusal)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Nothing touches the index's files meanwhile."""
+        with self._saving, self._commits.paused():
+            yield
+
+    def retire(self, refusal: KnndError) -> None:
+        """Call while paused. Readers that hold a view can finish."""
+        self._commits.refusal, self.is_retired = refusal, True
+        self._store.close()  # First, since it may be reading the log.
+        self.files.close()
+
+    def switch_to(self, store: Store, files: IndexFiles) -> None:
+        """Call while paused, with a started store that holds the same points."""
+        old_store, old_files = self._store, self.files
+        self._commits.switch_to(store, files)
+        self._store, self.files = store, files
+        self._saver = Saver(store, files, self._commits, store.view.count())
+        old_store.close()
+        old_files.close()
+
+    def close(self, with_snapshot: bool) -> None:
+        """With a snapshot, nothing is left to replay."""
+        with self.paused():
+            if with_snapshot and not self._commits.refusal:
+                self._saver.save_if_changed()
+            self.retire(UnavailableError("the server is stopping", "stopping"))
+
+    def _commit(
+        self, resolve: Resolver, reads: Ids | None, size: int, only_deletes: bool = False
+    ) -> tuple[Change | None, View]:
+        """On a full disk, a delete gets the reserve, and any other change the space of dead points."""
+        try:
+            outcome = self._commits.submit(resolve, reads, size)
+        except OutOfSpaceError as error:
+            if not is_full(error) or not (only_deletes or self._scheduler.free_disk()):
+                raise
+            outcome = (
+                self._delete_on_lent_space(resolve) if only_deletes else self._commits.submit(resolve, reads, size)
+            )
+        self._scheduler.note_change(outcome[1].state.settings.name)
+        return outcome
+
+    def _delete_on_lent_space(self, resolve: Resolver) -> tuple[Change | None, View]:
+        with self._saving, explained_failures(), self.files.reserve.lent():
+            outcome = self._commits.submit(resolve, None, 0)
+            with cancellation.scope(None):
+                self._saver.drop_dead_points(on_lent_space=True)
+            return outcome
+
+
+def _is_quick_to_scan(settings: Settings, stored_bytes: int) -> bool:
+    return settings.algorithm == "auto" and stored_bytes <= _SMALL_BYTES
+
+
+@contextmanager
+def _if_free(lock: "threading.Lock") -> Iterator[bool]:
+    is_free = lock.acquire(blocking=False)
+    try:
+        yield is_free
+    finally:
+        if is_free:
+            lock.release()
+
+
+def _count_after_write(view: View) -> int:
+    try:
+        return view.count()
+    except UnavailableError as error:  # A shard was lost between the log and memory.
+        raise UnavailableError(f"the write is stored, but {error.detail}", "stored_but_unavailable") from None

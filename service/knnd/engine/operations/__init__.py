@@ -1,0 +1,1 @@
+"""What each operation does, by topic. `engine.planner` lists them."""

@@ -1,0 +1,78 @@
+"""Copying an index into a store with another number of shards, while writes go on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from knnd.engine import change_batching, writes
+from knnd.model.settings import Changes
+from knnd.storage.index_files import IndexFiles
+from knnd.store.points import Columns, Points
+from knnd.store.protocol import Change, State, Store, View
+
+_ROUNDS = 8  # Of catching up beside the writers, who may be the faster ones.
+_FEW_CHANGES = 16
+
+
+def resharded(state: State, shards: int) -> State:
+    """The new store hands out its own ages."""
+    return replace(state, settings=state.settings.model_copy(update={"shards": shards}), next_age=0)
+
+
+class Copy:
+    """A new store and its files, which follow the log of `source` from `view` on. That log must stay untrimmed."""
+
+    def __init__(
+        self, source: IndexFiles, view: View, store: Store, files: IndexFiles, check: Callable[[], None]
+    ) -> None:
+        """`check` is called between steps, and raises to stop the work."""
+        self._source, self._followed = source, view.state
+        self._store, self._files, self._check = store, files, check
+        with store.admitting(view.count(), self._text_bytes(view)):
+            store.load(self._without_ages(view), view.count(), [])
+        files.create(store.view)
+        store.recover_from(files.replay)
+        store.start()
+
+    def catch_up(self) -> None:
+        """Leave little for `finish` to do."""
+        for _ in range(_ROUNDS):
+            if self._follow() <= _FEW_CHANGES:
+                return
+
+    def finish(self, changes: Changes) -> None:
+        """Call while writers wait. `changes` are other settings, which take effect in the same step."""
+        self._follow()
+        view = self._store.view
+        if change := writes.resolve_write(writes.Write(changes=changes), view, view.state):
+            self._commit(change)
+
+    def _follow(self) -> int:
+        """Copy the changes that are in the log now, and return their number."""
+        count = self._source.log.last - self._followed.sequence
+        for change in change_batching.in_runs(
+            islice(self._source.changes_after(self._followed), count), self._followed
+        ):
+            self._check()
+            own = self._store.view.state
+            state = resharded(change.state, own.settings.shards)
+            settings = own.settings if change.state.settings is self._followed.settings else state.settings
+            self._commit(replace(change, state=replace(state, settings=settings, sequence=own.sequence + 1)))
+            self._followed = change.state
+        return count
+
+    def _commit(self, change: Change) -> None:
+        self._files.append(change, self._store.view.state)
+        self._store.apply(change)
+
+    def _without_ages(self, view: View) -> Iterator[Points]:
+        for chunk in view.chunks():
+            self._check()
+            yield Points(chunk.ids, chunk.vectors, chunk.metadata)
+
+    def _text_bytes(self, view: View) -> int:
+        size = 0
+        for chunk in view.chunks(Columns(ids=True, metadata=True)):
+            self._check()
+            size += writes.Write(chunk.ids, metadata=chunk.metadata).size[1]
+        return size

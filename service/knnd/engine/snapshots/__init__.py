@@ -1,0 +1,1 @@
+"""When an index's snapshots are taken."""

@@ -1,0 +1,102 @@
+"""Taking an index's snapshots, and deciding when one is due."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from knnd.engine.commit_queue import CommitQueue
+from knnd.engine.snapshots.policy import SnapshotPolicy
+from knnd.errors import KnndError
+from knnd.search.protocol import Tuning
+from knnd.storage.index_files import IndexFiles
+from knnd.store.protocol import Store
+
+logger = logging.getLogger(__name__)
+
+
+class _Build(NamedTuple):
+    """While this stays the same, a saved structure only goes stale, which a restart mends quickly."""
+
+    algorithm: str
+    tuning: Tuning
+    divisors: list[float] | None
+
+
+class Saver:
+    """For one thread at a time. Writers go on meanwhile."""
+
+    def __init__(self, store: Store, files: IndexFiles, commits: CommitQueue, count: int) -> None:
+        """`count` is the number of points that the files hold now, all of them alive."""
+        self._store, self._files, self._commits = store, files, commits
+        self._saved_build: _Build | None = None
+        self._saved_changes = commits.changed_points
+        self._saved_count = count
+        self._judged_sequence = -1
+        self._retry_at = 0.0
+
+    def note_structures_are_saved(self) -> None:
+        self._saved_build = self._finished_build()
+
+    def save(self, rewrite: bool, on_lent_space: bool = False) -> None:
+        # Read before the view, so that a race can only cause one snapshot too many.
+        build, changed_points = self._finished_build(), self._commits.changed_points
+        view = self._store.view
+        if on_lent_space:
+            self._files.save_without_structures(view)
+        else:
+            self._files.save(view, points_are_saved=not rewrite and not self._files.log.rows)
+        self._saved_build, self._saved_changes, self._saved_count = build, changed_points, view.count()
+
+    def save_if_due(self, policy: SnapshotPolicy) -> bool:
+        """Returns whether one may fall due without a further change."""
+        if time.monotonic() < self._retry_at:
+            return True
+        was_building = self._store.status().building
+        if self._try_saving(lambda: self._is_due(policy)):
+            return was_building or self._judged_sequence != self._store.view.state.sequence
+        self._retry_at, self._judged_sequence = time.monotonic() + policy.retry_seconds, -1
+        return True
+
+    def drop_dead_points(self, on_lent_space: bool = False) -> bool:
+        """Returns whether the files held any, and no longer do."""
+        before = self._saved_changes, self._saved_count
+        self._try_saving(lambda: self._dead_points() > 0, on_lent_space)
+        return (self._saved_changes, self._saved_count) != before
+
+    def save_if_changed(self) -> None:
+        self._try_saving(lambda: self._files.log.rows > 0 or self._finished_build() != self._saved_build)
+
+    def _try_saving(self, is_wanted: Callable[[], bool], on_lent_space: bool = False) -> bool:
+        try:
+            if is_wanted():
+                self.save(False, on_lent_space)
+        except Exception as error:
+            problem = f"index {self._store.view.state.settings.name} took no snapshot, but its log has every write"
+            logger.error("%s: %s", problem, error, exc_info=not isinstance(error, KnndError))
+            return False
+        return True
+
+    def _is_due(self, policy: SnapshotPolicy) -> bool:
+        log, view = self._files.log, self._store.view
+        if policy.log_is_long(log.rows, log.nbytes, self._files.snapshot_bytes) or self._is_short_of_disk():
+            return True
+        if view.state.sequence == self._judged_sequence or not (build := self._finished_build()):
+            return False
+        self._judged_sequence = view.state.sequence
+        changed_points = self._commits.changed_points - self._saved_changes
+        return policy.is_worth_keeping(view.count(), changed_points, build != self._saved_build)
+
+    def _dead_points(self) -> int:
+        """Roughly how many in the files have been deleted or replaced. 0 only if none has."""
+        return self._commits.changed_points - self._saved_changes - (self._store.view.count() - self._saved_count)
+
+    def _is_short_of_disk(self) -> bool:
+        """Whether a snapshot would give back more space than the disk has left."""
+        if (dead := self._dead_points()) <= 0:
+            return False
+        return self._files.nbytes * dead / (dead + self._store.view.count()) > self._files.reserve.free_bytes
+
+    def _finished_build(self) -> _Build | None:
+        settings, status = self._store.view.state.settings, self._store.status()
+        return None if status.building else _Build(status.plan.algorithm, Tuning.of(settings), settings.divisors)

@@ -1,0 +1,173 @@
+"""Turning what a caller asks for into a `Change`: every check and every choice is made here, before the log."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnd.errors import InvalidInputError
+from knnd.model.arrays import Floats, Ints
+from knnd.model.settings import Changes, Settings
+from knnd.resources import cancellation
+from knnd.search.space import Space
+from knnd.store import id_rules, metadata, reads, scaling
+from knnd.store.columns.hash_index import earlier_twins
+from knnd.store.filters.conditions import ExcludingAges, Exists, Filter
+from knnd.store.points import Columns, Ids, Points, concatenate_ids
+from knnd.store.protocol import Change, State, View
+from knnd.store.texts import Texts
+
+_CHUNK_VALUES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Write:
+    """For a known id, a column that is None keeps its old value."""
+
+    ids: Ids | None = None
+    vectors: Floats | None = None
+    metadata: Texts | None = None
+    labels: Sequence[Any] | None = None
+    replace_all: bool = False
+    changes: Changes | None = None  # Take effect in the same step; a scale is fitted to the points after it.
+    column_types: Mapping[str, str] | None = None  # Added to those that the index remembers.
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        columns = {"vectors": self.vectors, "ids": self.ids, "metadata": self.metadata, "labels": self.labels}
+        return {name: len(column) for name, column in columns.items() if column is not None}
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The number of points, and the bytes of their texts."""
+        text_bytes = sum(column.nbytes for column in (self.ids, self.metadata) if isinstance(column, Texts))
+        return max(self.lengths.values(), default=0), text_bytes
+
+
+class Written(NamedTuple):
+    ids: Ids
+    count: int  # type: ignore[assignment]
+
+
+def resolve_write(write: Write, view: View, state: State) -> Change | None:
+    settings = state.settings if write.changes is None else state.settings.changed(write.changes)
+    settings = state.settings if write.changes and settings == state.settings else settings
+    rescaled = settings.needs_fitting or settings.divisors != view.state.settings.divisors
+    points, id_kind, next_id = None, state.id_kind, state.next_id
+    if _count(write):
+        points = _whole_points(write, view, state, replace(view.space, divisors=None) if rescaled else view.space)
+        id_kind, next_id = id_rules.after_writing(state, points.ids)
+    if rescaled:
+        settings = _rescaled(settings, None if write.replace_all else view, points)
+    column_types = {**state.column_types, **write.column_types} if write.column_types else state.column_types
+    if not (points or write.replace_all or write.column_types or settings is not state.settings):
+        return None
+    after = State(settings, state.sequence + 1, id_kind, next_id, column_types)
+    return Change(after, clear=write.replace_all, written=points)
+
+
+def resolve_patch(point_id: Ids, patch: dict[str, Any], view: View, state: State) -> Change:
+    old = reads.stored(view, point_id, Columns(vectors=True, metadata=True))
+    patched = metadata.encode([metadata.merge_patch(old.metadata.parsed()[0], patch)])
+    return Change(replace(state, sequence=state.sequence + 1), written=Points(point_id, old.vectors, patched))
+
+
+def resolve_delete(ids: Ids | None, where: Filter | None, view: View, state: State) -> Change | None:
+    if ids is None and where is None:
+        raise InvalidInputError("a delete needs ids, or a filter that is not empty", "empty_selector")
+    deleted = selected_ids(ids, where, view, state)
+    return Change(replace(state, sequence=state.sequence + 1), deleted=deleted) if len(deleted) else None
+
+
+def selected_ids(ids: Ids | None, where: Filter | None, view: View, state: State) -> Ids:
+    """The stored points that a write is to change, each once: those among `ids`, if given, that match."""
+    if view.state.id_kind is None or (ids is not None and not len(ids)):
+        return concatenate_ids([])
+    with cancellation.scope(None):  # This thread may be serving another caller's request.
+        if where is not None:
+            _check_fields_are_known(where, view)
+        if ids is None:
+            return concatenate_ids([chunk.ids for chunk in view.chunks(Columns(ids=True), where)])
+        id_rules.check_kind(ids, state.id_kind)
+        _, found = view.get(ids, Columns(ids=True), where)
+        return found.ids.take(np.flatnonzero(earlier_twins(found.ages) < 0))
+
+
+def _check_fields_are_known(where: Filter, view: View) -> None:
+    """Every point lacks a misspelt field, so a condition that its lack satisfies would select them all."""
+    for path in dict.fromkeys(path for path, lack_helps in where.paths() if lack_helps):
+        if view.count() and not view.count(Exists(path)):
+            problem = f"no point has the metadata field {path[:100]!r}, so the condition on it holds for every point"
+            advice = "a point's id is no field: list ids in `ids`" if path in ("id", "_id") else "check its spelling"
+            raise InvalidInputError(f"{problem}; {advice}. Nothing was changed", "unknown_field")
+
+
+def _count(write: Write) -> int:
+    if not (lengths := write.lengths):
+        return 0
+    (first, count), *others = lengths.items()
+    for name, length in others:
+        if length != count:
+            raise InvalidInputError(f"{name} has {length} entries, but {first} has {count}", "length_mismatch")
+    if write.vectors is None and write.ids is None:
+        raise InvalidInputError(f"{first} needs vectors for new points, or ids for stored ones", "missing_vector")
+    if first == "ids" and not others:
+        raise InvalidInputError("ids alone change nothing: add vectors, metadata or labels", "missing_vector")
+    return count
+
+
+def _whole_points(write: Write, view: View, state: State, space: Space) -> Points:
+    vectors = None if write.vectors is None else space.checked(write.vectors)
+    if write.ids is None:
+        assert vectors is not None
+        ids: Ids = id_rules.generated(state, len(vectors))
+    else:
+        ids = id_rules.checked(write.ids, state.id_kind)
+    texts = write.metadata
+    if vectors is None or texts is None:
+        may_be_known = write.ids is not None and not write.replace_all and view.state.id_kind is not None
+        wanted = Columns(vectors=vectors is None, metadata=texts is None)
+        known, old = view.get(ids, wanted) if may_be_known else (np.zeros(len(ids), bool), Points())
+        if vectors is None and not known.all():
+            raise InvalidInputError(f"ids[{known.argmin()}] is a new point, so it needs a vector", "missing_vector")
+        vectors = old.vectors if vectors is None else vectors
+        texts = _spread(old.metadata, known.nonzero()[0], len(ids)) if texts is None else texts
+    return Points(ids, vectors, texts if write.labels is None else metadata.with_labels(texts, write.labels))
+
+
+def _spread(texts: Texts, positions: Ints, count: int) -> Texts:
+    """`count` texts: these at those ascending positions, and blanks elsewhere."""
+    if len(positions) == count:
+        return texts
+    if not len(texts.data):
+        return Texts.blank(count)
+    offsets = np.zeros(count + 1, np.int64)
+    offsets[positions + 1] = np.diff(texts.offsets)
+    return Texts(texts.data, offsets.cumsum())
+
+
+def _rescaled(settings: Settings, view: View | None, written: Points | None) -> Settings:
+    """Fit the divisors if need be, and refuse any that would put a point out of range."""
+    replaced = None
+    if view and written and view.state.id_kind is not None:
+        replaced = ExcludingAges(view.get(written.ids, Columns())[1].ages)
+
+    def kept() -> Iterator[Floats]:
+        if view:
+            yield from scaling.stored_vectors(view, replaced)
+
+    def afterwards() -> Iterator[Floats]:
+        yield from kept()
+        if written:
+            step = max(1, _CHUNK_VALUES // settings.dimension)
+            yield from (written.vectors[start : start + step] for start in range(0, len(written), step))
+
+    if settings.divisors is None and settings.scale in ("standard", "minmax"):
+        settings = settings.model_copy(update={"divisors": scaling.fit_divisors(afterwards(), settings.scale)})
+    if settings.divisors is not None:
+        space = Space.of(settings)
+        if written:
+            space.checked(written.vectors)
+        scaling.check_in_range(space, kept())
+    return settings

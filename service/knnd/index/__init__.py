@@ -1,1 +1,0 @@
-"""One named index, and the catalog of them."""

@@ -1,0 +1,1 @@
+"""Work on columns: texts, keys, JSON, masks and votes."""

@@ -1,0 +1,56 @@
+"""How every kernel is compiled. No other module sets a Numba option."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import extending
+
+from knnd.kernels.compiler.cache import KernelCache
+from knnd.kernels.compiler.steps import StepCompiler
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# `_nrt=False` drops reference counting, so kernels cannot allocate: callers pass every buffer in.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_STEP_OPTIONS = {**_OPTIONS, "pipeline_class": StepCompiler}
+
+
+def kernel(function: Function) -> Function:
+    """An entry point for Python: releases the GIL and is cached on disk."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def inner(function: Function) -> Function:
+    """A step that only kernels call."""
+    return cast(Function, extending.register_jitable(forceinline=False, **_STEP_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A step that LLVM always inlines into its caller."""
+    return cast(Function, extending.register_jitable(forceinline=True, **_STEP_OPTIONS)(function))
+
+
+def overload(stub: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give `stub` an inlined body that is picked by its arguments' types."""
+    decorate = extending.overload(stub, jit_options={"forceinline": True, **_STEP_OPTIONS}, strict=False)
+    return cast(Callable[[Function], Function], decorate)
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """A step written in LLVM IR."""
+    return cast(Callable[..., Any], extending.intrinsic(typer))
+
+
+def _attribute(name: str) -> Callable[[], None]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.add(name)
+
+    return intrinsic(lambda typing: (numba.void(), emit))
+
+
+# Called inside a kernel or an `inner` step, these apply to it and to everything that is inlined into it.
+keep_loops_rolled = _attribute("optsize")  # Unrolling and vectorising cost short loops more than they save.
+keep_out_of_line = _attribute("noinline")

@@ -1,0 +1,1 @@
+"""Distances, and checks on the vectors that they are taken between."""

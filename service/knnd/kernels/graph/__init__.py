@@ -1,0 +1,1 @@
+"""Linking and walking a graph."""

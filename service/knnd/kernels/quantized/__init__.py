@@ -1,0 +1,1 @@
+"""Quantising vectors, and scanning them."""

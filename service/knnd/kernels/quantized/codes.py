@@ -1,0 +1,203 @@
+"""Vectors as small integers, and the lower bounds on distances that follow from them.
+
+A vector is moved into a frame in which the points have about unit length, and rounded to multiples of a scale of
+its own. Its *error* is how far that moved it. The *score* of a point and a query estimates their squared distance
+(under dot, minus twice their product), and by the triangle inequality the true distance is at least that between
+the rounded vectors less both errors.
+
+Scores are float32, and their own rounding is at most 16 * 2**-24 * (|x| + |q|)**2. As a distance that is at most
+(|x| + |q|) / 1024, so each error includes that share of its vector's length, and the bounds need no other slack.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from knnd.kernels.compiler.jit import inline, kernel
+from knnd.kernels.distance.metrics import COSINE, DOT, Metric, inverse_length
+from knnd.kernels.simd import simd
+from knnd.kernels.simd.byte_products import (
+    COARSE_ZERO,
+    FINE_ZERO,
+    STEP,
+    STRETCH,
+    coarse_products,
+    fine_products,
+    group_column,
+)
+from knnd.kernels.simd.simd import LANES
+from knnd.model.arrays import Bytes, Floats, Ints
+
+SCALE, BIAS, ERROR, SUM = range(4)
+
+# By Cauchy-Schwarz, a partial sum of products is below 2**15 if both factors have a length of at most 181.
+# It covers 64 coordinates, so rounding can lengthen them by 4.
+_PARTIAL_LENGTH = 176.9
+_WILD_SQUARE = 1e24  # Past this, float32 scores could overflow: such a vector gets no code and an infinite error.
+_NO_BOUND = -1e300
+_LEAST_ERROR = 1e-15  # Covers whatever underflows in float32.
+_FINE_RATIO, _COARSE_RATIO = 64, 8  # Under dot, errors are raised to at least the length divided by this.
+
+
+class CodeFrame(NamedTuple):
+    """x becomes (x - centre) * weights, after it is brought to unit length under cosine."""
+
+    centre: Floats
+    weights: Floats  # One over `unit` and the divisor.
+    unit: float
+    least_error: float  # Covers the rounding of that step, and of the reported distance.
+
+
+class Codes(NamedTuple):
+    """A row for each vector. Fine codes run from -63 to 63, coarse ones from -8 to 7. Queries are always fine."""
+
+    values: Bytes
+    terms: Floats  # float32: SCALE, BIAS (the squared length less the squared error), ERROR, SUM of the codes.
+    is_coarse: bool
+
+
+class Query(NamedTuple):
+    values: Bytes
+    factor: float
+    bias: float
+    error: float
+    total: np.int32
+    is_dot: bool
+
+
+@kernel
+def encode(
+    metric: Metric, frame: CodeFrame, vectors: Floats, rows: Ints, are_queries: bool, codes: Codes, moved: Floats
+) -> None:
+    """`moved` is float32 room for a vector, padded with zeros to a multiple of STEP."""
+    is_dot_query = are_queries and metric.kind == DOT  # Not centred, so that its length does not matter.
+    for place, row in enumerate(rows):
+        vector, terms = vectors[row], codes.terms[place]
+        factor = inverse_length(metric, vector) if metric.kind == COSINE else 1.0
+        for axis in range(len(vector)):
+            moved[axis] = (vector[axis] * factor - (0.0 if is_dot_query else frame.centre[axis])) * frame.weights[axis]
+        fitted = _scale_of(moved, codes.is_coarse)
+        is_wild = math.isinf(fitted)
+        scale = _LEAST_ERROR if is_wild else fitted
+        if is_wild:
+            moved[:] = 0
+        length, error, terms[SUM] = _round(moved, scale, codes.is_coarse, codes.values[place])
+        error += length / 1024 + _LEAST_ERROR + (0.0 if is_dot_query else frame.least_error)
+        terms[SCALE], terms[BIAS] = scale, _WILD_SQUARE if is_wild else length**2 - error**2
+        if metric.kind == DOT:
+            error = max(error, length / (_COARSE_RATIO if codes.is_coarse else _FINE_RATIO))
+        terms[ERROR] = math.inf if is_wild else error * 1.002  # The sums of squares are float32 too.
+        if is_dot_query and not is_wild:
+            terms[BIAS] = -2 * _product(vector, frame.centre) / frame.unit**2
+
+
+@inline
+def _product(vector: Floats, centre: Floats) -> float:
+    product = 0.0
+    for axis in range(len(vector)):
+        product += vector[axis] * centre[axis]
+    return product
+
+
+@inline
+def _scale_of(moved: Floats, is_coarse: bool) -> float:
+    highest = lowest = simd.splat(np.float32(0))
+    longest = np.float32(0)
+    for start in range(0, len(moved), STRETCH):
+        squares = simd.splat(np.float32(0))
+        for at in range(start, min(start + STRETCH, len(moved)), LANES):
+            values = simd.load(moved, at)
+            highest, lowest = simd.maximum(highest, values), simd.minimum(lowest, values)
+            squares += values * values
+        whole = simd.total(squares)
+        if not whole < _WILD_SQUARE:
+            return math.inf
+        first_pairs = simd.total(simd.where(simd.lanes_of(0x3333), squares, 0))
+        longest = max(longest, first_pairs, whole - first_pairs)
+    high, low = simd.largest(highest), -simd.smallest(lowest)
+    if is_coarse:
+        return float(max(high / 7.49, low / 8.49, _LEAST_ERROR))
+    return float(max(max(high, low) / 63.49, math.sqrt(longest) / _PARTIAL_LENGTH, _LEAST_ERROR))
+
+
+@inline
+def _round(moved: Floats, scale: float, is_coarse: bool, target: Bytes) -> tuple[float, float, float]:
+    """Returns the length of the rounded vector, its distance from `moved`, and the sum of its codes."""
+    squares, total = simd.splat(np.int32(0)), simd.splat(np.int32(0))
+    misses, inverse = simd.splat(np.float32(0)), np.float32(1 / scale)
+    for at in range(0, len(moved), LANES):
+        exact = simd.load(moved, at) * inverse
+        nearest = simd.rounded(exact)
+        codes = simd.convert(nearest, np.int32)
+        squares, total, misses = squares + codes * codes, total + codes, misses + (exact - nearest) * (exact - nearest)
+        stored, place = simd.convert(codes + (COARSE_ZERO if is_coarse else FINE_ZERO), np.uint8), at
+        if is_coarse:
+            place = at // STEP * (STEP // 2) + at % (STEP // 2)
+            if at % STEP >= STEP // 2:
+                stored = stored << 4 | simd.load(target, place)
+        simd.store(target, place, stored)
+    return scale * math.sqrt(float(simd.total(squares))), scale * math.sqrt(simd.total(misses)), simd.total(total)
+
+
+@inline
+def query_of(queries: Codes, index: int, is_dot: bool) -> Query:
+    terms = queries.terms[index]
+    factor = np.float32(-2) * terms[SCALE]
+    return Query(queries.values[index], factor, terms[BIAS], terms[ERROR], np.int32(terms[SUM]), is_dot)
+
+
+@inline
+def scores_of(codes: Codes, nodes: Ints, at: int, query: Query) -> simd.Vector:
+    """For nodes[at : at + GROUP], all of which must exist."""
+    if codes.is_coarse:
+        products = coarse_products(codes.values, nodes, at, query.values) - COARSE_ZERO * query.total
+    else:
+        products = fine_products(codes.values, nodes, at, query.values) - FINE_ZERO * query.total
+    scales, biases = group_column(codes.terms, nodes, at, SCALE), group_column(codes.terms, nodes, at, BIAS)
+    biases = biases * np.float32(not query.is_dot) + query.bias
+    return simd.convert(products, np.float32) * (scales * query.factor) + biases
+
+
+@inline
+def prefetch_code(codes: Codes, node: int) -> None:
+    width = codes.values.shape[1]
+    simd.prefetch(codes.terms, 4 * node)
+    start = np.int64(node) * width
+    for at in range(start & -64, start + width, 64):
+        simd.prefetch(codes.values, at)
+
+
+class Bounds(NamedTuple):
+    """How scores turn into distances in the units that are reported."""
+
+    kind: int
+    unit: float
+    trust: float  # The share of each error that is allowed for: 1 for a proof, less for a likely bound.
+
+
+@inline
+def _dot_slope(codes: Codes, error: float) -> float:
+    """|x.q - x'.q'| <= |x - x'| |q| + |x'| |q - q'|, and each length is bounded by its vector's error."""
+    return 2 * error * (_FINE_RATIO + 1 + (_COARSE_RATIO if codes.is_coarse else _FINE_RATIO))
+
+
+@inline
+def least_distance(bounds: Bounds, codes: Codes, node: int, score: float, query_error: float) -> float:
+    error, query_error = bounds.trust * float(codes.terms[node, ERROR]), float(query_error)
+    if bounds.kind == DOT:
+        least = (score - error * _dot_slope(codes, query_error)) * (bounds.unit**2 / 2)
+        return least if least > _NO_BOUND else _NO_BOUND
+    query_error *= bounds.trust
+    least = (math.sqrt(score + error**2 + query_error**2) - error - query_error) * bounds.unit
+    return 0.0 if not least > 0 else least**2 / 2 if bounds.kind == COSINE else least
+
+
+@inline
+def threshold_of(bounds: Bounds, codes: Codes, reach: float, query_error: float) -> tuple[np.float32, np.float32]:
+    """(slope, ceiling): a point is beyond `reach` if score - slope * error > ceiling. Never true of a NaN."""
+    if bounds.kind == DOT:
+        return np.float32(bounds.trust * _dot_slope(codes, query_error)), np.float32(2 * reach / bounds.unit**2)
+    limit = (math.sqrt(2 * reach) if bounds.kind == COSINE else reach) / bounds.unit
+    error = bounds.trust * query_error
+    return np.float32(2 * bounds.trust * (limit + error)), np.float32(limit * (limit + 2 * error))

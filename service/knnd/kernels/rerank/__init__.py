@@ -1,0 +1,1 @@
+"""Giving candidates their reported distances."""

@@ -1,0 +1,1 @@
+"""Portable SIMD values and steps."""

@@ -1,0 +1,1 @@
+"""Keeping, ordering and merging the nearest."""

@@ -1,0 +1,96 @@
+"""The k-th smallest of some keys: by a sorting network in registers for up to 16, by quickselect for more."""
+
+from typing import Any
+
+import numpy as np
+
+from knnd.kernels.compiler.jit import inline, inner, intrinsic, keep_loops_rolled, keep_out_of_line
+from knnd.kernels.simd import simd
+from knnd.kernels.simd.simd import LANES, Vector
+from knnd.kernels.simd.vector_type import call_llvm, llvm_suffix, shuffled
+from knnd.model.arrays import Floats
+
+# A bitonic network: at each step, rank r meets rank r ^ step.
+_SORT_STEPS = (1, 3, 1, 7, 2, 1, 15, 4, 2, 1)
+_MERGE_STEPS = (8, 4, 2, 1)
+
+
+@inline
+def _lane_of(rank: int) -> int:
+    """Even and odd ranks meet most often, so they get a register each where registers hold 8 lanes."""
+    return rank >> 1 | (rank & 1) << 3
+
+
+def _extreme(builder: Any, name: str, left: Any, right: Any) -> Any:
+    """Keys are never NaN. LLVM would rewrite a comparison and a select here into something far slower."""
+    result = call_llvm(builder, f"llvm.{name}.{llvm_suffix(left.type)}", left.type, left, right)
+    result.fastmath.add("nnan")
+    return result
+
+
+def _run_network(builder: Any, keys: Any, steps: tuple[int, ...]) -> Any:
+    ranks = sorted(range(LANES), key=_lane_of)
+    for step in steps:
+        partners = shuffled(builder, keys, keys, [_lane_of(rank ^ step) for rank in ranks])
+        lesser, greater = (_extreme(builder, name, keys, partners) for name in ("minnum", "maxnum"))
+        keys = shuffled(builder, lesser, greater, [_lane_of(rank) + LANES * (rank > rank ^ step) for rank in ranks])
+    return keys
+
+
+@intrinsic
+def in_order(typing: Any, keys: Any) -> Any:
+    """The keys sorted, for `ranked` to read."""
+    return keys(keys), lambda context, builder, _, values: _run_network(builder, values[0], _SORT_STEPS)
+
+
+@intrinsic
+def lowest_of(typing: Any, first: Any, second: Any) -> Any:
+    """The lower half of two sorted vectors, sorted."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        backwards = shuffled(builder, values[1], values[1], reversed(range(LANES)))
+        return _run_network(builder, _extreme(builder, "minnum", values[0], backwards), _MERGE_STEPS)
+
+    return first(first, second), emit
+
+
+@inline
+def ranked(ordered: Vector, rank: int) -> Any:
+    return simd.lane(ordered, _lane_of(rank))
+
+
+@inline
+def first_lanes(count: int) -> int:
+    return (1 << min(count, LANES)) - 1
+
+
+@inner
+def key_of_rank(keys: Floats, count: int, rank: int, spare: Floats) -> tuple[Any, int]:
+    """The key that sorting keys[:count] would put at `rank`, and how many keys are less.
+
+    Both arrays need LANES of room past `count`.
+    """
+    keep_loops_rolled()
+    keep_out_of_line()
+    dropped_below = 0
+    while count > LANES:
+        step = count // LANES
+        # Aiming a little towards the middle makes the short side the likely one to hold the rank.
+        pivot = ranked(in_order(simd.load_spaced(keys, step // 2, step)), 2 + rank * (LANES - 4) // count)
+        less = not_more = 0
+        for at in range(0, count, LANES):
+            block, present = simd.load(keys, at), first_lanes(count - at)
+            less += simd.count_bits(simd.bits(block < pivot) & present)
+            not_more += simd.count_bits(simd.bits(block <= pivot) & present)
+        if less <= rank < not_more:
+            return pivot, dropped_below + less
+        goes_up, kept = rank >= less, 0
+        for at in range(0, count, LANES):
+            block = simd.load(keys, at)
+            chosen = simd.bits(block > pivot if goes_up else block < pivot) & first_lanes(count - at)
+            simd.store_chosen(spare, kept, block, chosen)
+            kept += simd.count_bits(chosen)
+        keys, count, rank, dropped_below = spare, kept, rank - not_more * goes_up, dropped_below + not_more * goes_up
+    last = simd.where(simd.lanes_of(first_lanes(count)), simd.load(keys, 0), np.inf)
+    key = ranked(in_order(last), rank)
+    return key, dropped_below + simd.count_bits(simd.bits(last < key))

@@ -1,3 +1,0 @@
-"""Media types that server and client share."""
-
-FRAME = "application/vnd.knnd.frame"  # See `knnd.packed`.

@@ -1,0 +1,159 @@
+"""Classification, regression and evaluation."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from knnd.engine.inputs import Label, Labels, Vectors, Where
+from knnd.learning.evaluation import DEFAULT_SAMPLE, Method, TaskName
+from knnd.model import limits, media
+from knnd.model.fields import Body, Result, examples
+from knnd.model.searches import Include, Many, Neighbor, One
+from knnd.model.settings import Divisor, ScaleName, Weights
+
+Path = Annotated[str, Field(min_length=1, max_length=1_024)]
+Target = Annotated[Path | None, Field(description="The metadata field to predict; `label` by default.")]
+Targets = Annotated[
+    Path | Annotated[list[Path], Field(min_length=1, max_length=64)] | None,
+    Field(description="The metadata field to predict, `label` by default, or a list of fields."),
+]
+Weighting = Annotated[Weights | None, Field(description="`distance` weighs by 1/d. By default the index's setting.")]
+Scale = ScaleName | Annotated[list[Divisor], Field(fail_fast=True)]
+
+_NEIGHBORS = [{"id": "a", "distance": 1.8, "label": "red"}, {"id": "b", "distance": 2.06, "label": "red"}]
+
+
+class Classify(One):
+    model_config = examples({"vector": [3, 4.5], "k": 3}, {"id": "a", "weights": "distance"})
+
+    target: Target = None
+    weights: Weighting = None
+    include: Include | None = Field(None, description="More about each neighbour.")
+
+
+class ClassifyBatch(Many):
+    model_config = examples({"vectors": [[3, 4.5], [9, 6]], "k": 3, "include": ["probabilities"]})
+
+    target: Target = None
+    weights: Weighting = None
+    include: Annotated[list[Literal["probabilities"]], Field(fail_fast=True)] | None = None
+
+
+class Regress(One):
+    model_config = examples({"vector": [3, 4.5], "k": 3, "target": "year"})
+
+    target: Targets = None
+    weights: Weighting = None
+    include: Include | None = Field(None, description="More about each neighbour.")
+
+
+class RegressBatch(Many):
+    model_config = examples({"vectors": [[3, 4.5], [9, 6]], "target": "year", "weights": "distance"})
+
+    target: Targets = None
+    weights: Weighting = None
+
+
+class Evaluate(Body):
+    model_config = examples({}, {"k": [1, 3, 5], "weights": ["uniform"], "scale": ["none", "standard"], "apply": True})
+
+    task: TaskName | None = Field(None, description="By default `regress` if the target holds fractional numbers.")
+    target: Target = None
+    filter: Where = None
+    k: list[Annotated[int, Field(ge=1, le=limits.K)]] | None = Field(
+        None, min_length=1, max_length=1_000, description="By default 1 to 30."
+    )
+    weights: list[Weights] | None = Field(None, min_length=1, max_length=2, description="By default both.")
+    scale: list[Scale] | None = Field(None, min_length=1, max_length=10, description="By default all that apply.")
+    folds: int | None = Field(None, ge=2, le=100, description="Cross-validate in place of leave-one-out.")
+    seed: int | None = Field(None, ge=0, le=2**32 - 1, description="Of the folds and the sample; 0 by default.")
+    sample: int | None = Field(
+        None, ge=1, le=2**40, description=f"Points to score at most; {DEFAULT_SAMPLE:,} by default."
+    )
+    vectors: Vectors | None = Field(None, description="A held-out set to score, with `labels`.")
+    labels: Labels | None = None
+    apply: bool | None = Field(None, description="Save the best k, weights and scale as the index's settings.")
+
+
+class Probability(Result):
+    label: Label
+    probability: float
+
+
+class Classification(Result):
+    model_config = examples(
+        {
+            "label": "red",
+            "probabilities": [{"label": "red", "probability": 1.0}],
+            "neighbors": _NEIGHBORS,
+            "exact": True,
+        }
+    )
+
+    label: Label = Field(description="Null with no neighbour in reach.")
+    probabilities: list[Probability] = Field(description="Of the labels that got a vote, most probable first.")
+    neighbors: list[Neighbor]
+    exact: bool
+
+
+class Classifications(Result):
+    model_config = examples({"labels": ["red", "blue"], "confidence": [1.0, 0.6], "exact": True})
+    other_media = (media.FRAME,)
+
+    labels: list[Label]
+    confidence: list[float | None]
+    classes: list[Label] | None = Field(None, description="Every class among the candidates, sorted.")
+    probabilities: list[list[float]] | None = Field(None, description="A row for each query, a column for each class.")
+    exact: bool
+
+
+class Regression(Result):
+    model_config = examples({"value": 2022.5, "neighbors": _NEIGHBORS, "exact": True})
+
+    value: float | list[float] | None = Field(description="Null with no neighbour in reach.")
+    neighbors: list[Neighbor]
+    exact: bool
+
+
+class Regressions(Result):
+    model_config = examples({"values": [2022.5, None], "exact": True})
+    other_media = (media.FRAME,)
+
+    values: list[float | list[float] | None]
+    exact: bool
+
+
+class Score(Result):
+    k: int
+    weights: Weights
+    scale: ScaleName | list[float]
+    score: float = Field(description="Accuracy, or R squared.")
+
+
+class Confusion(Result):
+    labels: list[Label]
+    matrix: list[list[int]] = Field(description="A row for each true label, a column for each predicted one.")
+
+
+class Evaluation(Result):
+    model_config = examples(
+        {
+            "task": "classify",
+            "method": "leave-one-out",
+            "results": [{"k": 1, "weights": "uniform", "scale": "none", "score": 0.9}],
+            "best": {"k": 1, "weights": "uniform", "scale": "none", "score": 0.9},
+            "evaluated": 10,
+            "duplicates": 0,
+            "confusion": {"labels": ["blue", "red"], "matrix": [[4, 1], [0, 5]]},
+            "applied": False,
+        }
+    )
+
+    task: TaskName
+    method: Method
+    results: list[Score]
+    best: Score
+    evaluated: int
+    duplicates: int = Field(description="Scored points with an identical twin, which flatters the score.")
+    confusion: Confusion | None = Field(description="Of the best. Null for regression and past 1,000 classes.")
+    applied: bool

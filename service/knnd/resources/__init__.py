@@ -1,0 +1,1 @@
+"""What all work shares: threads, the memory budget, and a way to stop."""

@@ -1,0 +1,52 @@
+"""Making search structures, as the index asks for them."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from knnd.model.arrays import Array, Floats, Ints
+from knnd.search.graph.hnsw import Hnsw
+from knnd.search.linear_scan import LinearScan
+from knnd.search.protocol import Structure, Tuning
+from knnd.search.quantized.scan import CodeScan, warm_code_scan
+from knnd.search.selector import approximate
+from knnd.search.selector.builders import build_exact, scans_codes
+from knnd.search.selector.exact import choose_exact
+from knnd.search.space import Space
+from knnd.search.tree.outline import describe_tree as describe_tree
+from knnd.search.tree.tree_building import restore_tree, warm_trees
+
+_NO_TUNING = Tuning()
+
+
+def linear_scan(space: Space, start: int, stop: int) -> Structure:
+    """Rows start:stop, scanned as they were written. Costs nothing to make."""
+    return LinearScan(space, range(start, stop), partial(build_exact, space, _NO_TUNING, may_compile=False))
+
+
+def quick(space: Space, tuning: Tuning, vectors: Floats, rows: Ints) -> Structure:
+    """An exact structure over some rows of the table `vectors`, chosen by rule of thumb. `rows` ascend."""
+    return build_exact(space, tuning, vectors, rows)
+
+
+def best(
+    space: Space, tuning: Tuning, vectors: Floats, rows: Ints, previous: Structure | None, cancelled: Callable[[], bool]
+) -> Structure:
+    """The structure for the largest segment, chosen by measuring."""
+    if tuning.recall < 1 and tuning.algorithm in ("auto", "hnsw"):
+        return approximate.choose(space, tuning, vectors, rows, previous, cancelled)
+    return choose_exact(space, tuning, vectors, rows, cancelled)
+
+
+def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:
+    if "links" in arrays:
+        return Hnsw.restore(CodeScan.restore(space, arrays), arrays)
+    if "fine_values" in arrays:
+        return CodeScan.restore(space, arrays)
+    return restore_tree(space, arrays) if "tree" in arrays else None
+
+
+def warm(space: Space, tuning: Tuning) -> None:
+    """Compile, or load, what the first writes and searches need."""
+    warm_trees(space)
+    if scans_codes(space):
+        warm_code_scan(space)

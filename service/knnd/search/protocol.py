@@ -1,0 +1,104 @@
+"""What the index asks of a search structure.
+
+An index keeps its points in one append-only table, so a row number is also an age: lower is older.
+A structure covers some of those rows, holds no reference to the table and never changes once built.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from knnd.kernels.distance.metrics import Metric
+from knnd.kernels.topk.collectors import Collector
+from knnd.kernels.topk.collectors import Rows as Rows
+from knnd.model.arrays import Array, Floats, Ints, Mask
+from knnd.model.settings import Algorithm, Settings, Split
+
+
+class Tuning(NamedTuple):
+    """The settings that shape a structure."""
+
+    algorithm: Algorithm = "auto"
+    recall: float = 1.0
+    leaf_size: int | None = None
+    split: Split = "variance"
+    m: int | None = None
+    ef_construction: int | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(*(getattr(settings, name) for name in cls._fields))
+
+
+@dataclass(frozen=True)
+class Choice:
+    algorithm: Algorithm
+    reason: str
+    measured_recall: float | None = None
+
+
+class SearchParams(NamedTuple):
+    """At least one of `k` and `radius` is set."""
+
+    k: int | None = None
+    radius: float | None = None
+    exact: bool = False
+    ef: int | None = None
+    spare: int = 0  # For each query, the neighbours that the caller will drop. The result limit leaves them out.
+    neighbor_bytes: int = 0  # To reserve for each neighbour, where only the search can tell how many there are.
+
+
+class Neighbors(NamedTuple):
+    """Query i owns entries offsets[i]:offsets[i + 1], ordered by distance and then by row."""
+
+    offsets: Ints
+    rows: Ints
+    distances: Floats  # float64
+    exact: bool
+
+
+class Batch(NamedTuple):
+    """Some queries on their way through the structures, all on one thread."""
+
+    metric: Metric
+    rows: Rows
+    queries: Floats
+    request: SearchParams
+    collector: Collector
+
+
+def none_hidden(vectors: Floats) -> Rows:
+    """The table for trials and warm-ups, which take no account of deletions."""
+    return Rows(vectors, np.empty(0, np.int64), 0, False)
+
+
+class Structure(Protocol):
+    plan: Choice
+    query_seconds: float  # Roughly what one query for 10 neighbours costs.
+
+    @property
+    def count(self) -> int:
+        """The rows that it covers and has not masked out. Hidden ones count."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def search(self, batch: Batch) -> bool:
+        """Offer the collector each visible row that can improve an answer. False if some may have been missed."""
+
+    def restricted(self, mask: Mask) -> "Structure":
+        """The same structure with only those table rows as candidates. The index caches it per filter."""
+
+    def renumbered(self, new_rows: Ints) -> "Structure":
+        """The same structure after the table was compacted: row r is now new_rows[r], or gone if that is -1."""
+
+    def arrays(self) -> dict[str, Array]:
+        """Everything that `algorithms.build.restore` needs, as plain arrays, or nothing if it is not to be saved.
+
+        They hold no coordinates or codes of the points that `renumbered` has removed.
+        """
+
+
+class BuildCancelledError(Exception):
+    """A long build noticed that its result is no longer wanted."""

@@ -1,0 +1,1 @@
+"""The exact scan for many dimensions, over quantised vectors."""

@@ -1,0 +1,72 @@
+"""Turning points and queries into codes."""
+
+import math
+
+import numpy as np
+
+from knnd.kernels.compiler.direct import Direct
+from knnd.kernels.distance import metrics
+from knnd.kernels.quantized.codes import CodeFrame, Codes, encode
+from knnd.kernels.simd.byte_products import STEP
+from knnd.model.arrays import Floats, Ints
+from knnd.resources import threads
+from knnd.search.buffers import aligned_empty
+from knnd.search.space import Space
+
+_SAMPLE = 512
+_VALUES_PER_TASK = 1 << 20
+_encode = Direct(encode)
+
+
+def can_be_coded(space: Space) -> bool:
+    return space.kernel_metric.kind in (metrics.EUCLIDEAN, metrics.COSINE, metrics.DOT)
+
+
+def likely_share(space: Space) -> float:
+    """The share of a coding error that may lie along any one direction: three standard deviations."""
+    return min(1.0, 3 / math.sqrt(space.dimension))
+
+
+def frame_for(space: Space, vectors: Floats, rows: Ints) -> CodeFrame:
+    """Fitted to a sample without its furthest tenth, so that outliers spoil only their own codes."""
+    size = min(len(rows), _SAMPLE, max(16, (_VALUES_PER_TASK >> 3) // space.dimension))
+    sample = vectors[rows[np.arange(size) * len(rows) // size]].astype(np.float64)
+    divisors = np.array(space.divisors or np.ones(space.dimension))
+    if space.metric == "cosine":
+        sample /= np.abs(sample).max(axis=1, keepdims=True)
+        sample /= np.linalg.norm(sample, axis=1, keepdims=True)
+    spreads = np.abs((sample - sample.mean(axis=0)) / divisors).sum(axis=1)
+    sample = sample[np.argsort(spreads)[: size - size // 10]]
+    centre = sample.mean(axis=0)
+    unit = max(float(np.median(np.linalg.norm((sample - centre) / divisors, axis=1))), 1e-140)
+    offset = math.hypot(*centre) if space.metric == "dot" else 0.0
+    unit = max(unit, offset * 1e-6, 1e-9 * (space.metric == "cosine"))
+    least_error = (1e-13 if space.metric == "cosine" else 1e-150 + offset * 2**-17) / unit
+    with np.errstate(over="ignore"):
+        return CodeFrame(centre, 1 / unit / divisors, unit, least_error)
+
+
+def encode_points(space: Space, frame: CodeFrame, vectors: Floats, rows: Ints, is_coarse: bool = False) -> Codes:
+    """`rows` are int64."""
+    width = _width(space)
+    values = aligned_empty((len(rows), width // 2 if is_coarse else width), np.uint8)
+    terms = aligned_empty((len(rows), 4), np.float32)
+
+    def fill(span: tuple[int, int]) -> None:
+        part, moved = slice(*span), np.zeros(width, np.float32)
+        codes = Codes(values[part], terms[part], is_coarse)
+        _encode[vectors.itemsize](space.kernel_metric, frame, vectors, rows[part], False, codes, moved)
+
+    threads.run(fill, threads.spans(len(rows), len(rows) * width // _VALUES_PER_TASK))
+    return Codes(values, terms, is_coarse)
+
+
+def encode_queries(space: Space, frame: CodeFrame, queries: Floats, numbers: Ints) -> Codes:
+    width = _width(space)
+    codes = Codes(np.empty((len(numbers), width), np.uint8), np.empty((len(numbers), 4), np.float32), False)
+    _encode[queries.itemsize](space.kernel_metric, frame, queries, numbers, True, codes, np.zeros(width, np.float32))
+    return codes
+
+
+def _width(space: Space) -> int:
+    return -(-space.dimension // STEP) * STEP

@@ -1,0 +1,1 @@
+"""Choosing a structure for some points, by measuring."""

@@ -1,0 +1,1 @@
+"""Reading and writing JSON without holding the GIL for long."""

@@ -1,0 +1,153 @@
+"""The container of every stored file and log record: JSON fields and raw arrays, in checksummed frames.
+
+    "knnd" | kind | version      4 bytes each
+    length | header | checksum | arrays | checksum      for each frame
+    0 | checksum
+
+Each checksum is the CRC-32 of all the content before it, so frames that were lost or swapped show too.
+Nothing is compressed, so a file can never unpack to more than its size. See docs/storage.md.
+"""
+
+import math
+import os
+import re
+import sqlite3
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
+
+import numpy as np
+import orjson
+
+from knnd.errors import UnavailableError
+from knnd.model.arrays import Array
+from knnd.storage.disk import Piece, reason
+
+VERSION = 1
+
+Kind = Literal[b"snap", b"chng", b"srch"]  # A snapshot, a change, or search structures.
+
+_MAGIC = b"knnd"
+_NUMBER = struct.Struct("<I")
+_PLAIN_DTYPE = re.compile(r"[<|][biufSU][1-9]\d*")
+_PIECE_BYTES = 1 << 20  # Small enough to stay in the CPU's cache between its checksum and its copy.
+
+
+class Frame(NamedTuple):
+    fields: dict[str, Any]
+    arrays: Mapping[str, Array]
+
+
+class FormatError(Exception):
+    """The message completes a sentence that starts with a file's name."""
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Report a failure to read an index's file under that file's name within the data directory."""
+    try:
+        yield
+    except (FormatError, OSError, sqlite3.Error, UnicodeDecodeError) as error:
+        problem = error if isinstance(error, FormatError) else f"cannot be read ({reason(error)})"
+        raise UnavailableError(f"{Path(*path.parts[-3:])} {problem}", "damaged") from error
+
+
+def encode(kind: Kind, frames: Iterable[Frame]) -> Iterator[Piece]:
+    """Contiguous arrays are not copied."""
+    checksum = 0
+    for piece in _content(kind, frames):
+        if piece is None:
+            yield _NUMBER.pack(checksum)
+        else:
+            checksum = zlib.crc32(piece, checksum)
+            yield piece
+
+
+def _content(kind: Kind, frames: Iterable[Frame]) -> Iterator[Piece | None]:
+    """None marks the place of a checksum."""
+    yield _MAGIC + kind + _NUMBER.pack(VERSION)
+    for fields, arrays in frames:
+        layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
+        header = orjson.dumps({"fields": fields, "arrays": layout})
+        yield _NUMBER.pack(len(header)) + header
+        yield None
+        for array in arrays.values():
+            yield from _pieces(array)
+        yield None
+    yield _NUMBER.pack(0)
+    yield None
+
+
+def _pieces(array: Array) -> Iterator[memoryview]:
+    data = array.ravel().view(np.uint8).data
+    return (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
+
+
+def decode(kind: Kind, file: BinaryIO, header_limit: float = math.inf) -> Iterator[Frame]:
+    """Yield each frame once it has passed its checksum. Only a file that is read to its end is known to be whole."""
+    reader = _Reader(file)
+    reader.expect(kind)
+    while length := reader.number():
+        if length > header_limit:
+            raise FormatError("is damaged: a header is too long")
+        header = reader.bytes(length)
+        reader.verify()
+        try:
+            parsed = orjson.loads(header)
+            frame = Frame({**parsed["fields"]}, {name: reader.array(*form) for name, *form in parsed["arrays"]})
+        except (KeyError, TypeError, ValueError) as error:
+            raise FormatError("is damaged: a header makes no sense") from error
+        reader.verify()
+        yield frame
+    reader.verify()
+    if reader.remaining:
+        raise FormatError("is damaged: it goes on after its end")
+
+
+class _Reader:
+    """Never allocates more than the file has left."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._checksum = 0
+        self.remaining = file.seek(0, os.SEEK_END)
+        file.seek(0)
+
+    def expect(self, kind: Kind) -> None:
+        start = _MAGIC + kind
+        if self.remaining < len(start) or self.bytes(len(start)) != start:
+            raise FormatError("is not in knnd's format")
+        if (version := self.number()) != VERSION:
+            raise FormatError(f"has format version {version}; this release reads version {VERSION}")
+
+    def bytes(self, size: int) -> bytes:
+        self._claim(size)
+        data = self._file.read(size)
+        self._checksum = zlib.crc32(data, self._checksum)
+        return data
+
+    def number(self) -> int:
+        return int.from_bytes(self.bytes(_NUMBER.size), "little")
+
+    def array(self, dtype: str, shape: list[int]) -> Array:
+        if not _PLAIN_DTYPE.fullmatch(dtype) or len(shape) > 8 or any(type(n) is not int or n < 0 for n in shape):
+            raise ValueError
+        self._claim(math.prod(shape) * np.dtype(dtype).itemsize)
+        array = np.empty(shape, dtype)
+        for piece in _pieces(array):
+            self._file.readinto(piece)  # type: ignore[attr-defined]
+            self._checksum = zlib.crc32(piece, self._checksum)
+        return array
+
+    def verify(self) -> None:
+        self._claim(_NUMBER.size)
+        if self._file.read(_NUMBER.size) != _NUMBER.pack(self._checksum):
+            raise FormatError("is damaged: a checksum does not match")
+
+    def _claim(self, size: int) -> None:
+        if size > self.remaining:
+            raise FormatError("is damaged or cut short")
+        self.remaining -= size

@@ -1,0 +1,52 @@
+"""A snapshot: one frame with the state, then the points oldest first, a few megabytes to a frame."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import BinaryIO
+
+from knnd.storage import codec, container
+from knnd.storage.container import Frame
+from knnd.storage.disk import Piece
+from knnd.store.points import Points
+from knnd.store.protocol import Snapshot, View
+
+_BLOCK_BYTES = 1 << 20
+
+
+def encode(view: View) -> Iterator[Piece]:
+    """Ages that were handed out are kept, so that a refilled shard orders ties as the other shards do."""
+    next_age = view.state.next_age
+    head = {**codec.state_fields(view.state), "count": view.count(), **({"next_age": next_age} if next_age else {})}
+    chunks = (
+        Frame({}, codec.points_arrays(chunk) | ({"ages": chunk.ages} if next_age else {}))
+        for chunk in view.chunks()
+        if len(chunk)
+    )
+    return container.encode(b"snap", chain([Frame(head, {})], chunks))
+
+
+def in_blocks(pieces: Iterator[Piece]) -> Iterator[bytes]:
+    """Join small pieces, since each costs the sender a hop between threads."""
+    block: list[Piece] = []
+    size = 0
+    for piece in pieces:
+        block.append(piece)
+        size += len(piece)
+        if size >= _BLOCK_BYTES:
+            yield b"".join(block)
+            block, size = [], 0
+    yield b"".join(block)
+
+
+def decode(file: BinaryIO) -> Snapshot:
+    """For our own files, where checksums are enough. `uploads` reads those of strangers."""
+    stream = container.decode(b"snap", file)
+    fields = next(stream).fields
+    state = replace(codec.state_of(fields), next_age=fields.get("next_age", 0))
+    return Snapshot(state, fields["count"], map(_points_of, stream))
+
+
+def _points_of(frame: Frame) -> Points:
+    points = codec.points_of(frame.arrays)
+    return replace(points, ages=frame.arrays.get("ages", points.ages))

@@ -1,0 +1,1 @@
+"""The columns that an in-memory table is made of."""

@@ -1,0 +1,88 @@
+"""Columns that one writer appends to while readers keep using the part that they know."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from knnd.model.arrays import Array, Ints
+from knnd.store.texts import Texts
+
+_LONGEST_EXPECTED_TEXT = 256  # A few long texts say little about the rest.
+
+
+class AppendOnly:
+    def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
+        self._buffer: Array = np.empty((0, *row_shape), dtype)
+        self.filled: Array = self._buffer
+
+    def __len__(self) -> int:
+        return len(self.filled)
+
+    def reserve(self, extra: int) -> None:
+        """Spare room is only address space until it is written to."""
+        length = len(self.filled)
+        if length + extra > len(self._buffer):
+            capacity = length + extra + max(min(16, length), length // 2, extra // 4)
+            buffer = np.empty((capacity, *self._buffer.shape[1:]), self._buffer.dtype)
+            buffer[:length] = self.filled
+            self._buffer, self.filled = buffer, buffer[:length]
+
+    def extend(self, values: Array) -> None:
+        self.reserve(len(values))
+        length = len(self.filled)
+        self._buffer[length : length + len(values)] = values
+        self.filled = self._buffer[: length + len(values)]
+
+    @property
+    def nbytes(self) -> int:
+        return self.filled.nbytes
+
+    def bytes_of(self, rows: Ints) -> int:
+        return len(rows) * self.filled.nbytes // max(1, len(self))
+
+
+class AppendOnlyTexts:
+    """Takes no memory for as long as every text is blank."""
+
+    def __init__(self) -> None:
+        self._data, self._offsets = AppendOnly(np.uint8), AppendOnly(np.int64)
+        self._length = self._expected_length = 0
+        self._texts: Texts | None = None
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def filled(self) -> Texts:
+        return Texts.blank(self._length) if self._texts is None else self._texts
+
+    def take(self, rows: Ints) -> Texts:
+        return Texts.blank(len(rows)) if self._texts is None else self._texts.take(rows)
+
+    def slice(self, start: int, stop: int) -> Texts:
+        return Texts.blank(stop - start) if self._texts is None else self._texts.slice(start, stop)
+
+    def reserve(self, extra: int) -> None:
+        """Takes effect with the next texts, which show how long a text is."""
+        self._expected_length = self._length + extra
+
+    def extend(self, texts: Texts) -> None:
+        if self._texts is None and len(texts.data):
+            self._offsets.extend(np.zeros(self._length + 1, np.int64))
+        if len(self._offsets):
+            if (coming := self._expected_length - self._length) > len(texts) > 0:
+                self._offsets.reserve(coming)
+                self._data.reserve(coming * min(len(texts.data) // len(texts), _LONGEST_EXPECTED_TEXT))
+            self._offsets.extend(texts.offsets[1:] + len(self._data))
+            self._data.extend(texts.data)
+            self._texts = Texts(self._data.filled, self._offsets.filled)
+        self._length += len(texts)
+
+    @property
+    def nbytes(self) -> int:
+        return self._data.nbytes + self._offsets.nbytes
+
+    def bytes_of(self, rows: Ints) -> int:
+        if self._texts is None:
+            return 0
+        offsets = self._texts.offsets
+        return int((offsets[rows + 1] - offsets[rows]).sum()) + offsets.itemsize * len(rows)

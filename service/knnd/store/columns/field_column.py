@@ -1,0 +1,142 @@
+"""The metadata fields of a table as columns. They are caches: without one, the JSON is read a piece at a time."""
+
+import threading
+import time
+from collections import OrderedDict
+
+import numpy as np
+
+from knnd.model.arrays import Ints, Mask
+from knnd.resources import cancellation
+from knnd.resources.memory_budget import Account
+from knnd.store.columns.append_only import AppendOnlyTexts
+from knnd.store.columns.extraction import Extracted, Extraction
+from knnd.store.columns.field_values import Condition
+from knnd.store.points import Field
+from knnd.store.texts import Texts
+
+_PIECE_BYTES = 256 << 10
+_PIECE_ROWS = 32_768
+_KEPT_FIELDS = 32
+_RETRY_SECONDS = 60.0  # After a column did not fit. Each try pushes other caches out.
+
+
+class FieldColumn:
+    """Catches up with the table when it is read, so writes never pay for it."""
+
+    def __init__(self, metadata: AppendOnlyTexts, path: str, account: Account) -> None:
+        self._metadata, self._path, self._account = metadata, path, account
+        self._lock = threading.Lock()
+        self._kept: Extraction | None = None
+        self._retry_at = 0.0
+
+    @property
+    def nbytes(self) -> int:
+        return kept.nbytes if (kept := self._kept) else 0
+
+    @property
+    def rows(self) -> int:
+        return kept.rows if (kept := self._kept) else 0
+
+    def drop(self) -> None:
+        self._kept = None
+
+    def catch_up(self, rows: int) -> Extracted | None:
+        """The field of at least the first `rows` rows, or None if memory has no room for it."""
+        kept = self._kept
+        while kept is None or kept.rows < rows:
+            cancellation.check()
+            with self._lock:
+                if kept is not None and (kept is not self._kept or self._is_too_large):
+                    self.drop()
+                    self._retry_at = time.monotonic() + _RETRY_SECONDS
+                if time.monotonic() < self._retry_at:
+                    return None
+                # Answers carry the label, whatever it is. Other fields are read for their strings and numbers.
+                kept = self._kept = self._kept or Extraction(self._path, whole=self._path == "label")
+                before = kept.nbytes
+                if kept.rows < rows:
+                    try:
+                        kept.extend(self._piece(kept.rows, rows))
+                    except BaseException:
+                        self.drop()  # Its columns may be out of step.
+                        raise
+            self._account.cache_grew(kept.nbytes - before)
+        return kept.extracted
+
+    def matching(self, condition: Condition, start: int, stop: int, inside_lists: bool = True) -> Mask:
+        """Which of these rows have an accepted value, or a list that holds one."""
+        mask = np.empty(stop - start, np.bool_)
+        if extracted := self.catch_up(stop):
+            extracted.mark(condition, start, inside_lists, mask)
+            return mask
+        done = 0
+        while done < len(mask):
+            cancellation.check()
+            piece = Extraction(self._path, whole=False)
+            piece.extend(self._piece(start + done, stop))
+            piece.extracted.mark(condition, 0, inside_lists, mask[done : done + piece.rows])
+            done += piece.rows
+        return mask
+
+    def take(self, rows: Ints, known_rows: int) -> Field:
+        if (extracted := self.catch_up(known_rows)) and not extracted.is_abridged:
+            return extracted.field.take(rows)
+        distinct, positions = np.unique(rows, return_inverse=True)
+        some, metadata = Extraction(self._path, whole=True), self._metadata.filled
+        for run in metadata.split(distinct, _PIECE_BYTES):
+            cancellation.check()
+            some.extend(metadata.take(run))
+        return some.extracted.field.take(positions)
+
+    @property
+    def _is_too_large(self) -> bool:
+        """The budget drops the columns of an index's current table only, and a request may still read an older one."""
+        return (limit := self._account.budget.limit) is not None and self.nbytes > limit // 2
+
+    def _piece(self, start: int, stop: int) -> Texts:
+        if self._metadata.nbytes:
+            stop = min(stop, self._metadata.filled.end_within(start, _PIECE_BYTES))
+        return self._metadata.slice(start, min(stop, start + _PIECE_ROWS))
+
+
+class FieldColumns:
+    """The most recently used fields of one table."""
+
+    def __init__(self, metadata: AppendOnlyTexts, account: Account) -> None:
+        self._metadata, self._account = metadata, account
+        self._columns: OrderedDict[str, FieldColumn] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        with self._lock:
+            return sum(column.nbytes for column in self._columns.values())
+
+    @property
+    def paths(self) -> list[str]:
+        """Those that hold something."""
+        with self._lock:
+            return [path for path, column in self._columns.items() if column.rows]
+
+    def drop(self) -> None:
+        with self._lock:
+            for column in self._columns.values():
+                column.drop()
+
+    def of(self, path: str) -> FieldColumn:
+        with self._lock:
+            if (column := self._columns.get(path)) is not None:
+                self._columns.move_to_end(path)
+                return column
+            if len(self._columns) == _KEPT_FIELDS:
+                self._columns.popitem(last=False)[1].drop()
+            column = self._columns[path] = FieldColumn(self._metadata, path, self._account)
+            return column
+
+    def unread_bytes(self, path: str, rows: int) -> int:
+        """Roughly how much would be read to bring a field up to `rows` rows. This itself reads nothing."""
+        column = self._columns.get(path)
+        if (done := column.rows if column else 0) >= rows:
+            return 0
+        return rows - done + (self._metadata.filled.bytes_between(done, rows) if self._metadata.nbytes else 0)

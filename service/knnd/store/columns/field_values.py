@@ -1,0 +1,112 @@
+"""The distinct values of a metadata field, each with a code, in the forms that conditions compare."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from knnd.model.arrays import Bytes, Floats, Ints, Mask
+from knnd.store.columns.append_only import AppendOnly
+from knnd.store.columns.hash_index import Keys, earlier_twins
+from knnd.store.filters import spellings
+from knnd.store.texts import Texts
+
+# Both read as null. A null that was written has the next code.
+MISSING = 0
+BEHIND_A_LIST = 1  # The row has no value of its own, and what its list holds decides whether the field is missing.
+
+
+class Values(NamedTuple):
+    """Distinct values for a condition to judge."""
+
+    texts: Texts  # As JSON.
+    numbers: Floats
+    instants: Floats  # See `Instants.rounded`.
+    among: Callable[[Texts], Mask]  # Which of the values are one of these JSON texts.
+
+    @property
+    def first_bytes(self) -> Bytes:
+        return self.texts.data[self.texts.offsets[:-1]]
+
+
+class Condition(Protocol):
+    """A test of one value."""
+
+    @property
+    def accepts_missing(self) -> bool: ...
+
+    def accepts(self, values: Values) -> Mask: ...
+
+
+class KnownValues(NamedTuple):
+    """The values of a `ValueCodes` at one moment."""
+
+    texts: Texts
+    numbers: Floats
+    instants: Floats
+    composed: Ints | None  # For each value the code of its composed form, unless that is always its own.
+    keys: Keys
+
+    def judge(self, condition: Condition, *in_use: Ints) -> Mask:
+        """For each code, whether it is accepted. Only the answers for the codes `in_use` are sure to be right."""
+        count = len(self.texts)
+
+        def among(texts: Texts) -> Mask:
+            mask, codes = np.zeros(count, np.bool_), self.keys.find(texts, count)
+            mask[codes[codes >= 0]] = True
+            return mask
+
+        if 16 * sum(map(len, in_use)) >= count:
+            accepted = condition.accepts(Values(self.texts, self.numbers, self.instants, among))
+            accepted = accepted if self.composed is None else accepted[self.composed]
+        else:  # A few new rows of a field with many values.
+            used, accepted = np.concatenate(in_use), np.zeros(count, np.bool_)
+            some = used if self.composed is None else self.composed[used]
+            values = Values(self.texts.take(some), self.numbers[some], self.instants[some], lambda of: among(of)[some])
+            accepted[used] = condition.accepts(values)
+        accepted[MISSING], accepted[BEHIND_A_LIST] = condition.accepts_missing, False
+        return accepted
+
+
+class ValueCodes:
+    """Numbers JSON values in the order in which it first sees them. There is one writer."""
+
+    def __init__(self) -> None:
+        self._keys, self._numbers, self._instants = Keys(texts=True), AppendOnly(np.float64), AppendOnly(np.float64)
+        self._composed = AppendOnly(np.int32)
+        self._all_composed = True
+        self._add(Texts.of([b"null"] * 3))
+
+    @property
+    def nbytes(self) -> int:
+        return self._keys.nbytes + self._numbers.nbytes + self._instants.nbytes + self._composed.nbytes
+
+    @property
+    def known(self) -> KnownValues:
+        texts, composed = self._keys.filled, None if self._all_composed else self._composed.filled
+        assert isinstance(texts, Texts)
+        return KnownValues(texts, self._numbers.filled, self._instants.filled, composed, self._keys)
+
+    def encode(self, texts: Texts) -> Ints:
+        """A blank is a missing value."""
+        codes = self._keys.find(texts, len(self._keys))
+        codes[texts.offsets[1:] == texts.offsets[:-1]] = MISSING
+        if len(unknown := np.flatnonzero(codes < 0)):
+            new = texts.take(unknown)
+            self._add(new.take(np.flatnonzero(earlier_twins(new) < 0)))
+            codes[unknown] = self._keys.find(new, len(self._keys))
+        return codes
+
+    def _add(self, texts: Texts) -> None:
+        first_bytes = texts.data[texts.offsets[:-1]]
+        numeric = np.flatnonzero((first_bytes >= ord("-")) & (first_bytes <= ord("9")))
+        numbers = np.full(len(texts), np.nan)
+        numbers[numeric] = texts.take(numeric).parsed()
+        start, stop = len(self._keys), len(self._keys) + len(texts)
+        self._numbers.extend(numbers)
+        self._instants.extend(spellings.Instants.of(texts).rounded())
+        self._composed.extend(np.arange(start, stop))
+        self._keys.extend(texts)
+        if (composed := spellings.composed_json(texts)) is not texts and not np.array_equal(composed.data, texts.data):
+            codes = self.encode(composed)
+            self._composed.filled[start:stop], self._all_composed = codes, False

@@ -1,0 +1,77 @@
+"""A column of integers or texts that can be searched by value."""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from knnd.kernels.columns import keys as kernels
+from knnd.model.arrays import Ints
+from knnd.store.columns.append_only import AppendOnly, AppendOnlyTexts
+from knnd.store.points import Ids
+from knnd.store.texts import Texts
+
+_SEED = secrets.randbits(63)  # Callers choose the keys, so they must not be able to choose collisions.
+
+
+class Keys:
+    """A key may be appended again; a reader finds its newest row among those that the reader knows."""
+
+    def __init__(self, texts: bool) -> None:
+        self._column: Any = AppendOnlyTexts() if texts else AppendOnly(np.int64)
+        self._table = (np.zeros(1, np.int32), np.empty(0, np.int32))
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    @property
+    def filled(self) -> Ids:
+        keys: Ids = self._column.filled
+        return keys
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._column.nbytes) + self._table[0].nbytes + self._table[1][: len(self)].nbytes
+
+    def bytes_of(self, rows: Ints) -> int:
+        """Without their share of the hash table."""
+        return int(self._column.bytes_of(rows))
+
+    def reserve(self, extra: int) -> None:
+        needed = len(self) + extra
+        if needed > len(self._table[1]):
+            self._column.reserve(extra)
+            table = (np.zeros(3 * needed, np.int32), np.empty(2 * needed, np.int32))
+            if len(self):
+                kernels.insert(*table, _SEED, _arrays(self.filled), 0, len(self))
+            self._table = table
+
+    def extend(self, keys: Ids) -> Ints:
+        """Returns, for each key, the row that held it before, or -1."""
+        start = len(self)
+        self.reserve(len(keys))
+        self._column.extend(keys)
+        kernels.insert(*self._table, _SEED, _arrays(self.filled), start, len(self))
+        return self._table[1][start : len(self)]
+
+    def find(self, keys: Ids, count: int) -> Ints:
+        """For each key, its newest row below `count`, or -1."""
+        rows = np.empty(len(keys), np.int64)
+        kernels.find(*self._table, _SEED, _arrays(self.filled), count, _arrays(keys), rows)
+        return rows
+
+
+def earlier_twins(keys: Ids) -> Ints:
+    """For each key, the last position before its own that holds the same key, or -1."""
+    return Keys(isinstance(keys, Texts)).extend(keys)
+
+
+def buckets(keys: Ids, count: int) -> Ints:
+    """For each key, a number below `count`: evenly spread, and the same in every process."""
+    numbers = np.empty(len(keys), np.int64)
+    kernels.homes(np.empty(count, np.int32), 0, _arrays(keys), numbers)
+    return numbers
+
+
+def _arrays(keys: Ids) -> Any:
+    return (keys.data, keys.offsets) if isinstance(keys, Texts) else np.ascontiguousarray(keys, np.int64)

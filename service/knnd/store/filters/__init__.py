@@ -1,0 +1,1 @@
+"""Filters: their syntax, and which rows they match."""

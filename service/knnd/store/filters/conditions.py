@@ -1,0 +1,183 @@
+"""What a filter is made of, and which rows each part matches. All are hashable, so that masks can be cached."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import orjson
+
+from knnd.kernels.columns import texts as text_kernels
+from knnd.model.arrays import Ints, Mask
+from knnd.resources import cancellation
+from knnd.store.columns.field_column import FieldColumn
+from knnd.store.columns.field_values import Values
+from knnd.store.filters.spellings import Instants, composed
+from knnd.store.texts import Texts
+
+COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_EXACT_INTEGERS = 2**53  # From here on, different integers can be the same float.
+_PARSED_BYTES = 1 << 20
+
+
+class Source(Protocol):
+    def field(self, path: str) -> FieldColumn: ...
+
+    def ages(self, rows: Ints) -> Ints: ...
+
+
+class Filter(ABC):
+    @abstractmethod
+    def mask(self, source: Source, start: int, stop: int) -> Mask:
+        """Which of rows start:stop match, as an array that the caller may change."""
+
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        """Each field that is read, and whether lacking it helps a point to match."""
+        return iter(())
+
+
+@dataclass(frozen=True)
+class _OnValues(Filter):
+    path: str
+
+    @property
+    def accepts_missing(self) -> bool:
+        return False
+
+    @abstractmethod
+    def accepts(self, values: Values) -> Mask: ...
+
+    def mask(self, source: Source, start: int, stop: int) -> Mask:
+        return source.field(self.path).matching(self, start, stop)
+
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        yield self.path, self.accepts_missing
+
+
+@dataclass(frozen=True)
+class Exists(_OnValues):
+    def accepts(self, values: Values) -> Mask:
+        return np.ones(len(values.texts), np.bool_)
+
+
+@dataclass(frozen=True)
+class OneOf(_OnValues):
+    numbers: frozenset[float]
+    others: frozenset[bytes]  # As JSON, which keeps true apart from 1.
+
+    @property
+    def accepts_missing(self) -> bool:
+        return b"null" in self.others
+
+    def accepts(self, values: Values) -> Mask:
+        accepted = values.among(others := Texts.of(list(self.others)))
+        if any(text[1:5].isdigit() for text in self.others):  # Only these can start with a year.
+            instants = Instants.of(others)
+            close, wanted = np.flatnonzero(np.isin(values.instants, instants.rounded())), set(instants.exact())
+            accepted[close] = [instant in wanted for instant in Instants.of(values.texts.take(close)).exact()]
+        if self.numbers:
+            equal = np.isin(values.numbers, np.fromiter(self.numbers, np.float64))
+            if max(map(abs, self.numbers)) >= _EXACT_INTEGERS:
+                doubtful = np.flatnonzero(equal)
+                equal[doubtful] = [value in self.numbers for value in values.texts.take(doubtful).parsed()]
+            accepted |= equal
+        return accepted
+
+
+@dataclass(frozen=True)
+class Compared(_OnValues):
+    """Numbers compare with numbers, instants with instants, and other pairs of strings by code point."""
+
+    comparison: str
+    operand: float | str  # Composed.
+
+    def accepts(self, values: Values) -> Mask:
+        if not isinstance(self.operand, str):
+            return self._as_numbers(values, self.operand)
+        holds, operand = COMPARISONS[self.comparison], Instants.of(Texts.of([orjson.dumps(self.operand)]))
+        if np.isnan(rounded := operand.rounded()[0]):
+            return self._as_strings(values.texts, self.operand)
+        accepted: Mask = holds(values.instants, rounded)
+        close, (exact,) = np.flatnonzero(values.instants == rounded), operand.exact()
+        accepted[close] = [holds(instant, exact) for instant in Instants.of(values.texts.take(close)).exact()]
+        others = np.flatnonzero(np.isnan(values.instants))
+        accepted[others] = self._as_strings(values.texts.take(others), self.operand)
+        return accepted
+
+    def _as_numbers(self, values: Values, operand: float) -> Mask:
+        accepted: Mask = COMPARISONS[self.comparison](values.numbers, float(operand))
+        if abs(operand) >= _EXACT_INTEGERS:
+            self._settle(accepted, values.texts, np.flatnonzero(values.numbers == float(operand)))
+        return accepted
+
+    def _as_strings(self, texts: Texts, operand: str) -> Mask:
+        signs = np.empty(len(texts), np.int8)
+        text_kernels.compare_strings(texts.data, texts.offsets, np.frombuffer(operand.encode(), np.uint8), signs)
+        accepted: Mask = COMPARISONS[self.comparison](signs, 0) & (np.abs(signs) <= 1)
+        self._settle(accepted, texts, np.flatnonzero(signs == text_kernels.ESCAPED))
+        return accepted
+
+    def _settle(self, accepted: Mask, texts: Texts, doubtful: Ints) -> None:
+        for run in texts.split(doubtful, _PARSED_BYTES):
+            accepted[run] = [COMPARISONS[self.comparison](value, self.operand) for value in texts.take(run).parsed()]
+
+
+@dataclass(frozen=True)
+class HasValue(_OnValues):
+    """The field itself is a string, a number or a boolean, so it can be a class."""
+
+    def mask(self, source: Source, start: int, stop: int) -> Mask:
+        return source.field(self.path).matching(self, start, stop, inside_lists=False)
+
+    def accepts(self, values: Values) -> Mask:
+        return ~np.isin(values.first_bytes, tuple(b"n[{"))
+
+
+@dataclass(frozen=True)
+class HasNumber(HasValue):
+    def accepts(self, values: Values) -> Mask:
+        return ~np.isnan(values.numbers)
+
+
+@dataclass(frozen=True, eq=False)
+class ExcludingAges(Filter):
+    ages: Ints
+
+    def mask(self, source: Source, start: int, stop: int) -> Mask:
+        return np.isin(source.ages(np.arange(start, stop)), self.ages, invert=True)
+
+
+@dataclass(frozen=True)
+class Not(Filter):
+    part: Filter
+
+    def mask(self, source: Source, start: int, stop: int) -> Mask:
+        return ~self.part.mask(source, start, stop)
+
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        return ((path, not helps) for path, helps in self.part.paths())
+
+
+@dataclass(frozen=True)
+class AllOf(Filter):
+    parts: tuple[Filter, ...]
+
+    def mask(self, source: Source, start: int, stop: int) -> Mask:
+        mask = np.ones(stop - start, np.bool_)
+        for part in self.parts:
+            cancellation.check()
+            mask &= part.mask(source, start, stop)
+        return mask
+
+    def paths(self) -> Iterator[tuple[str, bool]]:
+        return (entry for part in self.parts for entry in part.paths())
+
+
+def one_of(path: str, values: list[float | str | bool | None]) -> OneOf:
+    numbers = frozenset(value for value in values if isinstance(value, int | float) and not isinstance(value, bool))
+    strings = {composed(value) for value in values if isinstance(value, str)}
+    others = strings | {value for value in values if value is None or isinstance(value, bool)}
+    # The copy sheds the spare kilobytes that orjson leaves in each result.
+    return OneOf(path, numbers, frozenset(bytes(memoryview(orjson.dumps(value))) for value in others))

@@ -1,0 +1,104 @@
+"""Mongo-style filter documents to conditions."""
+
+import sys
+from typing import Any
+
+from knnd.errors import InvalidInputError
+from knnd.model import limits
+from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
+from knnd.store.filters.spellings import composed
+
+_FIELD_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$exists", "$not")
+
+
+def parse_filter(document: dict[str, Any] | None) -> Filter | None:
+    """None stands for no filter, and so does an empty document."""
+    return _Parser().document(document, "filter", 1) if document else None
+
+
+def all_of(*filters: Filter | None) -> Filter | None:
+    parts = [part for part in filters if part is not None]
+    return _all(parts) if parts else None
+
+
+def _all(parts: list[Filter]) -> Filter:
+    return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
+
+
+def _refusal(place: str, problem: str) -> InvalidInputError:
+    return InvalidInputError(f"{place} {problem}", "invalid_filter")
+
+
+class _Parser:
+    """Counts what it reads, so that an oversized filter is refused early."""
+
+    def __init__(self) -> None:
+        self._conditions = self._values = 0
+
+    def document(self, document: Any, place: str, level: int) -> Filter:
+        entries = self._entries(document, place, level)
+        return _all([self._entry(key, value, f"{place}.{key[:100]}", level) for key, value in entries.items()])
+
+    def _entries(self, document: Any, place: str, level: int) -> dict[str, Any]:
+        # An empty part would match everything, which on a delete is never what was meant.
+        if not isinstance(document, dict) or not document:
+            raise _refusal(place, "must be an object with at least one condition")
+        if level > limits.FILTER_LEVELS:
+            raise _refusal("filter", f"is nested more than {limits.FILTER_LEVELS} levels deep")
+        return document
+
+    def _entry(self, key: str, value: Any, place: str, level: int) -> Filter:
+        if key == "$not":
+            return Not(self.document(value, place, level + 1))
+        if key in ("$and", "$or"):
+            if not isinstance(value, list) or not value:
+                raise _refusal(place, "must be a list of at least one filter")
+            parts = [self.document(part, f"{place}[{i}]", level + 1) for i, part in enumerate(value)]
+            return _all(parts) if key == "$and" else Not(_all([Not(part) for part in parts]))
+        if key.startswith("$"):
+            raise _refusal(place, "is not known; a filter holds field names, $and, $or and $not")
+        if isinstance(value, dict):
+            return self._operators(key, value, place, level)
+        return self._condition(key, "$eq", value, place, level)
+
+    def _operators(self, path: str, document: Any, place: str, level: int) -> Filter:
+        entries = self._entries(document, place, level).items()
+        return _all([self._condition(path, name, operand, f"{place}.{name[:100]}", level) for name, operand in entries])
+
+    def _condition(self, path: str, name: str, operand: Any, place: str, level: int) -> Filter:
+        if name not in _FIELD_OPERATORS:
+            known = " ".join(_FIELD_OPERATORS)
+            raise _refusal(place, f"is not an operator ({known}); reach a nested field with a dotted path")
+        if name == "$not":
+            return Not(self._operators(path, operand, place, level + 1))
+        self._conditions += 1
+        if self._conditions > limits.FILTER_CONDITIONS:
+            raise _refusal("filter", f"has more than {limits.FILTER_CONDITIONS} conditions")
+        if name == "$exists":
+            if not isinstance(operand, bool):
+                raise _refusal(place, "must be true or false")
+            return Exists(path) if operand else Not(Exists(path))
+        if name in COMPARISONS:
+            if not (isinstance(operand, str) or _is_number(operand)):
+                raise _refusal(place, "must be a finite number or a string")
+            return Compared(path, name, composed(operand) if isinstance(operand, str) else operand)
+        matches = one_of(path, self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)])
+        return matches if name in ("$eq", "$in") else Not(matches)
+
+    def _listed(self, operand: Any, place: str) -> list[Any]:
+        if not isinstance(operand, list):
+            raise _refusal(place, "must be a list")
+        self._values += len(operand)
+        if self._values > limits.FILTER_VALUES:
+            raise _refusal("filter", f"lists more than {limits.FILTER_VALUES} values")
+        return [_scalar(value, f"each value of {place}") for value in operand]
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max
+
+
+def _scalar(value: Any, place: str) -> Any:
+    if value is None or isinstance(value, str | bool) or _is_number(value):
+        return value
+    raise _refusal(place, "must be a string, a finite number, a boolean or null; for one of several values use $in")

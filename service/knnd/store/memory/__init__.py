@@ -1,0 +1,1 @@
+"""An index's points in this process's memory."""

@@ -1,0 +1,64 @@
+"""When each kind of maintenance is due. Delays are in seconds; None means that there is nothing to do."""
+
+from dataclasses import dataclass
+
+from knnd.store.memory.view import MemoryView
+
+
+@dataclass(frozen=True)
+class Schedule:
+    pause_seconds: float = 0.1  # This long without a write, and work that could wait is done.
+    tail_rows: int = 128
+    idle_tail_rows: int = 16
+    merge_ratio: int = 4  # A segment is merged with the newer rows once it is at most this many times their size,
+    cheap_rows: int = 16_384  # or if it is small anyway, in rows
+    cheap_values: int = 1 << 20  # and in coordinates.
+    stale_share: float = 0.01  # The first segment is never rebuilt for fewer edits than this share of it.
+    dead_share: float = 0.125  # Of the rows, or of the bytes.
+    urgent_dead_bytes: int = 1 << 20
+    unprepared_rows: int = 4096
+    backlog_values: int = 1 << 23  # Writers wait while the tail holds more coordinates than this.
+
+    def seal_delay(self, view: MemoryView, until_pause: float) -> float | None:
+        tail = view.rows - view.sealed_rows
+        if tail >= self.tail_rows:
+            return 0
+        return until_pause if tail >= self.idle_tail_rows or (tail and _wants_a_first_structure(view)) else None
+
+    def merge_start(self, view: MemoryView, first_free_row: int) -> int:
+        """The first row of the segment that takes in the tail."""
+        cheap = min(self.cheap_rows, self.cheap_values // view.space.dimension)
+        start = view.sealed_rows
+        for segment in reversed(view.segments[1:]):
+            if segment.start < first_free_row or len(segment) > max(cheap, self.merge_ratio * (view.rows - start)):
+                break
+            start = segment.start
+        return start
+
+    def rebuild_delay(self, view: MemoryView, until_pause: float, rested: float, last_took: float) -> float | None:
+        """While writes go on, rest between rebuilds, and the longer the less has changed."""
+        if not view.segments:
+            return None
+        base = view.segments[0]
+        changed = (view.edits - base.edits) / len(base) if base.chosen and base.tuning == view.tuning else 1
+        if changed < self.stale_share:
+            return None
+        rest = max(self.pause_seconds, last_took * max(1, 0.2 / changed))
+        return min(until_pause, max(0, rest - rested))
+
+    def compact_delay(self, view: MemoryView, until_pause: float) -> float | None:
+        table = view.table
+        if not view.dead or max(view.dead / view.rows, table.dead_bytes / table.nbytes) <= self.dead_share:
+            return None
+        return 0 if view.dead >= self.tail_rows or table.dead_bytes >= self.urgent_dead_bytes else until_pause
+
+    def needs_fields(self, view: MemoryView) -> bool:
+        return view.table.has_metadata and view.rows - view.table.prepared_rows >= self.unprepared_rows
+
+    def is_backlogged(self, view: MemoryView) -> bool:
+        return (view.rows - view.sealed_rows) * view.space.dimension > self.backlog_values
+
+
+def _wants_a_first_structure(view: MemoryView) -> bool:
+    """A handful of points is scanned, which costs no thread and no memory, unless an algorithm was asked for."""
+    return not view.segments and view.tuning.algorithm != "auto"

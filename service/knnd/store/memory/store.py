@@ -1,0 +1,174 @@
+"""An index in this process's memory."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from knnd.model.settings import Settings
+from knnd.resources.memory_budget import Account, MemoryBudget, bytes_to_write
+from knnd.search import build
+from knnd.search.protocol import Tuning
+from knnd.search.space import Space
+from knnd.store import metadata
+from knnd.store.columns.hash_index import earlier_twins
+from knnd.store.filters.conditions import Compared
+from knnd.store.memory.current import Current
+from knnd.store.memory.maintenance import Maintenance
+from knnd.store.memory.schedule import Schedule
+from knnd.store.memory.segments import Segment
+from knnd.store.memory.table import Table
+from knnd.store.memory.view import Contents, MemoryView
+from knnd.store.points import Points
+from knnd.store.protocol import Change, History, SavedStructures, State, Status
+from knnd.store.texts import Texts
+
+_USUAL_SCHEDULE = Schedule()
+
+
+class MemoryStore:
+    """The `Store` of one process: a table, the structures over it, and their maintenance."""
+
+    def __init__(self, state: State, schedule: Schedule | None = None, keeps_ages: bool = False) -> None:
+        space, account = Space.of(state.settings), Account()
+        contents = Contents.of(Table(space, keeps_ages, account))
+        self._current = Current(MemoryView(state, space, Tuning.of(state.settings), contents), account)
+        self._schedule = schedule or _USUAL_SCHEDULE
+        self._maintenance: Maintenance | None = None
+        self._closed = False
+
+    @property
+    def view(self) -> MemoryView:
+        return self._current.view
+
+    @property
+    def cache_bytes(self) -> int:
+        return self.view.cache_bytes
+
+    def drop_caches(self) -> None:
+        self.view.drop_caches()
+
+    def free_dead_rows(self) -> None:
+        if self._maintenance:
+            self._maintenance.compact(hurried=True)
+
+    def charge_to(self, budget: MemoryBudget) -> None:
+        self._current.account.open(budget, self)
+        self._current.report()
+
+    def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
+        """A shard calls this once for each chunk that reaches it."""
+        view = self.view
+        for points in chunks:
+            view.table.append(points, expected=count)
+        view = replace(view, rows=len(view.table))
+        self._current.publish(replace(view, segments=_restored(view, structures)))
+
+    def recover_from(self, history: History) -> None:
+        """These points cannot be lost without the process."""
+
+    @contextmanager
+    def admitting(self, count: int, text_bytes: int) -> Iterator[None]:
+        if not count:
+            yield
+            return
+        self.wait_for_room()
+        with self._current.account.budget.storing(bytes_to_write(self.view.state.settings, count, text_bytes)):
+            yield
+
+    def wait_for_room(self) -> None:
+        """Slow a writer that outruns maintenance."""
+        if self._maintenance:
+            self._maintenance.wait_for_room()
+
+    def apply(self, change: Change) -> None:
+        with self._current.changing:
+            view = self._reconfigured(_written(self.view, change))
+            if not view.segments:
+                self._current.shed_rows = 0
+            self._current.publish(view)
+        if self._maintenance:
+            self._maintenance.note_write()
+
+    def start(self, at_rest: bool = False) -> None:
+        _load_column_kernels()
+        _warm(self.view.space, self.view.tuning)
+        self._maintenance = Maintenance(self._current, self._schedule)
+        if not at_rest:
+            self._maintenance.poke()
+
+    def status(self) -> Status:
+        building = self._maintenance is not None and self._maintenance.busy
+        view = self.view
+        structures = sum(part.structure.nbytes for part in view.segments)
+        return Status(view.table.nbytes + structures + view.cache_bytes, building, view.plan)
+
+    def close(self) -> None:
+        if self._maintenance:
+            self._maintenance.close()
+        if not self._closed:
+            self._closed = True
+            self._current.account.close()
+            self._current.count_leftovers(self.view, None)
+
+    def _reconfigured(self, view: MemoryView) -> MemoryView:
+        """Bring the space and the tuning in line with the view's settings."""
+        if view.state.settings is self.view.state.settings:
+            return view
+        space, tuning = Space.of(view.state.settings), Tuning.of(view.state.settings)
+        if self._maintenance and (space, tuning) != (view.space, view.tuning):
+            _warm(space, tuning)
+        view = replace(view, tuning=tuning)
+        if space == view.space:
+            return view
+        view = replace(view, space=space, segments=())
+        # The old structures answer queries meanwhile, so they are never left to scan the whole table.
+        return (
+            replace(view, segments=(view.sealed_tail(),))
+            if self._maintenance and self.view.segments and view.rows
+            else view
+        )
+
+
+def _written(view: MemoryView, change: Change) -> MemoryView:
+    """Change the table in ways that `view` cannot see, and return a view that does see them."""
+    if change.clear:
+        empty = Table(view.space, view.table.keeps_ages, view.table.account)
+        view = replace(view, contents=Contents.of(empty), rows=0, dead=0, segments=())
+    table, sequence = view.table, change.state.sequence
+    deleted = replaced = 0
+    if change.deleted is not None:
+        rows = table.find(change.deleted, view.rows)
+        deleted = table.kill(rows[(rows >= 0) & (earlier_twins(rows) < 0)], sequence)
+    if change.written and len(earlier := table.append(change.written)):
+        replaced = table.kill(earlier, sequence)
+    edits = view.edits + deleted + len(table) - view.rows
+    return replace(view, state=change.state, rows=len(table), dead=view.dead + deleted + replaced, edits=edits)
+
+
+def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, ...]:
+    if len(structures) != 1 or "segment" not in structures[0]:
+        return ()
+    arrays = dict(structures[0])
+    stop, edits_since = arrays.pop("segment").tolist()
+    structure = build.restore(view.space, view.tuning, arrays) if 0 < stop <= view.rows else None
+    return () if structure is None else (Segment(structure, 0, stop, view.tuning, True, -edits_since),)
+
+
+@cached(LRUCache(256), lambda space, _: (replace(space, divisors=None), space.divisors is None), threading.Lock())
+def _warm(space: Space, tuning: Tuning) -> None:
+    """Once for each kind of space, however many indexes share it."""
+    build.warm(space, tuning)
+
+
+@cache
+def _load_column_kernels() -> None:
+    """Use each once, so that no request on the event loop has to compile one."""
+    for ids in (np.arange(1), Texts.of([b"a"])):
+        store = MemoryStore(State(Settings(name="warm-up", dimension=1)))
+        store.apply(Change(store.view.state, written=Points(ids, np.zeros((1, 1)), metadata.encode([{"a": "b"}]))))
+        store.view.get(ids, where=Compared("a", "$gt", ""))[1].ids.tolist()

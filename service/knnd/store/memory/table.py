@@ -1,0 +1,148 @@
+"""The points of an index, in the order in which they were written."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from knnd.model.arrays import Ints
+from knnd.resources import threads
+from knnd.resources.memory_budget import Account
+from knnd.search.space import Space
+from knnd.store.columns.append_only import AppendOnly, AppendOnlyTexts
+from knnd.store.columns.field_column import FieldColumn, FieldColumns
+from knnd.store.columns.hash_index import Keys
+from knnd.store.points import Columns, Field, Ids, Points
+from knnd.store.texts import Texts
+
+_NOTHING = Points()
+_CHUNK_BYTES = 8 << 20
+_WORTH_TWO_THREADS = 100_000  # Points in one write.
+_HASH_BYTES_PER_ROW = 12
+_PREPARED_FIELDS = 8
+_LONGEST_PREPARED_STRING = 64  # Longer strings are prose, which nobody filters on.
+
+
+class Table:
+    """Append-only: any change to a point marks its row as dead and adds another.
+
+    There is one writer. A reader passes the number of rows that it knows, and needs no lock.
+    A row's number is its age unless the table keeps the ages that it is given, as a shard's does.
+    """
+
+    def __init__(self, space: Space, keeps_ages: bool = False, account: Account | None = None) -> None:
+        self.account = account or Account()
+        self.dead_bytes = 0
+        self.vectors = AppendOnly(space.dtype, space.dimension)
+        self.died = AppendOnly(np.int64)
+        self.keeps_ages = keeps_ages
+        self.prepared_rows = 0
+        self._ids: Keys | None = None
+        self._metadata = AppendOnlyTexts()
+        self._ages = AppendOnly(np.int64)
+        self.fields = FieldColumns(self._metadata, self.account)
+
+    def __len__(self) -> int:
+        return len(self.died)
+
+    @property
+    def ids(self) -> Ids:
+        return _NOTHING.ids if self._ids is None else self._ids.filled
+
+    @property
+    def has_metadata(self) -> bool:
+        return self._metadata.nbytes > 0
+
+    @property
+    def nbytes(self) -> int:
+        """Without the caches."""
+        return sum(column.nbytes for column in self._columns)
+
+    @property
+    def _columns(self) -> list[AppendOnly | AppendOnlyTexts | Keys]:
+        return [column for column in (self.vectors, self.died, self._metadata, self._ages, self._ids) if column]
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows make a few megabytes."""
+        size = self.vectors.nbytes + self._metadata.nbytes + self.ids.nbytes
+        return max(1, _CHUNK_BYTES * len(self) // max(1, size))
+
+    def split(self, rows: Ints) -> Iterator[Ints]:
+        """These rows in runs of a few megabytes, however uneven their metadata is."""
+        step = self.chunk_rows
+        for start in range(0, len(rows), step):
+            run = rows[start : start + step]
+            yield from self._metadata.filled.split(run, 2 * _CHUNK_BYTES) if self.has_metadata else [run]
+
+    def append(self, points: Points, expected: int = 0) -> Ints:
+        """Returns the rows that held the same ids before. `expected` is the size that the table will reach."""
+        if self._ids is None:
+            self._ids = Keys(isinstance(points.ids, Texts))
+        for column in (self.vectors, self.died, self._ids, self._metadata):
+            column.reserve(max(len(points), expected - len(self)))
+        jobs: list[Callable[[], Any]] = [
+            partial(self._append_all_but_ids, points),
+            partial(self._ids.extend, points.ids),
+        ]
+        is_large = len(points) >= _WORTH_TWO_THREADS
+        earlier: Ints = (threads.run(lambda job: job(), jobs) if is_large else [job() for job in jobs])[1]
+        self.died.extend(np.zeros(len(points), np.int8))
+        return earlier[earlier >= 0]
+
+    def _append_all_but_ids(self, points: Points) -> None:
+        self.vectors.extend(points.vectors)
+        self._metadata.extend(points.metadata if len(points.metadata) else Texts.blank(len(points)))
+        if self.keeps_ages:
+            self._ages.extend(points.ages)
+
+    def kill(self, rows: Ints, sequence: int) -> int:
+        """Returns how many of these distinct rows were alive."""
+        died = self.died.filled
+        alive = rows[died[rows] == 0]
+        died[alive] = sequence
+        self.dead_bytes += sum(column.bytes_of(alive) for column in self._columns) + _HASH_BYTES_PER_ROW * len(alive)
+        return len(alive)
+
+    def find(self, ids: Ids, rows: int) -> Ints:
+        """The newest row of each id, dead or alive, or -1."""
+        if self._ids is None or isinstance(ids, Texts) != isinstance(self.ids, Texts):
+            return np.full(len(ids), -1)
+        return self._ids.find(ids, rows)
+
+    def ages(self, rows: Ints) -> Ints:
+        return self._ages.filled.take(rows) if self.keeps_ages else rows
+
+    def take(self, rows: Ints, columns: Columns, known_rows: int) -> Points:
+        return Points(
+            self.ids.take(rows) if columns.ids else _NOTHING.ids,
+            self.vectors.filled.take(rows, axis=0) if columns.vectors else _NOTHING.vectors,
+            self._metadata.take(rows) if columns.metadata else _NOTHING.metadata,
+            self.ages(rows),
+            {path: self._take_field(path, rows, known_rows) for path in columns.fields},
+        )
+
+    def _take_field(self, path: str, rows: Ints, known_rows: int) -> Field:
+        if not self.has_metadata:
+            return Field.missing(len(rows))
+        return self.field(path).take(rows, known_rows)
+
+    def field(self, path: str) -> FieldColumn:
+        return self.fields.of(path)
+
+    def prepare_fields(self, rows: int, like: "Table") -> None:
+        """Extract the fields in use on `like`, and those likely to be, so that no query has to wait for that."""
+        # A copy takes only what the original has found room for.
+        for path in dict.fromkeys([*like.fields.paths, *(self._likely_paths(rows) if like is self else ())]):
+            self.field(path).catch_up(rows)
+        self.prepared_rows = rows if like is self or like.prepared_rows else 0
+
+    def _likely_paths(self, rows: int) -> list[str]:
+        sample = self._metadata.take(np.arange(0, rows, max(1, rows // 32))).parsed()
+        seen = Counter(key for item in sample for key in item)
+        for key, value in (entry for item in sample for entry in item.items()):
+            if isinstance(value, dict) or (isinstance(value, str | list) and len(value) > _LONGEST_PREPARED_STRING):
+                del seen[key]
+        return ["label", *(key for key, _ in seen.most_common(_PREPARED_FIELDS))] if self.has_metadata else []

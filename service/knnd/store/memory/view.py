@@ -1,0 +1,226 @@
+"""An in-memory index at one sequence number."""
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from knnd.kernels.columns import masks
+from knnd.model.arrays import Floats, Ints, Mask
+from knnd.search import build
+from knnd.search.batch import search
+from knnd.search.protocol import Choice, Rows, SearchParams, Structure, Tuning
+from knnd.search.space import Space
+from knnd.store.filters.conditions import Filter
+from knnd.store.memory.id_order import IdOrder
+from knnd.store.memory.segments import Segment, Selections
+from knnd.store.memory.table import Table
+from knnd.store.points import STORED, Columns, Id, Ids, Points
+from knnd.store.protocol import Found, SavedStructures, State
+
+_WORTH_A_STRUCTURE = 64  # With this many queries and tail rows, building beats scanning.
+_QUICK_ROWS = 4096  # Masking this many rows takes well under a millisecond,
+_QUICK_BYTES = 256 << 10  # and finding a field in this much metadata about one.
+
+
+class Contents(NamedTuple):
+    """A table and the caches that live as long as it does."""
+
+    table: Table
+    selections: Selections
+    id_order: IdOrder
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        return cls(table, Selections(table), IdOrder(table))
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryView:
+    state: State
+    space: Space
+    tuning: Tuning
+    contents: Contents
+    rows: int = 0
+    dead: int = 0
+    edits: int = 0  # Points written or deleted so far; maintenance measures staleness by it.
+    segments: tuple[Segment, ...] = ()  # They cover the oldest rows without gaps; the rest is the tail.
+    _counts: dict[Filter, int] = field(default_factory=dict, init=False)
+    _sealed_tail: list[Segment] = field(default_factory=list, init=False)
+    _sealing: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    @property
+    def table(self) -> Table:
+        return self.contents.table
+
+    @property
+    def sealed_rows(self) -> int:
+        return self.segments[-1].stop if self.segments else 0
+
+    @property
+    def plan(self) -> Choice:
+        if not self.segments:
+            return Choice("brute", f"{self.rows - self.dead:,} points are scanned as they were written.")
+        return max(self.segments, key=len).structure.plan
+
+    @property
+    def cache_bytes(self) -> int:
+        return self.table.fields.nbytes + self.contents.selections.nbytes + self.contents.id_order.nbytes
+
+    def drop_caches(self) -> None:
+        """Waits for nobody. Work under way goes on, and whatever is needed again is rebuilt."""
+        self.table.fields.drop()
+        self.contents.selections.drop()
+        self.contents.id_order.drop()
+
+    def count(self, where: Filter | None = None) -> int:
+        if where is None:
+            return self.rows - self.dead
+        if (count := self._counts.get(where)) is None:
+            count = int(np.count_nonzero(self._matching(0, self.rows, where)))
+            self._counts.clear()  # Paging asks for the same count again and again.
+            self._counts[where] = count
+        return count
+
+    def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
+        segments = self._searched
+        if len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
+            segments = (*self.segments, self.sealed_tail())
+        if self._promises_too_little:
+            request = request._replace(exact=True)
+        found = search(self.space, self._rows, self._structures(segments, where), queries, request)
+        return Found(found.offsets, found.distances, self.table.take(found.rows, columns, self.rows), found.exact)
+
+    def query_seconds(self, where: Filter | None, columns: Columns) -> float:
+        """Only looks at what is cached, and builds nothing."""
+        if self._promises_too_little:
+            return math.inf
+        paths = columns.fields if self.table.has_metadata else ()
+        if where is None:
+            seconds = sum(segment.structure.query_seconds for segment in self._searched)
+        else:
+            selection = self.contents.selections.cached(where)
+            if selection is None or len(selection) < self.rows - _QUICK_ROWS:
+                return math.inf
+            if len(selection) < self.rows:
+                paths += selection.paths
+            seconds = sum(selection.query_seconds(segment, _QUICK_ROWS) for segment in self._searched)
+        unread = sum(self.table.fields.unread_bytes(path, self.rows) for path in paths)
+        return seconds if unread <= _QUICK_BYTES else math.inf
+
+    def get(self, ids: Ids, columns: Columns = STORED, where: Filter | None = None) -> tuple[Mask, Points]:
+        rows = self.table.find(ids, self.rows)
+        present = rows >= 0
+        present[present] = self._wanted(rows[present], where)
+        return present, self.table.take(rows[present], columns, self.rows)
+
+    def page(self, after: Id | None, limit: int, columns: Columns = STORED, where: Filter | None = None) -> Points:
+        order, before = self.contents.id_order, self.contents.id_order.nbytes
+        rows = order.page(after, limit, self.rows, lambda rows: self._wanted(rows, where))
+        if (grown := order.nbytes - before) > 0:
+            self.table.account.cache_grew(grown)
+        return self.table.take(rows, columns, self.rows)
+
+    def chunks(self, columns: Columns = STORED, where: Filter | None = None) -> Iterator[Points]:
+        step = self.table.chunk_rows
+        # Held throughout, as the cache may let go of it.
+        selection = None if where is None else self.contents.selections.of(where)
+        for start in range(0, self.rows, step):
+            stop = min(start + step, self.rows)
+            if selection is None:
+                rows = self.live_rows(start, stop)
+            else:
+                rows = np.flatnonzero(self._matching(start, stop, None) & selection.mask(stop)[start:]) + start
+            for run in self.table.split(rows):
+                yield self.table.take(run, columns, self.rows)
+
+    def rescaled(self, divisors: list[float] | None) -> "MemoryView":
+        space = replace(self.space, divisors=None if divisors is None else tuple(divisors))
+        if space == self.space and self.tuning.recall == 1:
+            return self
+        view = replace(self, space=space, segments=())
+        return replace(view, segments=(view.sealed_tail(),)) if self.rows else view
+
+    def tree(self, depth: int) -> dict[str, Any]:
+        segments = self._searched or (self._unbuilt(0),)
+        largest = max(segments, key=len)
+        if largest not in self.segments and self.rows:
+            largest = self.sealed_tail()
+        return build.describe_tree(largest.structure, depth)
+
+    def saved_structures(self) -> SavedStructures:
+        """Only the first segment is worth saving: the others are small, and quick to build."""
+        if not self.segments or not (base := self.segments[0]).chosen or base.tuning != self.tuning:
+            return []
+        kept = self.live_rows(0, base.stop)
+        if not len(kept):
+            return []
+        structure = base.structure.renumbered(new_row_numbers(kept, self.rows)) if self.dead else base.structure
+        arrays = structure.arrays()
+        return [{**arrays, "segment": np.array([len(kept), self.edits - base.edits])}] if arrays else []
+
+    def live_rows(self, start: int, stop: int, where: Filter | None = None) -> Ints:
+        if not self.dead and where is None:
+            return np.arange(start, stop)
+        return np.flatnonzero(self._matching(start, stop, where)) + start
+
+    def seal(self, start: int) -> Segment:
+        """A quickly built segment of all rows from `start` on."""
+        rows = self.live_rows(start, self.rows)
+        if len(rows):
+            structure = build.quick(self.space, self.tuning, self._rows.vectors, rows)
+        else:
+            structure = build.linear_scan(self.space, start, start)
+        return Segment(structure, start, self.rows, self.tuning, edits=self.edits)
+
+    def sealed_tail(self) -> Segment:
+        """Built once, by whoever needs it first: maintenance or a large batch."""
+        with self._sealing:
+            if not self._sealed_tail:
+                self._sealed_tail.append(self.seal(self.sealed_rows))
+            return self._sealed_tail[0]
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return Rows(self.table.vectors.filled, self.table.died.filled, self.state.sequence, self.dead > 0)
+
+    @cached_property
+    def _searched(self) -> tuple[Segment, ...]:
+        return self.segments if self.sealed_rows == self.rows else (*self.segments, self._unbuilt(self.sealed_rows))
+
+    @cached_property
+    def _promises_too_little(self) -> bool:
+        """True from a rise of the recall target until the rebuild for it."""
+        return any(part.chosen and part.tuning.recall < self.tuning.recall for part in self.segments)
+
+    def _unbuilt(self, start: int) -> Segment:
+        return Segment(build.linear_scan(self.space, start, self.rows), start, self.rows, self.tuning)
+
+    def _structures(self, segments: tuple[Segment, ...], where: Filter | None) -> list[Structure]:
+        if where is None:
+            return [segment.structure for segment in segments]
+        return self.contents.selections.of(where).structures(segments)
+
+    def _matching(self, start: int, stop: int, where: Filter | None) -> Mask:
+        mask = self._visible(self._rows.died[start:stop])
+        return mask if where is None else mask & self.contents.selections.of(where).mask(stop)[start:]
+
+    def _wanted(self, rows: Ints, where: Filter | None) -> Mask:
+        mask = self._visible(self._rows.died[rows])
+        return mask if where is None else mask & self.contents.selections.of(where).mask(self.rows)[rows]
+
+    def _visible(self, died: Ints) -> Mask:
+        mask = np.empty(len(died), np.bool_)
+        masks.visible(died, self.state.sequence, mask)
+        return mask
+
+
+def new_row_numbers(kept: Ints, rows: int) -> Ints:
+    """For each of `rows` rows, its place among those kept, or -1."""
+    numbers = np.full(rows, -1)
+    numbers[kept] = np.arange(len(kept))
+    return numbers

@@ -1,0 +1,83 @@
+"""Metadata objects to the texts that are stored."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+
+from knnd.errors import InvalidInputError
+from knnd.kernels.columns import json_paths
+from knnd.model import limits
+from knnd.store.texts import Texts
+
+Metadata = dict[str, Any]
+
+_SLICE = 4096  # orjson holds the GIL, so give it a little at a time.
+_UNSTORABLE = "holds a number that is not finite, an integer beyond 64 bits, text that is not Unicode, or is too deep"
+
+
+def encode(objects: Sequence[Metadata | None], first: int = 0) -> Texts:
+    """An error numbers the objects from `first`."""
+    starts = range(0, len(objects), _SLICE)
+    return _joined([_encode_slice([item or {} for item in objects[at : at + _SLICE]], first + at) for at in starts])
+
+
+def with_labels(texts: Texts, labels: Sequence[Any]) -> Texts:
+    """The same metadata with the field `label` set."""
+    parts = []
+    for start in range(0, len(labels), _SLICE):
+        objects = texts.slice(start, start + _SLICE).parsed()
+        for item, label in zip(objects, labels[start : start + _SLICE], strict=True):
+            item["label"] = label
+        parts.append(_encode_slice(objects, start))
+    return _joined(parts)
+
+
+def merge_patch(old: Any, patch: Metadata) -> Metadata:
+    """RFC 7386."""
+    merged = dict(old) if isinstance(old, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value) if isinstance(value, dict) else value
+    return merged
+
+
+def _joined(parts: list[Texts]) -> Texts:
+    return parts[0] if len(parts) == 1 else Texts.concatenate(parts)
+
+
+def _encode_slice(objects: list[Metadata], first: int) -> Texts:
+    listed = _lossless_json(objects)
+    if listed is None:
+        raise _refusal(first + [_lossless_json([item]) for item in objects].index(None), _UNSTORABLE)
+    data, offsets = np.empty(len(listed), np.uint8), np.empty(len(objects) + 1, np.int64)
+    levels = np.empty(len(objects), np.int64)
+    json_paths.split_objects(np.frombuffer(listed, np.uint8), data, offsets, levels)
+    if levels.max() > limits.METADATA_LEVELS:
+        raise _refusal(first + int(levels.argmax()), f"is nested more than {limits.METADATA_LEVELS} levels deep")
+    if offsets[-1] > limits.METADATA_BYTES and (sizes := np.diff(offsets)).max() > limits.METADATA_BYTES:
+        raise _refusal(first + int(sizes.argmax()), f"takes {sizes.max()} bytes; the limit is {limits.METADATA_BYTES}")
+    return Texts(data[: offsets[-1]], offsets)
+
+
+def _lossless_json(objects: list[Metadata]) -> bytes | None:
+    try:
+        listed = orjson.dumps(objects)
+    except orjson.JSONEncodeError:
+        return None
+    # orjson writes NaN and infinity as null.
+    return None if b"null" in listed and not _all_finite(objects) else listed
+
+
+def _all_finite(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_all_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
+
+
+def _refusal(position: int, problem: str) -> InvalidInputError:
+    return InvalidInputError(f"metadata[{position}] {problem}", "invalid_metadata")

@@ -1,0 +1,142 @@
+"""The in-memory side of an index, as its durable side and its readers see it.
+
+`MemoryStore` implements this in one process, and the cluster implements it over several of those.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from knnd.model.arrays import Array, Floats, Ints, Mask
+from knnd.model.settings import Settings
+from knnd.resources.memory_budget import MemoryBudget
+from knnd.search.protocol import Choice, SearchParams
+from knnd.search.space import Space
+from knnd.store.filters.conditions import Filter
+from knnd.store.points import STORED, Columns, Id, Ids, Points
+
+IdKind = Literal["integer", "string"]
+SavedStructures = list[dict[str, Array]]
+
+
+@dataclass(frozen=True)
+class State:
+    """Everything about an index except its points."""
+
+    settings: Settings
+    sequence: int = 0  # Of the last change.
+    id_kind: IdKind | None = None  # Fixed by the first write.
+    next_id: int = 0
+    column_types: Mapping[str, str] = field(default_factory=dict)  # How imports have read each column.
+    next_age: int = 0  # Kept by a store that hands out ages. Its snapshots then hold them.
+
+
+@dataclass(frozen=True)
+class Change:
+    """One atomic write, fully resolved: applying it cannot fail or choose. The steps run in field order."""
+
+    state: State  # Afterwards.
+    clear: bool = False
+    deleted: Ids | None = None  # Unknown ids are ignored.
+    written: Points | None = None  # Whole points with distinct ids; each replaces any point of its id.
+
+
+class Snapshot(NamedTuple):
+    state: State
+    size: int  # The number of points.
+    chunks: Iterator[Points]
+
+    def finish(self) -> None:
+        """Some checks can only be made at the end of the file, where a reader that counts its points never gets."""
+        deque(self.chunks, maxlen=0)
+
+
+History = Callable[[], AbstractContextManager[tuple[Snapshot, Iterator[Change]]]]  # See `IndexFiles.replay`.
+
+
+class Found(NamedTuple):
+    """Query i owns entries offsets[i]:offsets[i + 1] of `distances` and `points`, nearest first."""
+
+    offsets: Ints
+    distances: Floats
+    points: Points
+    exact: bool
+
+
+class Status(NamedTuple):
+    memory_bytes: int
+    building: bool
+    plan: Choice
+
+
+class View(Protocol):
+    """An index at one sequence number. Later writes never show, and no call waits for a writer.
+
+    Every `Points` that a view returns has `ages`, and those columns that were asked for.
+    """
+
+    @property
+    def state(self) -> State: ...
+
+    @property
+    def space(self) -> Space: ...
+
+    def count(self, where: Filter | None = None) -> int: ...
+
+    def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
+        """`queries` have passed `space.checked`."""
+
+    def query_seconds(self, where: Filter | None, columns: Columns) -> float:
+        """Roughly what one query for 10 neighbours costs; infinite if it may have to compile or wait."""
+
+    def get(self, ids: Ids, columns: Columns = STORED, where: Filter | None = None) -> tuple[Mask, Points]:
+        """Which of `ids` exist and match, and those points in the order given."""
+
+    def page(self, after: Id | None, limit: int, columns: Columns = STORED, where: Filter | None = None) -> Points:
+        """The first `limit` matching points in id order whose id comes after `after`."""
+
+    def chunks(self, columns: Columns = STORED, where: Filter | None = None) -> Iterator[Points]:
+        """Every matching point, oldest first, a few megabytes at a time."""
+
+    def rescaled(self, divisors: list[float] | None) -> "View":
+        """The same points under other divisors, searched exactly. The index itself does not change."""
+
+    def tree(self, depth: int) -> dict[str, Any]:
+        """The top of the largest segment's tree."""
+
+    def saved_structures(self) -> SavedStructures:
+        """The search structures, numbered for a store that is refilled from `chunks()`."""
+
+
+class Store(Protocol):
+    """`load`, `apply` and `start` are called by one thread at a time."""
+
+    @property
+    def view(self) -> View: ...
+
+    def charge_to(self, budget: MemoryBudget) -> None:
+        """Count what the store holds in this process against `budget`, until it is closed."""
+
+    def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
+        """Fill a new store with `count` points. Structures that do not fit are ignored."""
+
+    def recover_from(self, history: History) -> None:
+        """Say where the store can read its points again, should it lose some."""
+
+    def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
+        """Surrounds a write of `count` points, and may delay or refuse it, unless it has none. Thread-safe."""
+
+    def apply(self, change: Change) -> None:
+        """Publish the change as the next view."""
+
+    def start(self, at_rest: bool = False) -> None:
+        """Compile what searches need and begin background maintenance. Call after loading and replay.
+
+        With `at_rest`, maintenance may wait for the next write.
+        """
+
+    def status(self) -> Status: ...
+
+    def close(self) -> None: ...

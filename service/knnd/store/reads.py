@@ -1,0 +1,86 @@
+"""Reads that work on any view, local or sharded."""
+
+import numpy as np
+
+from knnd.errors import InvalidInputError, NotFoundError
+from knnd.model import limits
+from knnd.model.arrays import Floats, Ints
+from knnd.resources import reservation
+from knnd.search.batch import check_total
+from knnd.search.protocol import SearchParams
+from knnd.store.filters.conditions import Filter
+from knnd.store.points import STORED, Columns, Ids, Points, id_at
+from knnd.store.protocol import Found, View
+
+_NEIGHBOR_BYTES = 40  # Its row, distance, age and id, and the copies made on the way.
+_FIELD_BYTES = 16
+_FEW_NEIGHBORS = 1_000
+_WORTH_COUNTING = 500_000  # Neighbours.
+
+_QUERY_BYTES = 64  # A search's bookkeeping, however few neighbours it finds.
+
+
+def neighbors(
+    view: View,
+    *,
+    vectors: Floats | None = None,
+    ids: Ids | None = None,
+    request: SearchParams,
+    where: Filter | None = None,
+    columns: Columns,
+    place: str = "vectors[{}]",
+) -> Found:
+    """The neighbours of `vectors`, or of the stored points `ids`. An error names a bad vector by `place`."""
+    queries = sum(len(column) for column in (vectors, ids) if column is not None)
+    if request.radius is None and request.k and queries * request.k > limits.NEIGHBORS_PER_RESPONSE:
+        check_total(queries * min(request.k, view.count(where) - (ids is not None)))  # Before any search is paid for.
+    if request.k is None:
+        request = request._replace(neighbor_bytes=_neighbor_bytes(view, queries, columns, ids is not None))
+    elif queries * request.k > _FEW_NEIGHBORS:
+        candidates = view.count(where) if queries * request.k > _WORTH_COUNTING else request.k
+        most = min(queries * min(request.k, candidates), limits.NEIGHBORS_PER_RESPONSE)
+        reservation.hold(queries * _QUERY_BYTES + most * _neighbor_bytes(view, queries, columns, ids is not None))
+    if vectors is not None and ids is None:
+        return view.search(view.space.checked(vectors, place), request, where, columns)
+    if ids is not None and vectors is None:
+        reservation.hold(2 * 8 * len(ids) * view.space.dimension)
+        return neighbors_of_stored(view, stored(view, ids, Columns(vectors=True)), request, where, columns)
+    raise InvalidInputError("give either vectors or ids, and not both")
+
+
+def _neighbor_bytes(view: View, queries: int, columns: Columns, is_copied: bool) -> int:
+    size = _NEIGHBOR_BYTES + _FIELD_BYTES * len(columns.fields)
+    # A batch may repeat long ids without end, so their length is sampled.
+    has_many_texts = columns.ids and view.state.id_kind == "string" and queries > 32
+    if has_many_texts and (sample := next(view.chunks(Columns(ids=True)), None)):
+        size += sample.ids.nbytes // len(sample)
+    return size * (1 + is_copied)
+
+
+def neighbors_of_stored(
+    view: View, points: Points, request: SearchParams, where: Filter | None, columns: Columns
+) -> Found:
+    """Each of `points`, which came from this view with their vectors, is left out of its own answer."""
+    wider = request._replace(k=request.k and request.k + 1, spare=1)
+    found = view.search(points.vectors, wider, where, columns)
+    counts = np.diff(found.offsets)
+    dropped = found.points.ages == np.repeat(points.ages, counts)
+    offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
+    if request.k is not None:  # A point that the filter or older twins kept out leaves one neighbour too many.
+        dropped[found.offsets[1:][np.diff(offsets) > request.k] - 1] = True
+        offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
+    kept = np.flatnonzero(~dropped)
+    check_total(len(kept))
+    return Found(offsets, found.distances[kept], found.points.take(kept), found.exact)
+
+
+def _offsets_without(offsets: Ints, dropped: Ints) -> Ints:
+    return offsets - dropped.searchsorted(offsets)
+
+
+def stored(view: View, ids: Ids, columns: Columns = STORED) -> Points:
+    present, points = view.get(ids, columns)
+    if not present.all():
+        unknown = id_at(ids, int(present.argmin()))
+        raise NotFoundError(f"index {view.state.settings.name!r} has no point with id {unknown!r}", "unknown_id")
+    return points

@@ -1,0 +1,47 @@
+"""The divisors of a scaled index: fitting them to its points, and refusing those that are too small."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from knnd.errors import InvalidInputError
+from knnd.model.arrays import Floats
+from knnd.search.space import Space
+from knnd.store.filters.conditions import Filter
+from knnd.store.points import Columns
+from knnd.store.protocol import View
+
+
+def stored_vectors(view: View, where: Filter | None = None) -> Iterator[Floats]:
+    return (points.vectors for points in view.chunks(Columns(vectors=True), where))
+
+
+def check_in_range(space: Space, stored: Iterable[Floats]) -> None:
+    for vectors in stored:
+        space.checked(vectors, "scale is too small: a stored vector")
+
+
+def fit_divisors(chunks: Iterable[Floats], scale: Literal["standard", "minmax"]) -> list[float]:
+    """Each dimension's standard deviation or range, or 1 where it is constant."""
+    low: Any = np.inf
+    high: Any = -np.inf
+    mean: Any = 0.0
+    root: Any = 0.0  # Of the sum of squared deviations. The sum itself underflows for tiny values.
+    count = 0
+    for chunk in filter(len, chunks):
+        columns = np.ascontiguousarray(chunk.T, np.float64)
+        low, high = np.minimum(low, columns.min(axis=1)), np.maximum(high, columns.max(axis=1))
+        if scale == "standard":  # Chan's pairwise update, which does not cancel under a large offset.
+            shift, share = columns.mean(axis=1) - mean, len(chunk) / (count + len(chunk))
+            unit = np.ldexp(1.0, np.frexp(high - low)[1])
+            within = (columns / unit[:, None]).std(axis=1) * np.sqrt(len(chunk)) * unit
+            root = np.hypot(np.hypot(root, within), shift * np.sqrt(count * share))
+            mean = mean + shift * share
+        count += len(chunk)
+    if not count:
+        raise InvalidInputError(
+            f"scale {scale!r} is fitted to the stored points, and the index is empty", "empty_index"
+        )
+    spread = root / np.sqrt(count) if scale == "standard" else high - low
+    return [float(value) for value in np.where((low < high) & (spread > 0), spread, 1)]

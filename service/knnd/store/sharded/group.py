@@ -1,0 +1,67 @@
+"""The shards of one index, as its views reach them."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from knnd.store.sharded.link import Link, WorkerPool
+from knnd.store.sharded.messages import Read, ShardLostError, ViewId
+from knnd.store.sharded.sharing import SharedCalls
+from knnd.store.sharded.worker import Call, Result, Worker, call
+
+
+class HeldViews:
+    """The views that are still in use, and whose points the shards must therefore keep."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._moments: WeakKeyDictionary[object, ViewId] = WeakKeyDictionary()
+
+    def add(self, view: object, moment: ViewId) -> None:
+        with self._lock:
+            self._moments[view] = moment
+
+    def __call__(self) -> frozenset[ViewId]:
+        with self._lock:
+            return frozenset(self._moments.values())
+
+
+class Group:
+    def __init__(self, links: Sequence[Link]) -> None:
+        self.links = links
+        self.held = HeldViews()
+        self._shared: SharedCalls[Read, Sequence[Any]] = SharedCalls()
+
+    def read(self, wanted: Mapping[int, Read]) -> list[Any]:
+        """Each of these shards answers its own read."""
+        calls = {self.links[number]: call(Worker.read, [read]) for number, read in wanted.items()}
+        return [answer for [answer] in _gathered("long", calls)]
+
+    def read_all(self, read: Read) -> Sequence[Any]:
+        """Every shard's answer."""
+        return self._read_together([read], "long")[0]
+
+    def read_all_with_others(self, read: Read) -> Sequence[Any]:
+        """For a read so small that the call is most of its cost."""
+        return self._shared.answer(read, self._read_together)
+
+    def _read_together(self, reads: Sequence[Read], lane: WorkerPool = "quick") -> list[Sequence[Any]]:
+        return list(zip(*_gathered(lane, dict.fromkeys(self.links, call(Worker.read, reads))), strict=True))
+
+
+def _gathered(lane: WorkerPool, calls: Mapping[Link, Call[Result]]) -> list[Result]:
+    """Every shard's result, or a refusal: never some of them. A shard that is lost gets one more chance."""
+    results: dict[Link, Result] = {}
+    for _ in range(2):
+        missing = [link for link in calls if link not in results]
+        for link in missing:
+            link.wait_until_up()
+        for link, result in [(link, link.send(lane, calls[link])) for link in missing]:
+            try:
+                results[link] = result()
+            except ShardLostError as error:
+                link.mark_down(error)
+        if len(results) == len(calls):
+            return [results[link] for link in calls]
+    raise next(link for link in calls if link not in results).refusal()

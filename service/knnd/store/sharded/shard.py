@@ -1,0 +1,138 @@
+"""One shard: an ordinary in-memory index that also keeps the past views which readers still hold.
+
+A shard checks every call against the sequence numbers that it has. So a call that is repeated changes
+nothing, and a shard that has missed something says so instead of answering.
+"""
+
+import logging
+import pickle
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from knnd.errors import UnavailableError
+from knnd.store.memory.store import MemoryStore
+from knnd.store.memory.view import MemoryView
+from knnd.store.points import Points
+from knnd.store.protocol import Change, State
+from knnd.store.sharded.messages import Piece, Read, ShardLostError, Step, ViewId
+
+log = logging.getLogger(__name__)
+
+
+class Applied(NamedTuple):
+    sequence: int
+    points: int
+
+
+_INCOMPLETE = Applied(-1, 0)
+
+
+class _Past(NamedTuple):
+    view: MemoryView
+    until: int  # The change that ended it.
+
+
+class Shard:
+    """`load`, `finish_loading`, `apply` and `start` are called by one thread at a time."""
+
+    def __init__(self, number: int, state: State) -> None:
+        self.store = MemoryStore(state, keeps_ages=True)
+        self.applied = _INCOMPLETE
+        self._number = number
+        self._newest_loaded = -1
+        self._pieces: dict[tuple[int, int], Points] = {}
+        self._is_started = False
+        self._lock = threading.Lock()
+        self._past: list[_Past] = []
+        self._rescaled: dict[ViewId, MemoryView] = {}
+        self._filter_of = lru_cache(16)(pickle.loads)
+
+    def load(self, points: Points, expected: int) -> None:
+        if points.ages[0] > self._newest_loaded:
+            self.store.load(iter([points]), expected, [])
+            self._newest_loaded = points.ages[-1]
+
+    def finish_loading(self) -> None:
+        self._note_applied()
+
+    def apply(self, parts: Sequence[Piece | Step], held: Collection[ViewId]) -> None:
+        for part in parts:
+            if part.sequence <= self.applied.sequence:
+                continue
+            if isinstance(part, Piece):
+                self._pieces[part.sequence, part.number] = part.points
+            else:
+                self._take(part)
+                self.keep_only(held)
+
+    def start(self) -> None:
+        self._require(0)
+        if not self._is_started:
+            self.store.start()
+            self._is_started = True
+
+    def keep_only(self, held: Collection[ViewId]) -> None:
+        """Views newer than all of `held` are kept too: the HTTP process may have made them since."""
+        sequences = {moment.sequence for moment in held}
+        newest = max(sequences, default=0)
+        with self._lock:
+            self._past = [
+                _Past(view, until)
+                for view, until in self._past
+                if until > newest or any(view.state.sequence <= sequence < until for sequence in sequences)
+            ]
+            self._rescaled = {moment: view for moment, view in self._rescaled.items() if moment in held}
+
+    def read(self, read: Read) -> Any:
+        self._require(read.changed_at[self._number])
+        return read.work(self._view_at(read.moment), self._filter_of(read.where), *read.arguments)
+
+    def _note_applied(self) -> None:
+        view = self.store.view
+        self.applied = Applied(view.state.sequence, view.count())
+
+    def _require(self, sequence: int) -> None:
+        if self.applied.sequence < sequence:
+            raise ShardLostError(f"it lacks change {sequence}")
+
+    def _take(self, step: Step) -> None:
+        self._require(step.previous)
+        pieces, self._pieces = self._pieces, {}
+        keys = [(step.sequence, number) for number in range(step.pieces)]
+        if not all(key in pieces for key in keys):
+            raise ShardLostError(f"it lacks a part of change {step.sequence}")
+        view = self.store.view
+        with self._lock:
+            self._past = [*self._past, _Past(view, step.sequence)]
+        state = replace(view.state, sequence=step.sequence, settings=step.settings or view.state.settings)
+        try:
+            written = Points.concatenate([pieces.pop(key) for key in keys]) if keys else None
+            if written:
+                self.store.wait_for_room()
+            self.store.apply(Change(state, step.clear, step.deleted, written))
+        except Exception as error:
+            self.applied = _INCOMPLETE
+            log.exception("change %d could not be applied", step.sequence)
+            raise ShardLostError(f"it could not apply change {step.sequence}: {error!r}") from None
+        self._note_applied()
+
+    def _view_at(self, moment: ViewId) -> MemoryView:
+        if moment.divisors is None:
+            return self._stored_view_at(moment.sequence)
+        if (view := self._rescaled.get(moment)) is None:
+            view = self._stored_view_at(moment.sequence).rescaled(list(moment.divisors) or None)
+            with self._lock:
+                self._rescaled[moment] = view
+        return view
+
+    def _stored_view_at(self, sequence: int) -> MemoryView:
+        if (view := self.store.view).state.sequence <= sequence:
+            return view
+        for view, until in self._past:
+            if view.state.sequence <= sequence < until:
+                return view
+        problem = f"shard {self._number} was refilled, and no longer has the points as this request first saw them"
+        raise UnavailableError(f"{problem}; try again", "shard_unavailable")

@@ -1,0 +1,94 @@
+"""Many byte strings in two arrays, with no Python object for each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import orjson
+
+from knnd.kernels.columns import texts as kernels
+from knnd.model.arrays import Bytes, Ints
+
+_NO_TEXT = np.empty(0, np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Texts:
+    """Text i is data[offsets[i]:offsets[i + 1]]. Both arrays are writable and contiguous; offsets are int64, from 0."""
+
+    data: Bytes
+    offsets: Ints
+
+    @classmethod
+    def of(cls, texts: Sequence[bytes]) -> Self:
+        offsets = np.zeros(len(texts) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=offsets[1:])
+        return cls(np.frombuffer(bytearray().join(texts), np.uint8), offsets)
+
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        return cls(_NO_TEXT, np.zeros(count + 1, np.int64))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Texts"]) -> Self:
+        starts = np.cumsum([0, *(len(part.data) for part in parts)])
+        offsets = [starts[:1], *(part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))]
+        return cls(np.concatenate([_NO_TEXT, *(part.data for part in parts)]), np.concatenate(offsets))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes + self.offsets.nbytes
+
+    def take(self, positions: Ints) -> "Texts":
+        positions = np.ascontiguousarray(positions, np.int64)
+        offsets = np.empty(len(positions) + 1, np.int64)
+        data = np.empty(kernels.measure(self.offsets, positions, offsets), np.uint8)
+        kernels.gather(self.data, self.offsets, positions, data)
+        return Texts(data, offsets)
+
+    def slice(self, start: int, stop: int) -> "Texts":
+        offsets = self.offsets[start : stop + 1]
+        return Texts(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    def bytes_between(self, start: int, stop: int) -> int:
+        return int(self.offsets[stop] - self.offsets[start])
+
+    def end_within(self, start: int, size: int) -> int:
+        """Where the texts from `start` on end if they may take `size` bytes. At least one text is included."""
+        return max(start + 1, int(self.offsets.searchsorted(self.offsets[start] + size, "right")) - 1)
+
+    def split(self, positions: Ints, size: int) -> Iterator[Ints]:
+        """`positions` in runs whose texts take at most `size` bytes, or are a single text."""
+        ends = np.zeros(len(positions) + 1, np.int64)
+        kernels.measure(self.offsets, np.ascontiguousarray(positions, np.int64), ends)
+        sizes, start = Texts(_NO_TEXT, ends), 0
+        while start < len(positions):
+            stop = sizes.end_within(start, size)
+            yield positions[start:stop]
+            start = stop
+
+    def to_bytes(self) -> list[bytes]:
+        data = self.data.tobytes()
+        return [data[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+
+    def tolist(self) -> list[str]:
+        return list(orjson.loads(self.json_strings()))
+
+    def json_strings(self) -> bytes:
+        """A JSON array of the texts as strings."""
+        out = np.empty(6 * len(self.data) + 3 * len(self) + 2, np.uint8)
+        return out[: kernels.join_strings(self.data, self.offsets, out)].tobytes()
+
+    def json_values(self, blank: bytes = b"{}") -> bytes:
+        """A JSON array of texts that are JSON already, with `blank` for the empty ones."""
+        out = np.empty(len(self.data) + (len(blank) + 1) * len(self) + 2, np.uint8)
+        filler = np.frombuffer(bytearray(blank), np.uint8)
+        return out[: kernels.join_values(self.data, self.offsets, filler, out)].tobytes()
+
+    def parsed(self, blank: bytes = b"{}") -> list[Any]:
+        return list(orjson.loads(self.json_values(blank)))

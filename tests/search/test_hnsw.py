@@ -1,0 +1,224 @@
+"""The graph reaches its recall on held-out queries, whatever is filtered, hidden or changed."""
+
+import math
+import threading
+from functools import cache
+
+import numpy as np
+import pytest
+
+from knnd.resources import threads as pool
+from knnd.search import build
+from knnd.search.batch import search
+from knnd.search.graph.hnsw import Hnsw
+from knnd.search.protocol import BuildCancelledError, SearchParams, Tuning
+from knnd.search.quantized.scan import CodeScan
+from knnd.search.space import Space
+from tests.search.reference import assert_exact, table_of, true_distances
+
+COUNT, DIMENSION = 6_000, 96
+SPACE = Space(DIMENSION, "euclidean", "float32")
+TUNING = Tuning("hnsw", 0.95)
+
+
+@pytest.fixture(autouse=True)
+def slow_scans(monkeypatch):
+    """On so few points the scan would answer most requests, so make it look as it does on many."""
+    seconds = CodeScan.seconds
+    monkeypatch.setattr(CodeScan, "seconds", lambda scan, queries, k: 1_000 * seconds(scan, queries, k))
+
+
+def points(count, seed=0, rank=20):
+    random = np.random.default_rng(seed)
+    directions = np.random.default_rng(99).standard_normal((rank, DIMENSION))
+    vectors = random.standard_normal((count, rank)) @ directions + random.standard_normal((count, DIMENSION))
+    return vectors.astype(np.float32)
+
+
+VECTORS, QUERIES = points(COUNT), points(1_500, seed=1)
+
+
+def built(vectors, space=SPACE, tuning=TUNING, rows=None, previous=None):
+    return build.best(
+        space, tuning, vectors, np.arange(len(vectors)) if rows is None else rows, previous, lambda: False
+    )
+
+
+@cache
+def usual_graph():
+    return built(VECTORS)
+
+
+def recall_of(structure, vectors, k=10, space=SPACE, queries=QUERIES, candidates=None, hidden=None):
+    """Also checks that every answer is full, and holds only candidates."""
+    candidates = np.ones(len(vectors), bool) if candidates is None else candidates
+    table = table_of(vectors, hidden)
+    exact = build.quick(space, Tuning(), vectors, np.flatnonzero(candidates))
+    found, true = (search(space, table, [part], queries, SearchParams(k)) for part in (structure, exact))
+    assert found.offsets.tolist() == true.offsets.tolist()
+    assert candidates[found.rows].all()
+    return (found.distances.reshape(len(queries), -1) <= true.distances.reshape(len(queries), -1)[:, -1:]).mean()
+
+
+@pytest.mark.parametrize(
+    ("metric", "dtype", "target"),
+    [("euclidean", "float64", 0.9), ("cosine", "float32", 0.99), ("dot", "float32", 0.95)],
+)
+def test_reaches_the_target_with_true_distances(metric, dtype, target):
+    space = Space(DIMENSION, metric, dtype)
+    vectors, queries = space.checked(VECTORS), space.checked(QUERIES)
+    graph = built(vectors, space, Tuning("hnsw", target))
+    assert graph.plan.algorithm == "hnsw"
+    assert graph.plan.measured_recall >= target
+    for k in (1, 7, 10, 100):
+        assert target - 0.01 <= recall_of(graph, vectors, k, space, queries)
+    found = search(space, table_of(vectors), [graph], queries[:1], SearchParams(10))
+    assert not found.exact
+    np.testing.assert_allclose(found.distances, true_distances(space, vectors, queries[0])[0][found.rows], rtol=1e-9)
+
+
+def test_a_lower_target_is_not_overshot():
+    assert 0.69 <= recall_of(built(VECTORS, tuning=Tuning("hnsw", 0.7, m=4)), VECTORS) < 0.85
+
+
+def test_exact_requests_and_radius_alone_are_exact():
+    for request in (SearchParams(10, exact=True), SearchParams(radius=45.0), SearchParams(COUNT)):
+        found = search(SPACE, table_of(VECTORS), [usual_graph()], QUERIES[:8], request)
+        assert_exact(SPACE, VECTORS, QUERIES[:8], request, found)
+
+
+def test_ef_sets_the_beam_and_a_radius_still_holds():
+    table = table_of(VECTORS)
+    narrow, wide = (search(SPACE, table, [usual_graph()], QUERIES, SearchParams(10, ef=ef)) for ef in (1, 300))
+    assert not wide.exact
+    assert wide.distances.sum() < narrow.distances.sum()
+    radius = float(np.median(wide.distances))
+    within = search(SPACE, table, [usual_graph()], QUERIES, SearchParams(10, radius, ef=300))
+    assert within.distances.tolist() == wide.distances[wide.distances <= radius].tolist()
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.1, 0.5, 0.99])
+@pytest.mark.parametrize("follows_position", [False, True])
+def test_filters(share, follows_position):
+    values = VECTORS[:, 0] if follows_position else np.random.default_rng(2).random(COUNT)
+    mask = values <= np.quantile(values, share)
+    graph = usual_graph().restricted(mask)
+    assert recall_of(graph, VECTORS, candidates=mask) >= 0.94
+    if share >= 0.1:
+        graph.calibrate(table_of(VECTORS), 10)
+        assert recall_of(graph, VECTORS, candidates=mask) >= 0.94
+
+
+def test_a_filter_is_scanned_until_it_has_been_calibrated_in_the_background():
+    graph, table = usual_graph().restricted(np.arange(COUNT) % 2 == 0), table_of(VECTORS)
+    assert search(SPACE, table, [graph], QUERIES[:1], SearchParams(10)).exact
+    for query in QUERIES[:, None]:
+        search(SPACE, table, [graph], query, SearchParams(10))
+    for thread in threading.enumerate():
+        if thread.name == "calibrating":
+            thread.join()
+    assert graph.settings[10].recall >= 0.95
+    assert not search(SPACE, table, [graph], QUERIES[:1], SearchParams(10)).exact
+
+
+def test_a_filter_that_passes_only_distant_points_gives_full_answers():
+    mask = np.zeros(COUNT, bool)
+    mask[np.argsort(true_distances(SPACE, VECTORS, QUERIES[0])[0])[-40:]] = True
+    graph = usual_graph().restricted(mask)
+    for request, size in ((SearchParams(10), 10), (SearchParams(10, ef=10), 10), (SearchParams(100), 40)):
+        found = search(SPACE, table_of(VECTORS), [graph], QUERIES[:1], request)
+        assert mask[found.rows].sum() == len(found.rows) == size
+
+
+def test_deleting_the_nearest_points_leaves_full_answers():
+    hidden = np.zeros(COUNT, bool)
+    hidden[np.argsort(true_distances(SPACE, VECTORS, QUERIES[0])[0])[:1_000]] = True
+    for queries in (QUERIES[:1], QUERIES):
+        assert recall_of(usual_graph(), VECTORS, queries=queries, candidates=~hidden, hidden=hidden) >= 0.9
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-6])
+def test_duplicates_trap_no_walk(jitter):
+    distinct = points(3_000, seed=3)
+    copies = distinct[:1] / 2 + jitter * points(1_500, seed=4)
+    vectors = SPACE.checked(np.concatenate([copies, distinct]))
+    found = search(SPACE, table_of(vectors), [built(vectors)], distinct, SearchParams(1))
+    assert (found.rows == np.arange(1_500, 4_500)).mean() >= 0.99
+
+
+def test_grows_by_insertion_without_touching_the_graph_that_readers_use():
+    first = graph = usual_graph()
+    links, vectors, alive = first.graph.links.copy(), VECTORS, np.ones(COUNT, bool)
+    for turn in range(4):
+        alive[turn * 750 : (turn + 1) * 750] = False
+        vectors = np.concatenate([vectors, points(750, seed=10 + turn) + 3 * turn])
+        alive = np.concatenate([alive, np.ones(750, bool)])
+        graph = built(vectors, rows=np.flatnonzero(alive), previous=graph)
+        assert graph.wear > 0
+    assert (first.graph.links == links).all()
+    for queries in (QUERIES, QUERIES + 9):
+        assert recall_of(graph, vectors, queries=queries, candidates=alive) >= 0.94
+
+
+def test_holes_after_compaction_survive_saving_and_are_mended():
+    kept = np.arange(COUNT) % 4 > 0
+    vectors, holed = VECTORS[kept], usual_graph().renumbered(np.where(kept, kept.cumsum() - 1, -1))
+    restored = build.restore(SPACE, TUNING, holed.arrays())
+    assert restored.plan == holed.plan
+    assert restored.query_seconds < math.inf
+    assert recall_of(restored, vectors) >= max(TUNING.recall, recall_of(holed, vectors) - 0.01)  # Holes are stand-ins.
+    mended = built(vectors, previous=restored)
+    assert len(mended.graph.links) == len(vectors)
+    assert recall_of(mended, vectors) >= 0.94
+
+
+def test_is_built_afresh_once_most_points_are_gone():
+    assert built(VECTORS, rows=np.arange(1_000), previous=usual_graph()).wear == 0
+
+
+@pytest.mark.kernels
+def test_the_graph_is_the_same_on_any_number_of_threads():
+    graphs = []
+    for threads in (1, 3):
+        pool.set_threads(threads)
+        try:
+            first = built(VECTORS[:500])
+            graphs.append(built(VECTORS[:700], rows=np.arange(50, 700), previous=first))
+        finally:
+            pool.set_threads(None)
+    assert (graphs[0].graph.links == graphs[1].graph.links).all()
+    assert recall_of(graphs[0], VECTORS[:700], candidates=np.arange(700) >= 50) >= 0.94
+
+
+def test_a_build_can_be_cancelled():
+    answers = iter([False] * 30)
+    with pytest.raises(BuildCancelledError):
+        build.best(SPACE, TUNING, VECTORS, np.arange(COUNT), None, lambda: next(answers, True))
+
+
+AWKWARD = {
+    "one dimension 100x wider": lambda vectors: vectors * np.r_[100, np.ones(DIMENSION - 1)],
+    "heavy tails in nine dimensions": lambda vectors: np.round(np.exp(vectors[:, :9] / 2)),
+    "tight towns in two dimensions": lambda vectors: 20 * np.round(vectors[:, :2] / 5) + vectors[:, 2:4] / 500,
+    "identical": np.ones_like,
+}
+
+
+@pytest.mark.parametrize("shape", AWKWARD)
+def test_data_that_codes_badly_still_gets_its_recall(shape):
+    vectors, queries = (AWKWARD[shape](part).astype(np.float32, order="C") for part in (VECTORS, QUERIES))
+    space = Space(vectors.shape[1], "euclidean", "float32")
+    assert recall_of(built(vectors, space), vectors, space=space, queries=queries) >= 0.94
+
+
+def test_haversine_and_tiny_indexes_are_answered_exactly():
+    places = Space(2, "haversine").checked(VECTORS[:, :2])
+    assert built(places, Space(2, "haversine")).plan.algorithm == "kd_tree"
+    assert recall_of(built(VECTORS[:3]), VECTORS[:3]) == 1
+
+
+def test_auto_takes_the_graph_only_below_recall_1_and_only_if_it_is_faster(monkeypatch):
+    assert not isinstance(built(VECTORS, tuning=Tuning("auto", 1.0)), Hnsw)
+    assert isinstance(built(VECTORS, tuning=Tuning("auto", 0.9)), Hnsw)
+    monkeypatch.setattr(CodeScan, "seconds", lambda scan, queries, k: 1e-7)
+    assert not isinstance(built(VECTORS, tuning=Tuning("auto", 0.9)), Hnsw)
