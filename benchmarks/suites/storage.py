@@ -147,12 +147,11 @@ def fill_the_log(data_dir: Path, writes: list[Write]) -> int:
     """Put as many one-point changes in the log as there can be before a snapshot is due, without the wait for syncs."""
     disk = WatchedDisk()
     files = IndexFiles(disk, next(data_dir.glob("indexes/*")), DiskReserve(disk, data_dir / "knnd.reserve"))
-    files.log.open()
-    with closing(files.log), files.replay() as (snapshot, _):
+    with closing(files), files.recover() as (snapshot, _, _):
         for write in itertools.cycle(writes):
             files.append(
                 Change(snapshot.state, written=Points(write.ids, write.vectors, write.metadata)), snapshot.state
             )
-            if SnapshotPolicy().log_is_long(files.log.rows, files.log.nbytes, files.snapshot_bytes):
+            if SnapshotPolicy().log_is_long(*files.size):
                 break
-    return files.log.rows
+    return files.size.log_changes

@@ -95,7 +95,7 @@ def test_a_drop_ends_the_move_and_the_next_index_of_that_name_is_untouched(tmp_p
         with pytest.raises(NotFoundError):
             catalog.configure("points", IndexChanges(shards=2))
         assert points_in(catalog.get("points").view) == [(0, [1, 2], {})]
-        assert catalog.get("points").files.log.rows == 1
+        assert catalog.get("points").journal.size.log_changes == 1
 
 
 def test_patch_takes_shards(start_server):

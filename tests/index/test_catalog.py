@@ -173,4 +173,4 @@ def test_replacing_every_point_again_and_again_levels_off(catalog, data_path):
             memory.append(index.describe()["memory_bytes"])
             disk.append(disk_bytes(data_path / "indexes"))
     assert max(memory) < 1.5 * memory[0]
-    assert max(disk) < 4 * index.files.snapshot_bytes
+    assert max(disk) < 4 * index.journal.size.snapshot_bytes

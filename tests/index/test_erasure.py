@@ -56,7 +56,7 @@ def test_traces_in_the_free_space_of_an_older_log_are_gone(data_path):
 
 def test_what_a_reader_of_the_log_held_back_goes_when_it_has_finished(catalog, data_path):
     (index := catalog.create(new())).write(secrets([1, 2]))
-    with index.files.replay():
+    with index.journal.replay():
         index.delete(some_ids(1), None)
         index.snapshot()
     assert readable(data_path, [1, 2]) == [2]

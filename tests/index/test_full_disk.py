@@ -33,10 +33,10 @@ def test_a_delete_that_finds_the_disk_full_is_stored_and_shrinks_the_files(data_
     with opened(data_path, disk=(disk := FailingDisk())) as catalog:
         index = catalog.create(new(), writing(np.zeros((50_000, 2))))
         reserved = (data_path / "knnd.reserve").stat().st_size
-        assert reserved > index.files.nbytes
+        assert reserved > index.journal.size.nbytes
         disk.fail(0, errno.ENOSPC, lasting=False)
         assert index.delete(some_ids(*range(1, 50_000)), None) == 49_999
-        assert index.files.nbytes < 1_000
+        assert index.journal.size.nbytes < 1_000
         assert 0 < (data_path / "knnd.reserve").stat().st_size < reserved / 2
         assert everything_after_a_kill(catalog, data_path)["points"][2] == [(0, [0, 0], {})]
 

@@ -131,7 +131,7 @@ def test_writers_go_on_during_a_snapshot_and_their_writes_are_kept(data_path):
 def test_what_is_stored_can_be_replayed_while_the_index_moves_on(catalog):
     index = catalog.create(new(), writing([[1, 1]]))
     index.write(writing([[2, 2]]))
-    with index.files.replay() as (snapshot, changes):
+    with index.journal.replay() as (snapshot, changes):
         index.write(writing([[3, 3]]))
         index.snapshot()
         assert [chunk.ids.tolist() for chunk in snapshot.chunks] == [[0]]
@@ -172,7 +172,7 @@ def test_structures_of_another_layout_are_built_again(rested, builds, monkeypatc
 def test_a_reader_of_the_log_causes_no_further_snapshots(catalog, data_path):
     index, eager = catalog.create(new()), SnapshotPolicy(least_log_bytes=0)
     index.write(writing([[1, 2]]))
-    with index.files.replay():
+    with index.journal.replay():
         index.snapshot_if_due(eager)
         with file_of(data_path, "points", "snapshot").open("rb") as first:
             index.snapshot_if_due(eager)

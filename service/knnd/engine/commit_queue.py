@@ -1,7 +1,7 @@
 """The write path: resolve, log, apply. Requests that arrive together share one commit.
 
 Whichever caller finds the queue idle commits for all who are waiting, as one change. Nothing is applied
-before it is on disk, so a request cannot see those ahead of it in its group: the group ends before any
+before it is in the journal, so a request cannot see those ahead of it in its group: the group ends before any
 request that would need to.
 """
 
@@ -17,7 +17,7 @@ from knnd.engine import change_batching
 from knnd.errors import KnndError, UnavailableError
 from knnd.resources import cancellation
 from knnd.storage.disk import explained_failures
-from knnd.storage.index_files import IndexFiles
+from knnd.storage.journal import Journal
 from knnd.store.points import Id, Ids
 from knnd.store.protocol import Change, State, Store, View
 
@@ -36,11 +36,11 @@ class _Request:
 
 
 class CommitQueue:
-    """The writers of one index. It shares no lock with any other."""
+    """Puts the writes to one index in order, and commits them in groups. It shares no lock with other indexes."""
 
-    def __init__(self, store: Store, files: IndexFiles) -> None:
+    def __init__(self, store: Store, journal: Journal) -> None:
         self._store = store
-        self._files = files
+        self._journal = journal
         self._waiting: deque[_Request] = deque()
         self._turn = threading.Condition()
         self._has_leader = False
@@ -91,9 +91,9 @@ class CommitQueue:
         with self._committing:
             yield
 
-    def switch_to(self, store: Store, files: IndexFiles) -> None:
-        """Call while paused. Those who wait will write there."""
-        self._store, self._files = store, files
+    def switch_to(self, store: Store, journal: Journal) -> None:
+        """Send later commits, and those that are waiting, to another store and journal. Call while paused."""
+        self._store, self._journal = store, journal
 
     def _become_leader(self, request: _Request) -> bool:
         """Wait until the request is answered, or nobody else is there to answer it."""
@@ -112,7 +112,7 @@ class CommitQueue:
             change = change_batching.merged([request.change for request in group if request.change])
             if len(group) > 1:
                 change = replace(change, state=replace(change.state, sequence=view.state.sequence + 1))
-            self._files.append(change, view.state)
+            self._journal.append(change, view.state)
             self.apply(change)
             _answer(group, self._store.view)
         except BaseException as error:
@@ -154,7 +154,7 @@ def _answer(group: list[_Request], outcome: View | BaseException) -> None:
 
 
 def _can_join(request: _Request, touched: set[Id], state: State) -> bool:
-    """Whether the request reads none of the points that the group changes, and the group has room for it."""
+    """Whether the request reads none of the points that the group changes, and fits in the group."""
     if request.reads is None or change_batching.is_full(len(touched) + request.size, state):
         return False
     return touched.isdisjoint(request.reads.tolist())

@@ -1,10 +1,10 @@
-"""One named index: its points in memory, kept durable by its files."""
+"""One named index: its points in memory, kept durable by its journal."""
 
 import copy
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -19,8 +19,8 @@ from knnd.errors import KnndError, OutOfSpaceError, UnavailableError
 from knnd.model.settings import Changes, Settings
 from knnd.resources import cancellation
 from knnd.storage import snapshots
-from knnd.storage.disk import DISK_ERRORS, explained_failures, is_full
-from knnd.storage.index_files import IndexFiles
+from knnd.storage.disk import explained_failures, is_full
+from knnd.storage.journal import Journal
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State, Status, Store, View
@@ -30,42 +30,43 @@ _SMALL_BYTES = 256 << 10
 
 
 class Index:
-    """Every method blocks and is thread-safe. A change has reached the disk when its call returns."""
+    """A store and its journal, kept in step. Read through `view`, and change it through the methods.
 
-    def __init__(self, store: Store, files: IndexFiles, scheduler: SnapshotScheduler) -> None:
-        self.files = files
+    Every method blocks and is thread-safe. A change is durable when its call returns.
+    """
+
+    def __init__(self, store: Store, journal: Journal, scheduler: SnapshotScheduler) -> None:
+        self.journal = journal
         self.is_retired = False  # It was dropped, replaced or closed, so long work on it should stop.
         self._store = store
         self._scheduler = scheduler
-        self._commits = CommitQueue(store, files)
-        store.recover_from(files.replay)
+        self._commits = CommitQueue(store, journal)
+        store.recover_from(journal.replay)
         self._saving = threading.Lock()
-        self._saver = Saver(store, files, self._commits, store.view.count())
+        self._saver = Saver(store, journal, self._commits, store.view.count())
 
     @classmethod
     def load(
-        cls, files: IndexFiles, new_store: Callable[[State], Store], scheduler: SnapshotScheduler, is_one_of_many: bool
+        cls, journal: Journal, new_store: Callable[[State], Store], scheduler: SnapshotScheduler, is_one_of_many: bool
     ) -> "Index":
-        """Among many, a small index builds nothing until it is written to: a scan is quick, and the start is too."""
+        """Bring a stored index back into memory.
+
+        Among many, a small index builds nothing until it is written to: a scan is quick, and so is the start.
+        """
         with ExitStack() as undo:
-            undo.callback(files.close)
-            files.log.open()
-            with files.replay() as (snapshot, changes):
+            undo.callback(journal.close)
+            with journal.recover() as (snapshot, structures, changes):
                 store = undo.enter_context(closing(new_store(snapshot.state)))
-                structures = files.structures(snapshot.state.sequence)
                 store.load(snapshot.chunks, snapshot.size, structures)
                 snapshot.finish()
-                index = cls(store, files, scheduler)
+                index = cls(store, journal, scheduler)
                 if structures:
                     index._saver.note_structures_are_saved()
                 # Shards number their points as they come, and a refill must arrive at the same numbers.
                 is_sharded = snapshot.state.settings.shards > 1
                 for change in changes if is_sharded else change_batching.in_runs(changes, snapshot.state):
                     index._commits.apply(change)
-            with suppress(*DISK_ERRORS):
-                files.tidy(snapshot.state.sequence)
-            files.log.disconnect_if_idle()
-            store.start(at_rest=is_one_of_many and _is_quick_to_scan(store.view.state.settings, files.nbytes))
+            store.start(at_rest=is_one_of_many and _is_quick_to_scan(store.view.state.settings, journal.size.nbytes))
             undo.pop_all()
         return index
 
@@ -75,7 +76,7 @@ class Index:
 
     @property
     def log_bytes(self) -> int:
-        return self.files.log.nbytes
+        return self.journal.size.log_bytes
 
     def status(self) -> Status:
         return self._store.status()
@@ -91,7 +92,7 @@ class Index:
             time.sleep(0.005)
 
     def write(self, write: Write, precondition: Callable[[View], None] | None = None) -> Written:
-        """`precondition` sees the index just as the write finds it, under the commit lock, and raises to refuse."""
+        """Store points. `precondition` sees the index under the commit lock, and raises to refuse the write."""
 
         def resolve(view: View, state: State) -> Change | None:
             if precondition:
@@ -126,19 +127,19 @@ class Index:
         return snapshots.in_blocks(snapshots.encode(self.view))
 
     def snapshot(self) -> None:
-        """Writers go on meanwhile."""
+        """Take a snapshot now, so that a restart has no log to replay. Writers go on meanwhile."""
         with self._saving:
             self.check_in_service()
             self._saver.save(rewrite=True)
 
     def snapshot_if_due(self, policy: SnapshotPolicy) -> bool:
-        """Returns whether to ask again even if nothing changes. Never waits for another snapshot."""
+        """Take a snapshot if the policy wants one and none is under way. Returns whether to ask again later."""
         with _if_free(self._saving) as is_free:
             return not self._commits.refusal and (not is_free or self._saver.save_if_due(policy))
 
     def drop_dead_points(self) -> bool:
-        """Take a snapshot if the files hold deleted or replaced points. Returns whether it took one."""
-        if not self.files.log.rows:
+        """Take a snapshot if the journal holds deleted or replaced points. Returns whether it took one."""
+        if not self.journal.size.log_changes:
             return False
         with self._saving:
             return not self._commits.refusal and self._saver.drop_dead_points()
@@ -150,27 +151,27 @@ class Index:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Nothing touches the index's files meanwhile."""
+        """Hold off commits and snapshots for the length of the block."""
         with self._saving, self._commits.paused():
             yield
 
     def retire(self, refusal: KnndError) -> None:
-        """Call while paused. Readers that hold a view can finish."""
+        """End the index, and answer later writes with `refusal`. Call while paused. Readers can finish."""
         self._commits.refusal, self.is_retired = refusal, True
         self._store.close()  # First, since it may be reading the log.
-        self.files.close()
+        self.journal.close()
 
-    def switch_to(self, store: Store, files: IndexFiles) -> None:
-        """Call while paused, with a started store that holds the same points."""
-        old_store, old_files = self._store, self.files
-        self._commits.switch_to(store, files)
-        self._store, self.files = store, files
-        self._saver = Saver(store, files, self._commits, store.view.count())
+    def switch_to(self, store: Store, journal: Journal) -> None:
+        """Carry on with a started store that holds the same points, and its journal. Call while paused."""
+        old_store, old_journal = self._store, self.journal
+        self._commits.switch_to(store, journal)
+        self._store, self.journal = store, journal
+        self._saver = Saver(store, journal, self._commits, store.view.count())
         old_store.close()
-        old_files.close()
+        old_journal.close()
 
     def close(self, with_snapshot: bool) -> None:
-        """With a snapshot, nothing is left to replay."""
+        """End the index at a stop. With a snapshot, the next start has nothing to replay."""
         with self.paused():
             if with_snapshot and not self._commits.refusal:
                 self._saver.save_if_changed()
@@ -179,23 +180,21 @@ class Index:
     def _commit(
         self, resolve: Resolver, reads: Ids | None, size: int, only_deletes: bool = False
     ) -> tuple[Change | None, View]:
-        """On a full disk, a delete gets the reserve, and any other change the space of dead points."""
+        """Submit a change. On a full disk it is tried again: a delete on the reserve, others after a clean-up."""
         try:
             outcome = self._commits.submit(resolve, reads, size)
         except OutOfSpaceError as error:
             if not is_full(error) or not (only_deletes or self._scheduler.free_disk()):
                 raise
-            outcome = (
-                self._delete_on_lent_space(resolve) if only_deletes else self._commits.submit(resolve, reads, size)
-            )
+            outcome = self._delete_on_reserve(resolve) if only_deletes else self._commits.submit(resolve, reads, size)
         self._scheduler.note_change(outcome[1].state.settings.name)
         return outcome
 
-    def _delete_on_lent_space(self, resolve: Resolver) -> tuple[Change | None, View]:
-        with self._saving, explained_failures(), self.files.reserve.lent():
+    def _delete_on_reserve(self, resolve: Resolver) -> tuple[Change | None, View]:
+        with self._saving, explained_failures(), self.journal.reserve_released():
             outcome = self._commits.submit(resolve, None, 0)
             with cancellation.scope(None):
-                self._saver.drop_dead_points(on_lent_space=True)
+                self._saver.drop_dead_points(on_reserve=True)
             return outcome
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
 
 from knnd.engine import change_batching, writes
 from knnd.model.settings import Changes
-from knnd.storage.index_files import IndexFiles
+from knnd.storage.journal import Journal
 from knnd.store.points import Columns, Points
 from knnd.store.protocol import Change, State, Store, View
 
@@ -15,33 +14,31 @@ _FEW_CHANGES = 16
 
 
 def resharded(state: State, shards: int) -> State:
-    """The new store hands out its own ages."""
+    """The state of the copy. Its ages start again, since the new store hands out its own."""
     return replace(state, settings=state.settings.model_copy(update={"shards": shards}), next_age=0)
 
 
 class Copy:
-    """A new store and its files, which follow the log of `source` from `view` on. That log must stay untrimmed."""
+    """A new store and its journal, which follow the log of `source` from `view` on. That log must stay untrimmed."""
 
-    def __init__(
-        self, source: IndexFiles, view: View, store: Store, files: IndexFiles, check: Callable[[], None]
-    ) -> None:
+    def __init__(self, source: Journal, view: View, store: Store, journal: Journal, check: Callable[[], None]) -> None:
         """`check` is called between steps, and raises to stop the work."""
         self._source, self._followed = source, view.state
-        self._store, self._files, self._check = store, files, check
+        self._store, self._journal, self._check = store, journal, check
         with store.admitting(view.count(), self._text_bytes(view)):
             store.load(self._without_ages(view), view.count(), [])
-        files.create(store.view)
-        store.recover_from(files.replay)
+        journal.create(store.view)
+        store.recover_from(journal.replay)
         store.start()
 
     def catch_up(self) -> None:
-        """Leave little for `finish` to do."""
+        """Copy changes while writers go on, until few are left for `finish`."""
         for _ in range(_ROUNDS):
             if self._follow() <= _FEW_CHANGES:
                 return
 
     def finish(self, changes: Changes) -> None:
-        """Call while writers wait. `changes` are other settings, which take effect in the same step."""
+        """Copy the last changes, then apply `changes` to the other settings. Call while writers wait."""
         self._follow()
         view = self._store.view
         if change := writes.resolve_write(writes.Write(changes=changes), view, view.state):
@@ -49,10 +46,8 @@ class Copy:
 
     def _follow(self) -> int:
         """Copy the changes that are in the log now, and return their number."""
-        count = self._source.log.last - self._followed.sequence
-        for change in change_batching.in_runs(
-            islice(self._source.changes_after(self._followed), count), self._followed
-        ):
+        count, changes = self._source.changes_after(self._followed)
+        for change in change_batching.in_runs(changes, self._followed):
             self._check()
             own = self._store.view.state
             state = resharded(change.state, own.settings.shards)
@@ -62,7 +57,7 @@ class Copy:
         return count
 
     def _commit(self, change: Change) -> None:
-        self._files.append(change, self._store.view.state)
+        self._journal.append(change, self._store.view.state)
         self._store.apply(change)
 
     def _without_ages(self, view: View) -> Iterator[Points]:

@@ -1,1 +1,1 @@
-"""The data directory, the write log and the snapshot format."""
+"""Durability: the journal seam, the data directory behind it, and the stored format."""

@@ -16,101 +16,121 @@ from pathlib import Path
 from typing import BinaryIO
 
 from knnd.errors import ConflictError, UnavailableError
-from knnd.storage.disk import Disk, discard, is_full, reason
+from knnd.storage.disk import Disk, discard, explained_failures, is_full, reason
+from knnd.storage.index_files import IndexFiles
+from knnd.storage.journal import Staged, UncertainOutcomeError
 from knnd.storage.reserve import DiskReserve
 
 _FOLDER_NAME = re.compile(r"((?:[2-7][0-9a-f])+)\.([1-9]\d*)")
 
 
-class UncertainMoveError(UnavailableError):
-    """A restart may find the index as it was, or as it was meant to become."""
-
-    code = "disk_error"
-
-
 class DataDirectory:
-    """Calls that concern one index name must not overlap."""
+    """The `Catalog` of a folder on disk, which one process at a time may use."""
+
+    is_durable = True
 
     def __init__(self, path: Path, disk: Disk) -> None:
-        self.disk = disk
+        path = path.absolute()
+        self._disk = disk
+        self._trash: dict[str, Path] = {}  # Where withdrawn indexes wait for `clean_up`.
         self._indexes = path / "indexes"
         self._scratch = path / "knnd-scratch"  # Emptied at each start, hence a name that is surely ours.
         try:
             self._make_folders(self._indexes)
             self._make_folders(self._scratch)
             self._lock = _locked(path)
-            self.reserve = DiskReserve(disk, path / "knnd.reserve")
+            self._reserve = DiskReserve(disk, path / "knnd.reserve")
             self._numbers = self._listed_generations()  # By name, ascending. Some may have gone since.
         except OSError as error:
             raise UnavailableError(f"cannot use {path} as the data directory: {reason(error)}", "disk_error") from error
+        self._sweep()
 
     def names(self) -> list[str]:
         return sorted(self._numbers)
 
-    def folder(self, name: str) -> Path:
-        return self._generations(name)[-1]
+    def journal(self, name: str) -> IndexFiles:
+        return IndexFiles(self._disk, self._generations(name)[-1], self._reserve)
 
-    def sweep(self) -> None:
-        """Remove what an earlier process left unfinished."""
-        with suppress(OSError):
-            self.disk.sync(self._indexes)  # A killed process may have left its last rename unsynced.
-        with suppress(OSError):
-            for leftover in self.disk.list(self._scratch):
-                discard(self.disk, leftover)
-
-    def remove_superseded(self, name: str) -> None:
-        with suppress(OSError):
-            if superseded := self._generations(name)[:-1]:
-                self.disk.sync(self._indexes)
-                for folder in superseded:
-                    discard(self.disk, folder)
+    def finish_loading(self) -> None:
+        self._reserve.fit()
 
     @contextmanager
-    def scratch_path(self) -> Iterator[Path]:
-        """An unused path. Whatever it names at the end is removed."""
-        path = self._scratch / uuid.uuid4().hex
-        try:
-            yield path
-        finally:
-            discard(self.disk, path)
+    def staging(self, name: str) -> Iterator[Staged]:
+        with self._scratch_path() as folder:
+            files = IndexFiles(self._disk, folder, self._reserve)
+            yield Staged(files, lambda: files.move(self._publish(name, folder)))
 
-    def publish(self, name: str, staged: Path) -> Path:
-        """Make the filled folder `staged` the index of that name."""
-        numbers = [number for number in self._numbers.get(name, ()) if self._folder(name, number).exists()]
-        generation = max(numbers, default=0) + 1
-        self._numbers[name] = [*numbers, generation]
-        folder = self._folder(name, generation)
-        self.disk.sync(staged)
-        self._move(staged, folder)
-        return folder
-
-    def withdraw(self, name: str, trash: Path) -> None:
-        """Move an index into the new scratch folder `trash`."""
+    def withdraw(self, name: str) -> None:
+        trash = self._trash.setdefault(name, self._scratch / uuid.uuid4().hex)
         for folder in self._generations(name):  # Oldest first, or a crash would bring a replaced index back.
-            discard(self.disk, trash)
+            discard(self._disk, trash)
             try:
                 self._move(folder, trash)
             except OSError as error:
                 if not is_full(error):
                     raise
-                with self.reserve.lent():  # On some file systems even a rename takes space.
+                with self._reserve.lent():  # On some file systems even a rename takes space.
                     self._move(folder, trash)
         self._numbers.pop(name, None)
+
+    def clean_up(self, name: str) -> None:
+        if trash := self._trash.pop(name, None):
+            discard(self._disk, trash)
+            self._reserve.fit()
+        with suppress(OSError):
+            if superseded := self._generations(name)[:-1]:
+                self._disk.sync(self._indexes)
+                for folder in superseded:
+                    discard(self._disk, folder)
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        with self._scratch_path() as path:
+            with explained_failures():
+                self._disk.write(path, ())
+            yield path
 
     def close(self) -> None:
         self._lock.close()
 
-    def _move(self, source: Path, target: Path) -> None:
-        self.disk.rename(source, target)
+    def _sweep(self) -> None:
+        """Remove what an earlier process left unfinished."""
+        with suppress(OSError):
+            self._disk.sync(self._indexes)  # A killed process may have left its last rename unsynced.
+        with suppress(OSError):
+            for leftover in self._disk.list(self._scratch):
+                discard(self._disk, leftover)
+
+    @contextmanager
+    def _scratch_path(self) -> Iterator[Path]:
+        """An unused path. Whatever it names at the end is removed."""
+        path = self._scratch / uuid.uuid4().hex
         try:
-            self.disk.sync(self._indexes)
+            yield path
+        finally:
+            discard(self._disk, path)
+
+    def _publish(self, name: str, staged: Path) -> Path:
+        """Make the filled folder `staged` the index of that name."""
+        numbers = [number for number in self._numbers.get(name, ()) if self._folder(name, number).exists()]
+        generation = max(numbers, default=0) + 1
+        self._numbers[name] = [*numbers, generation]
+        folder = self._folder(name, generation)
+        self._disk.sync(staged)
+        self._move(staged, folder)
+        return folder
+
+    def _move(self, source: Path, target: Path) -> None:
+        self._disk.rename(source, target)
+        try:
+            self._disk.sync(self._indexes)
         except OSError:
             try:
-                self.disk.rename(target, source)
-                self.disk.sync(self._indexes)
+                self._disk.rename(target, source)
+                self._disk.sync(self._indexes)
             except OSError as error:
                 problem = f"the disk failed ({reason(error)}) while its folder was moved; restart the server"
-                raise UncertainMoveError(problem) from error
+                raise UncertainOutcomeError(problem) from error
             raise
 
     def _generations(self, name: str) -> list[Path]:
@@ -122,7 +142,7 @@ class DataDirectory:
 
     def _listed_generations(self) -> dict[str, list[int]]:
         numbers: dict[str, list[int]] = {}
-        for path in self.disk.list(self._indexes):
+        for path in self._disk.list(self._indexes):
             if match := _FOLDER_NAME.fullmatch(path.name):
                 insort(numbers.setdefault(bytes.fromhex(match[1]).decode(), []), int(match[2]))
         return numbers
@@ -130,12 +150,12 @@ class DataDirectory:
     def _make_folders(self, path: Path) -> None:
         if not path.is_dir():
             self._make_folders(path.parent)
-            self.disk.make_folder(path)
-            self.disk.sync(path.parent)
+            self._disk.make_folder(path)
+            self._disk.sync(path.parent)
 
 
 def _locked(directory: Path) -> BinaryIO:
-    """The system releases the lock when the process ends, however it ends."""
+    """Take the directory's lock. The system releases it when the process ends, however it ends."""
     file = os.fdopen(os.open(directory / "knnd.lock", os.O_RDWR | os.O_CREAT, 0o600), "rb")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

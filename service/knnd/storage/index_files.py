@@ -3,12 +3,14 @@
 import logging
 import platform
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from knnd.storage import codec, container, snapshots
 from knnd.storage.container import FormatError, Frame, blaming
 from knnd.storage.disk import DISK_ERRORS, Disk, discard, explained_failures, is_full, write_durably
+from knnd.storage.journal import JournalSize
 from knnd.storage.log import WriteLog
 from knnd.storage.reserve import DiskReserve
 from knnd.store.points import Points
@@ -21,57 +23,123 @@ STRUCTURES_LAYOUT = 1
 
 
 class IndexFiles:
-    """The files in one index's folder."""
+    """The `Journal` of one index in a data directory: the files in its folder."""
 
     def __init__(self, disk: Disk, folder: Path, reserve: DiskReserve) -> None:
         self._disk = disk
-        self.reserve = reserve
-        self.folder = folder
-        self.log = WriteLog(disk, folder)
-        self.snapshot_bytes = 0
+        self._reserve = reserve
+        self._folder = folder
+        self._log = WriteLog(disk, folder)
+        self._snapshot_bytes = 0
 
     def create(self, view: View) -> None:
-        """Make the folder, holding `view` and an empty log."""
-        self._disk.make_folder(self.folder)
+        self._disk.make_folder(self._folder)
         self._write_snapshot(view)
-        self.log.create(view.state.sequence)
-        self.reserve.require(self, self.nbytes)
+        self._log.create(view.state.sequence)
+        self._reserve.require(self, self.size.nbytes)
 
     def move(self, folder: Path) -> None:
         """Follow the folder that was just created to its final name."""
-        self.folder = folder
-        self.log.move(folder)
+        self._folder = folder
+        self._log.move(folder)
 
     def close(self) -> None:
-        self.log.close()
-        self.reserve.forget(self)
+        self._log.close()
+        self._reserve.forget(self)
 
     @property
-    def nbytes(self) -> int:
-        """Of the snapshot and the changes since."""
-        return self.snapshot_bytes + self.log.nbytes
+    def size(self) -> JournalSize:
+        return JournalSize(self._log.rows, self._log.nbytes, self._snapshot_bytes)
+
+    @property
+    def free_bytes(self) -> int:
+        return self._reserve.free_bytes
 
     @property
     def _snapshot(self) -> Path:
-        return self.folder / "snapshot"
+        return self._folder / "snapshot"
 
     def append(self, change: Change, before: State) -> None:
         frame = codec.change_frame(change, before)
         if change.deleted is None or change.written:
-            self.reserve.require(self, self.nbytes + sum(array.nbytes for array in frame.arrays.values()))
-        self.log.append(frame)
+            self._reserve.require(self, self.size.nbytes + sum(array.nbytes for array in frame.arrays.values()))
+        self._log.append(frame)
+
+    @contextmanager
+    def recover(self) -> Iterator[tuple[Snapshot, SavedStructures, Iterator[Change]]]:
+        self._log.open()
+        with self.replay() as (snapshot, changes):
+            yield snapshot, self._read_structures(snapshot.state.sequence), changes
+        with suppress(*DISK_ERRORS):
+            self._tidy(snapshot.state.sequence)
+        self._log.disconnect_if_idle()
 
     @contextmanager
     def replay(self) -> Iterator[tuple[Snapshot, Iterator[Change]]]:
-        """Stream all that is stored: the snapshot, then each later change. Writes and snapshots may go on meanwhile."""
-        with self.log.untrimmed(), ExitStack() as stack:
+        with self._log.untrimmed(), ExitStack() as stack:
             with blaming(self._snapshot):
                 snapshot = snapshots.decode(stack.enter_context(self._disk.read(self._snapshot)))
-                self.snapshot_bytes = self._snapshot.stat().st_size
-            yield snapshot._replace(chunks=self._blamed(snapshot.chunks)), self.changes_after(snapshot.state)
+                self._snapshot_bytes = self._snapshot.stat().st_size
+            yield snapshot._replace(chunks=self._blamed(snapshot.chunks)), self._changes_after(snapshot.state)
 
-    def structures(self, sequence: int) -> SavedStructures:
-        """Those saved with the snapshot of that number, or none if they cannot be trusted."""
+    def untrimmed(self) -> AbstractContextManager[None]:
+        return self._log.untrimmed()
+
+    def changes_after(self, state: State) -> tuple[int, Iterator[Change]]:
+        count = self._log.last - state.sequence
+        return count, islice(self._changes_after(state), count)
+
+    def snapshot(self, view: View, structures_only: bool) -> None:
+        with explained_failures():
+            try:
+                self._save(view, structures_only, view.saved_structures())
+            except DISK_ERRORS as error:
+                if not is_full(error):
+                    raise
+                with self._reserve.lent():
+                    self.snapshot_points(view)
+        self._reserve.fit()
+
+    def reserve_released(self) -> AbstractContextManager[None]:
+        return self._reserve.lent()
+
+    def snapshot_points(self, view: View) -> None:
+        self._remove_leftovers(None)
+        self._save(view, False, [])
+
+    def _tidy(self, sequence: int) -> None:
+        """After loading the snapshot of that number: remove what it has superseded, and what was left unfinished."""
+        self._reserve.note(self, self.size.nbytes)
+        paths = self._disk.list(self._folder)
+        if _leftovers(paths, self._structures_path(sequence)) or not self._log.is_tidy(sequence, paths):
+            self._disk.sync(self._folder)  # A killed process may have left the snapshot's rename unsynced.
+            self._remove_leftovers(self._structures_path(sequence))
+            self._log.trim(sequence)
+
+    def _save(self, view: View, structures_only: bool, structures: SavedStructures) -> None:
+        sequence = view.state.sequence
+        path = self._write_structures(sequence, structures)  # First, so that no crash leaves a snapshot without them.
+        if not structures_only:
+            try:
+                self._write_snapshot(view)
+            except BaseException:
+                discard(self._disk, self._structures_path(sequence))
+                raise
+        self._remove_leftovers(path)
+        if not structures_only:
+            self._log.trim(sequence)
+        self._reserve.note(self, self.size.nbytes)
+
+    def _remove_leftovers(self, kept_structures: Path | None) -> None:
+        for path in _leftovers(self._disk.list(self._folder), kept_structures):
+            self._disk.remove(path)
+
+    def _write_snapshot(self, view: View) -> None:
+        write_durably(self._disk, self._snapshot, snapshots.encode(view))
+        self._snapshot_bytes = self._snapshot.stat().st_size
+
+    def _read_structures(self, sequence: int) -> SavedStructures:
+        """The structures saved with the snapshot of that number, or none if they cannot be trusted."""
         path = self._structures_path(sequence)
         try:
             with self._disk.read(path) as file:
@@ -83,54 +151,6 @@ class IndexFiles:
         except (FormatError, OSError) as error:
             logger.warning("%s is ignored, and search structures are built again: %s", path, error)
         return []
-
-    def save(self, view: View, points_are_saved: bool) -> None:
-        """Make `view` the snapshot, then drop what it makes unnecessary."""
-        with explained_failures():
-            try:
-                self._save(view, points_are_saved, view.saved_structures())
-            except DISK_ERRORS as error:
-                if not is_full(error):
-                    raise
-                with self.reserve.lent():
-                    self.save_without_structures(view)
-        self.reserve.fit()
-
-    def save_without_structures(self, view: View) -> None:
-        """For a full disk, while the reserve is lent."""
-        self._remove_leftovers(None)
-        self._save(view, False, [])
-
-    def tidy(self, sequence: int) -> None:
-        """After loading the snapshot of that number: remove what it has superseded, and what was left unfinished."""
-        self.reserve.note(self, self.nbytes)
-        paths = self._disk.list(self.folder)
-        if _leftovers(paths, self._structures_path(sequence)) or not self.log.is_tidy(sequence, paths):
-            self._disk.sync(self.folder)  # A killed process may have left the snapshot's rename unsynced.
-            self._remove_leftovers(self._structures_path(sequence))
-            self.log.trim(sequence)
-
-    def _save(self, view: View, points_are_saved: bool, structures: SavedStructures) -> None:
-        sequence = view.state.sequence
-        path = self._write_structures(sequence, structures)  # First, so that no crash leaves a snapshot without them.
-        if not points_are_saved:
-            try:
-                self._write_snapshot(view)
-            except BaseException:
-                discard(self._disk, self._structures_path(sequence))
-                raise
-        self._remove_leftovers(path)
-        if not points_are_saved:
-            self.log.trim(sequence)
-        self.reserve.note(self, self.nbytes)
-
-    def _remove_leftovers(self, kept_structures: Path | None) -> None:
-        for path in _leftovers(self._disk.list(self.folder), kept_structures):
-            self._disk.remove(path)
-
-    def _write_snapshot(self, view: View) -> None:
-        write_durably(self._disk, self._snapshot, snapshots.encode(view))
-        self.snapshot_bytes = self._snapshot.stat().st_size
 
     def _write_structures(self, sequence: int, saved: SavedStructures) -> Path | None:
         if not saved:
@@ -145,14 +165,14 @@ class IndexFiles:
         return path
 
     def _structures_path(self, sequence: int) -> Path:
-        return self.folder / f"structures-{sequence}"
+        return self._folder / f"structures-{sequence}"
 
     def _blamed(self, chunks: Iterator[Points]) -> Iterator[Points]:
         with blaming(self._snapshot):
             yield from chunks
 
-    def changes_after(self, state: State) -> Iterator[Change]:
-        for frame in self.log.read(state.sequence):
+    def _changes_after(self, state: State) -> Iterator[Change]:
+        for frame in self._log.read(state.sequence):
             change = codec.change_of(frame, state)
             state = change.state
             yield change

@@ -53,7 +53,7 @@ class Snapshot(NamedTuple):
         deque(self.chunks, maxlen=0)
 
 
-History = Callable[[], AbstractContextManager[tuple[Snapshot, Iterator[Change]]]]  # See `IndexFiles.replay`.
+History = Callable[[], AbstractContextManager[tuple[Snapshot, Iterator[Change]]]]  # See `Journal.replay`.
 
 
 class Found(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 
 class SnapshotPolicy(NamedTuple):
-    """The thresholds. They keep both the cost of snapshots and the time of a restart small."""
+    """The thresholds for automatic snapshots. They keep both their cost and the time of a restart small."""
 
     poll_seconds: float = 0.5  # From a change until its index is looked at.
     retry_seconds: float = 30.0
@@ -19,11 +19,11 @@ class SnapshotPolicy(NamedTuple):
         return self._replace(least_log_bytes=min(self.least_log_bytes, self.all_log_bytes // max(1, indexes)))
 
     def log_is_long(self, rows: int, log_bytes: int, snapshot_bytes: int) -> bool:
-        """Waiting until the log outweighs the snapshot keeps the cost of snapshots in proportion to the writes."""
+        """Whether the log outweighs the snapshot. Waiting for that keeps snapshots in proportion to the writes."""
         return log_bytes + rows * self.row_bytes > max(self.least_log_bytes, snapshot_bytes)
 
     def is_worth_keeping(self, count: int, changed_points: int, has_new_structure: bool) -> bool:
-        """For an index that is not building: whether a restart would have much to replay or to build."""
+        """Whether a restart would have much to replay or to build. Ask only once the index has finished building."""
         return changed_points >= max(self.least_points, count / 10) or (
             has_new_structure and count >= self.least_points
         )

@@ -9,14 +9,14 @@ from knnd.engine.commit_queue import CommitQueue
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.errors import KnndError
 from knnd.search.protocol import Tuning
-from knnd.storage.index_files import IndexFiles
+from knnd.storage.journal import Journal
 from knnd.store.protocol import Store
 
 logger = logging.getLogger(__name__)
 
 
 class _Build(NamedTuple):
-    """While this stays the same, a saved structure only goes stale, which a restart mends quickly."""
+    """What a search structure was built for. While this holds, a restart can use the saved one."""
 
     algorithm: str
     tuning: Tuning
@@ -24,53 +24,53 @@ class _Build(NamedTuple):
 
 
 class Saver:
-    """For one thread at a time. Writers go on meanwhile."""
+    """Takes one index's snapshots, and tracks what has changed since the last. For one thread at a time."""
 
-    def __init__(self, store: Store, files: IndexFiles, commits: CommitQueue, count: int) -> None:
-        """`count` is the number of points that the files hold now, all of them alive."""
-        self._store, self._files, self._commits = store, files, commits
+    def __init__(self, store: Store, journal: Journal, commits: CommitQueue, count: int) -> None:
+        """`count` is the number of points that the journal holds now, all of them alive."""
+        self._store, self._journal, self._commits = store, journal, commits
         self._saved_build: _Build | None = None
         self._saved_changes = commits.changed_points
         self._saved_count = count
-        self._judged_sequence = -1
+        self._checked_sequence = -1
         self._retry_at = 0.0
 
     def note_structures_are_saved(self) -> None:
         self._saved_build = self._finished_build()
 
-    def save(self, rewrite: bool, on_lent_space: bool = False) -> None:
+    def save(self, rewrite: bool, on_reserve: bool = False) -> None:
         # Read before the view, so that a race can only cause one snapshot too many.
         build, changed_points = self._finished_build(), self._commits.changed_points
         view = self._store.view
-        if on_lent_space:
-            self._files.save_without_structures(view)
+        if on_reserve:
+            self._journal.snapshot_points(view)
         else:
-            self._files.save(view, points_are_saved=not rewrite and not self._files.log.rows)
+            self._journal.snapshot(view, structures_only=not rewrite and not self._journal.size.log_changes)
         self._saved_build, self._saved_changes, self._saved_count = build, changed_points, view.count()
 
     def save_if_due(self, policy: SnapshotPolicy) -> bool:
-        """Returns whether one may fall due without a further change."""
+        """Take a snapshot if the policy wants one. Returns whether one may fall due without a further change."""
         if time.monotonic() < self._retry_at:
             return True
         was_building = self._store.status().building
         if self._try_saving(lambda: self._is_due(policy)):
-            return was_building or self._judged_sequence != self._store.view.state.sequence
-        self._retry_at, self._judged_sequence = time.monotonic() + policy.retry_seconds, -1
+            return was_building or self._checked_sequence != self._store.view.state.sequence
+        self._retry_at, self._checked_sequence = time.monotonic() + policy.retry_seconds, -1
         return True
 
-    def drop_dead_points(self, on_lent_space: bool = False) -> bool:
-        """Returns whether the files held any, and no longer do."""
+    def drop_dead_points(self, on_reserve: bool = False) -> bool:
+        """Take a snapshot if the journal holds deleted or replaced points. Returns whether it took one."""
         before = self._saved_changes, self._saved_count
-        self._try_saving(lambda: self._dead_points() > 0, on_lent_space)
+        self._try_saving(lambda: self._dead_points() > 0, on_reserve)
         return (self._saved_changes, self._saved_count) != before
 
     def save_if_changed(self) -> None:
-        self._try_saving(lambda: self._files.log.rows > 0 or self._finished_build() != self._saved_build)
+        self._try_saving(lambda: self._journal.size.log_changes > 0 or self._finished_build() != self._saved_build)
 
-    def _try_saving(self, is_wanted: Callable[[], bool], on_lent_space: bool = False) -> bool:
+    def _try_saving(self, is_wanted: Callable[[], bool], on_reserve: bool = False) -> bool:
         try:
             if is_wanted():
-                self.save(False, on_lent_space)
+                self.save(False, on_reserve)
         except Exception as error:
             problem = f"index {self._store.view.state.settings.name} took no snapshot, but its log has every write"
             logger.error("%s: %s", problem, error, exc_info=not isinstance(error, KnndError))
@@ -78,24 +78,24 @@ class Saver:
         return True
 
     def _is_due(self, policy: SnapshotPolicy) -> bool:
-        log, view = self._files.log, self._store.view
-        if policy.log_is_long(log.rows, log.nbytes, self._files.snapshot_bytes) or self._is_short_of_disk():
+        view = self._store.view
+        if policy.log_is_long(*self._journal.size) or self._is_short_of_disk():
             return True
-        if view.state.sequence == self._judged_sequence or not (build := self._finished_build()):
+        if view.state.sequence == self._checked_sequence or not (build := self._finished_build()):
             return False
-        self._judged_sequence = view.state.sequence
+        self._checked_sequence = view.state.sequence
         changed_points = self._commits.changed_points - self._saved_changes
         return policy.is_worth_keeping(view.count(), changed_points, build != self._saved_build)
 
     def _dead_points(self) -> int:
-        """Roughly how many in the files have been deleted or replaced. 0 only if none has."""
+        """Roughly how many points in the journal have been deleted or replaced. 0 only if none has."""
         return self._commits.changed_points - self._saved_changes - (self._store.view.count() - self._saved_count)
 
     def _is_short_of_disk(self) -> bool:
         """Whether a snapshot would give back more space than the disk has left."""
         if (dead := self._dead_points()) <= 0:
             return False
-        return self._files.nbytes * dead / (dead + self._store.view.count()) > self._files.reserve.free_bytes
+        return self._journal.size.nbytes * dead / (dead + self._store.view.count()) > self._journal.free_bytes
 
     def _finished_build(self) -> _Build | None:
         settings, status = self._store.view.state.settings, self._store.status()

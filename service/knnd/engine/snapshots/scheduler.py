@@ -4,38 +4,51 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.errors import KnndError
-
-if TYPE_CHECKING:
-    from knnd.engine.index import Index
+from knnd.storage.journal import Journal
 
 _THREADS = 3  # So that the long snapshot of one index does not hold up those of the others.
 
 
-class SnapshotScheduler:
-    """Its threads look at an index a moment after it has changed, and sleep while none has."""
+class Scheduled(Protocol):
+    """An index, as far as its snapshots are concerned."""
 
-    def __init__(self, policy: SnapshotPolicy, entries: Mapping[str, "Index | KnndError"]) -> None:
+    journal: Journal
+
+    def snapshot_if_due(self, policy: SnapshotPolicy) -> bool: ...
+
+    def drop_dead_points(self) -> bool: ...
+
+    def close(self, with_snapshot: bool) -> None: ...
+
+
+class SnapshotScheduler:
+    """Decides when each index is asked for a snapshot. Its threads look at one a moment after it has changed."""
+
+    def __init__(
+        self, policy: SnapshotPolicy, entries: Mapping[str, Scheduled | KnndError], in_background: bool
+    ) -> None:
         self._policy, self._entries = policy, entries
         self._due: OrderedDict[str, float] = OrderedDict()
         self._changed = threading.Condition()
         self._closed = False
-        self._threads = [threading.Thread(target=self._run, name="snapshots", daemon=True) for _ in range(_THREADS)]
+        count = _THREADS if in_background else 0
+        self._threads = [threading.Thread(target=self._run, name="snapshots", daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
 
     def note_change(self, name: str) -> None:
-        if name not in self._due:
+        if self._threads and name not in self._due:
             with self._changed:
                 if not self._due:
                     self._changed.notify_all()
                 self._due.setdefault(name, time.monotonic() + self._policy.poll_seconds)
 
     def free_disk(self) -> bool:
-        """Rewrite the indexes whose files hold deleted or replaced points. Returns whether there were any."""
+        """Rewrite the indexes whose journals hold deleted or replaced points. Returns whether there were any."""
         return sum(index.drop_dead_points() for index in self._indexes()) > 0
 
     def close(self) -> None:
@@ -46,11 +59,11 @@ class SnapshotScheduler:
         for thread in self._threads:
             thread.join()
         deadline = time.monotonic() + self._policy.stop_seconds
-        for index in sorted(self._indexes(), key=lambda index: -index.log_bytes):
-            is_large = index.files.nbytes >= self._policy.large_bytes
+        for index in sorted(self._indexes(), key=lambda index: -index.journal.size.log_bytes):
+            is_large = index.journal.size.nbytes >= self._policy.large_bytes
             index.close(with_snapshot=is_large or time.monotonic() < deadline)
 
-    def _indexes(self) -> list["Index"]:
+    def _indexes(self) -> list[Scheduled]:
         return [entry for entry in list(self._entries.values()) if not isinstance(entry, KnndError)]
 
     def _run(self) -> None:
