@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knnd.engine import change_batching
 from knnd.model.settings import Settings
+from knnd.store import change_batching
 from knnd.store.points import Points
 from knnd.store.protocol import Change, State
 from knnd.store.texts import Texts

@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from knnd.engine import change_batching
 from knnd.errors import KnndError, UnavailableError
 from knnd.resources import cancellation
 from knnd.storage.disk import explained_failures
 from knnd.storage.journal import Journal
+from knnd.store import change_batching
 from knnd.store.points import Id, Ids
 from knnd.store.protocol import Change, State, Store, View
 

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from knnd.engine import change_batching, writes
+from knnd.engine import writes
 from knnd.engine.commit_queue import CommitQueue, Resolver
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.snapshots.saver import Saver
@@ -21,6 +21,7 @@ from knnd.resources import cancellation
 from knnd.storage import snapshots
 from knnd.storage.disk import explained_failures, is_full
 from knnd.storage.journal import Journal
+from knnd.store import change_batching
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State, Status, Store, View

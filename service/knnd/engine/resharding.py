@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from knnd.engine import change_batching, writes
+from knnd.engine import writes
 from knnd.model.settings import Changes
 from knnd.storage.journal import Journal
+from knnd.store import change_batching
 from knnd.store.points import Columns, Points
 from knnd.store.protocol import Change, State, Store, View
 

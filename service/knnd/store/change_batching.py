@@ -1,4 +1,4 @@
-"""Several changes as one. Logging or applying a small change costs the same whatever its size."""
+"""Merging several small changes into one, which costs about as much to log or apply as each of them would."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,12 +8,12 @@ from knnd.store.columns.hash_index import earlier_twins
 from knnd.store.points import Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State
 
-_RUN_POINTS = 4_096  # A change of more gains nothing from company,
+_RUN_POINTS = 4_096  # A change of more points gains nothing from being merged,
 _RUN_VALUES = 1 << 20  # nor does one of more coordinates.
 
 
 def ids_of(change: Change) -> list[Ids]:
-    """Those that it deletes, then those that it writes."""
+    """The ids that a change deletes, then those that it writes."""
     return [ids for ids in (change.deleted, change.written.ids if change.written else None) if ids is not None]
 
 
@@ -22,6 +22,7 @@ def size_of(change: Change) -> int:
 
 
 def stands_alone(change: Change, before: State) -> bool:
+    """Whether a change must not be merged: it concerns the whole index, or is large already."""
     return change.clear or change.state.settings is not before.settings or is_full(size_of(change), before)
 
 
@@ -30,7 +31,7 @@ def is_full(points: int, state: State) -> bool:
 
 
 def merged(changes: Sequence[Change]) -> Change:
-    """The same effect as applying them in order. If there are several, none stands alone."""
+    """One change with the effect of applying these in order. If there are several, none may stand alone."""
     if len(changes) == 1:
         return changes[0]
     deletions = [change.deleted for change in changes if change.deleted is not None]
