@@ -1,6 +1,6 @@
 """The memory limit, and everything that counts against it.
 
-Stored points must fit the limit, with room to copy the largest index. Dead rows and caches never refuse a
+Stored points must fit the limit, with enough to spare to copy the largest index. Dead rows and caches never refuse a
 write: they give way. What requests hold for a while has a work space of its own, so a full server still answers.
 """
 
@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from knnd.errors import OutOfSpaceError
 from knnd.model.settings import Settings
@@ -50,7 +51,8 @@ class Holder(Protocol):
     def free_dead_rows(self) -> None: ...
 
 
-class _Size(NamedTuple):
+@dataclass(slots=True)
+class _Size:
     live: int = 0
     dead: int = 0
 
@@ -93,8 +95,9 @@ class MemoryBudget:
             self._require(size)
             self._under_way += size
         try:
-            self._free_dead_rows()
-            self._trim_caches()
+            if self._cached > self._free - self._copying:
+                self._free_dead_rows()
+                self._trim_caches()
             yield
         finally:
             with self._lock:
@@ -111,10 +114,10 @@ class MemoryBudget:
             return
         spare = int((1 - _WORK_SHARE - _DEAD_SHARE) * self.limit)
         with self._lock:
-            while self._copying and self._copying + size > self._room + spare and not hurried():
+            while self._copying and self._copying + size > self._free + spare and not hurried():
                 self._copy_ended.wait(_POLL_SECONDS)
             self._copying += size
-            excess = min(size, max(0, self._copying - self._room - spare))
+            excess = min(size, max(0, self._copying - self._free - spare))
         self.work_space.impose(excess)
         try:
             deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
@@ -141,11 +144,13 @@ class MemoryBudget:
 
     def report(self, holder: Holder, live: int, dead: int) -> None:
         with self._lock:
-            if (before := self._sizes.get(holder)) is not None:
-                size = self._sizes[holder] = _Size(INDEX_BYTES + live, dead)
-                self._live += size.live - before.live
-                self._dead += size.dead - before.dead
-                self._largest = max(self._largest, size.live)
+            if (size := self._sizes.get(holder)) is not None:
+                live += INDEX_BYTES
+                self._live += live - size.live
+                self._dead += dead - size.dead
+                size.live, size.dead = live, dead
+                if live > self._largest:
+                    self._largest = live
 
     def cache_grew(self, holder: Holder, size: int) -> None:
         with self._lock:
@@ -155,7 +160,7 @@ class MemoryBudget:
         self._trim_caches()
 
     @property
-    def _room(self) -> int:
+    def _free(self) -> int:
         return 1 << 62 if self.limit is None else self.limit - self._live - self._dead - self._under_way
 
     def _require(self, size: int) -> None:
@@ -167,21 +172,21 @@ class MemoryBudget:
 
     def _free_dead_rows(self) -> None:
         """Compact the indexes with the most dead bytes, until the writes under way fit."""
-        if self.limit is None or self._room >= (least := -_DEAD_SHARE * self.limit):
+        if self.limit is None or self._free >= (least := -_DEAD_SHARE * self.limit):
             return
         with self._lock:
             wasteful = sorted(self._sizes.items(), key=lambda entry: entry[1].dead, reverse=True)
         for holder, size in wasteful:
-            if size.dead and self._room < least:
+            if size.dead and self._free < least:
                 holder.free_dead_rows()
 
     def _trim_caches(self) -> None:
-        """Drop the oldest caches until a quarter of their room is free, so that this is seldom needed."""
-        room = max(0, self._room - self._copying) + _LEAST_CACHE_BYTES
-        if self._cached <= room:
+        """Drop the oldest caches until a quarter of their capacity is free, so that this is seldom needed."""
+        capacity = max(0, self._free - self._copying) + _LEAST_CACHE_BYTES
+        if self._cached <= capacity:
             return
         for holder in self._measure_caches():
-            if self._cached > 0.75 * room:
+            if self._cached > 0.75 * capacity:
                 with self._lock:
                     self._cached -= self._caches.pop(holder, 0)
                 holder.drop_caches()
@@ -219,9 +224,6 @@ class Account:
         if holder := self._holder:
             self._holder = None
             self.budget.remove(holder)
-
-    def working(self, size: int = 0) -> Working:
-        return self.budget.working(size)
 
     def report(self, live: int, dead: int) -> None:
         """Say how many bytes the index's live points take now, and how many its dead rows."""

@@ -11,6 +11,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+WORTH_SPLITTING = 100_000  # With this many array elements to copy, several threads are quicker than one.
+
 _chosen_count: int | None = None
 
 
@@ -76,3 +78,8 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     if failures:  # If this frame still held the one that it raises, the cycle would keep a cancelled build in memory.
         raise failures.pop()
     return [results[place] for place in range(len(items))]
+
+
+def run_in_slices(work: Callable[[slice], object], count: int) -> None:
+    """Share range(count) evenly among the threads."""
+    run(work, [slice(*span) for span in spans(count, thread_count())])

@@ -37,14 +37,14 @@ class WorkSpace:
 
     def _require(self, held: int, wanted: int, capacity: int) -> None:
         """Claims are estimates, and libraries and allocators take memory too, so the real size has a say as well."""
-        others, room = self.used - held, capacity
+        others, most = self.used - held, capacity
         fits = others + wanted <= capacity
         if self.measure_free and fits and others >= _ALONE_BYTES:
             fits = wanted - held + _UNTAKEN_SHARE * others + _MARGIN <= self.measure_free()
         elif self.measure_free and fits and wanted > _ALWAYS_ALONE_BYTES:
-            room = max(_ALWAYS_ALONE_BYTES, held + self.measure_free())
-        if wanted > room:
-            problem = f"this needs about {wanted:,} bytes of memory, and the memory limit leaves requests {room:,}"
+            most = max(_ALWAYS_ALONE_BYTES, held + self.measure_free())
+        if wanted > most:
+            problem = f"this needs about {wanted:,} bytes of memory, and the memory limit leaves requests {most:,}"
             raise OutOfSpaceError(f"{problem}; split it, or raise the limit", "out_of_memory")
         if not fits:
             self.was_crowded = True

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnd.kernels.columns import texts as kernels
-from knnd.model.arrays import Floats, Ints
+from knnd.model.arrays import Array, Floats, Ints
+from knnd.resources import threads
 from knnd.store.texts import Texts
 
 Id = int | str
@@ -26,7 +27,7 @@ class Columns(NamedTuple):
 STORED = Columns(ids=True, vectors=True, metadata=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Field:
     """One metadata field of some points: point i has the value numbered codes[i].
 
@@ -36,13 +37,14 @@ class Field:
     codes: Ints
     values: Texts  # As JSON.
     numbers: Floats  # float64; NaN for a value that is no number.
+    decoded: Array | None = None  # The values as Python objects, if they are few and none is a list or an object.
 
     @staticmethod
     def missing(count: int) -> "Field":
-        return Field(np.zeros(count, np.int32), _ONLY_NULL, _ONLY_NAN)
+        return Field(np.zeros(count, np.int32), _ONLY_NULL, _ONLY_NAN, _ONLY_NONE)
 
     def take(self, positions: Ints) -> "Field":
-        return Field(self.codes.take(positions), self.values, self.numbers)
+        return Field(gather(self.codes, positions), self.values, self.numbers, self.decoded)
 
     def compact(self) -> "Field":
         """The same field with no more values than points, so that work on the values is bounded by the points."""
@@ -56,7 +58,8 @@ class Field:
         return self.values.take(self.codes)
 
     def tolist(self) -> list[Any]:
-        return self.texts().parsed()
+        values: list[Any] = self.texts().parsed() if self.decoded is None else self.decoded.take(self.codes).tolist()
+        return values
 
     @staticmethod
     def concatenate(parts: Sequence["Field"]) -> "Field":
@@ -74,15 +77,16 @@ _NO_VECTORS = np.empty((0, 0))
 _NO_TEXTS = Texts.blank(0)
 _ONLY_NULL = Texts.of([b"null"])
 _ONLY_NAN = np.array([np.nan])
+_ONLY_NONE = np.array([None])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Points:
     """A column that was not asked for is empty. Points to be written need ids and vectors."""
 
     ids: Ids = field(default_factory=lambda: _NO_INTS)
     vectors: Floats = field(default_factory=lambda: _NO_VECTORS)
-    metadata: Texts = _NO_TEXTS  # Objects as orjson writes them; a blank text is {}. See `index.metadata`.
+    metadata: Texts = _NO_TEXTS  # Objects as orjson writes them; a blank text is {}. See `store.metadata`.
     ages: Ints = field(default_factory=lambda: _NO_INTS)  # Distinct within one view; lower is older.
     fields: Mapping[str, Field] = field(default_factory=dict)
 
@@ -115,6 +119,16 @@ class Points:
             np.concatenate([part.ages for part in parts]),
             {path: Field.concatenate([part.fields[path] for part in parts]) for path in parts[0].fields},
         )
+
+
+def gather(column: Ints, positions: Ints) -> Ints:
+    """`column.take(positions)`, on several threads if there are many. Every position must be in range."""
+    if len(positions) < threads.WORTH_SPLITTING:
+        return column.take(positions)
+    out = np.empty(len(positions), column.dtype)
+    # In its default mode, `take` would fill a copy of `out` first.
+    threads.run_in_slices(lambda some: column.take(positions[some], out=out[some], mode="clip"), len(out))
+    return out
 
 
 def concatenate_ids(parts: Sequence[Ids]) -> Ids:

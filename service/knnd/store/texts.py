@@ -10,11 +10,12 @@ import orjson
 
 from knnd.kernels.columns import texts as kernels
 from knnd.model.arrays import Bytes, Ints
+from knnd.resources import threads
 
 _NO_TEXT = np.empty(0, np.uint8)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Texts:
     """Text i is data[offsets[i]:offsets[i + 1]]. Both arrays are writable and contiguous; offsets are int64, from 0."""
 
@@ -48,7 +49,13 @@ class Texts:
         positions = np.ascontiguousarray(positions, np.int64)
         offsets = np.empty(len(positions) + 1, np.int64)
         data = np.empty(kernels.measure(self.offsets, positions, offsets), np.uint8)
-        kernels.gather(self.data, self.offsets, positions, data)
+        if len(positions) < threads.WORTH_SPLITTING:
+            kernels.gather(self.data, self.offsets, positions, data)
+        else:
+            threads.run_in_slices(
+                lambda some: kernels.gather(self.data, self.offsets, positions[some], data[offsets[some.start] :]),
+                len(positions),
+            )
         return Texts(data, offsets)
 
     def slice(self, start: int, stop: int) -> "Texts":
@@ -77,7 +84,8 @@ class Texts:
         return [data[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def tolist(self) -> list[str]:
-        return list(orjson.loads(self.json_strings()))
+        strings: list[str] = orjson.loads(self.json_strings())
+        return strings
 
     def json_strings(self) -> bytes:
         """A JSON array of the texts as strings."""
@@ -91,4 +99,5 @@ class Texts:
         return out[: kernels.join_values(self.data, self.offsets, filler, out)].tobytes()
 
     def parsed(self, blank: bytes = b"{}") -> list[Any]:
-        return list(orjson.loads(self.json_values(blank)))
+        values: list[Any] = orjson.loads(self.json_values(blank))
+        return values

@@ -18,7 +18,7 @@ class AppendOnly:
         return len(self.filled)
 
     def reserve(self, extra: int) -> None:
-        """Spare room is only address space until it is written to."""
+        """Spare capacity is only address space until it is written to."""
         length = len(self.filled)
         if length + extra > len(self._buffer):
             capacity = length + extra + max(min(16, length), length // 2, extra // 4)
@@ -27,10 +27,11 @@ class AppendOnly:
             self._buffer, self.filled = buffer, buffer[:length]
 
     def extend(self, values: Array) -> None:
-        self.reserve(len(values))
-        length = len(self.filled)
-        self._buffer[length : length + len(values)] = values
-        self.filled = self._buffer[: length + len(values)]
+        start = len(self.filled)
+        if (stop := start + len(values)) > len(self._buffer):
+            self.reserve(len(values))
+        self._buffer[start:stop] = values
+        self.filled = self._buffer[:stop]
 
     @property
     def nbytes(self) -> int:
@@ -46,6 +47,7 @@ class AppendOnlyTexts:
     def __init__(self) -> None:
         self._data, self._offsets = AppendOnly(np.uint8), AppendOnly(np.int64)
         self._length = self._expected_length = 0
+        self.nbytes = 0
         self._texts: Texts | None = None
 
     def __len__(self) -> int:
@@ -75,11 +77,8 @@ class AppendOnlyTexts:
             self._offsets.extend(texts.offsets[1:] + len(self._data))
             self._data.extend(texts.data)
             self._texts = Texts(self._data.filled, self._offsets.filled)
+            self.nbytes = self._texts.nbytes
         self._length += len(texts)
-
-    @property
-    def nbytes(self) -> int:
-        return self._data.nbytes + self._offsets.nbytes
 
     def bytes_of(self, rows: Ints) -> int:
         if self._texts is None:

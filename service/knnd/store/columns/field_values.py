@@ -5,19 +5,22 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from knnd.model.arrays import Bytes, Floats, Ints, Mask
+from knnd.model.arrays import Array, Bytes, Floats, Ints, Mask
+from knnd.store.columns import normalization
 from knnd.store.columns.append_only import AppendOnly
 from knnd.store.columns.hash_index import Keys, earlier_twins
-from knnd.store.filters import spellings
 from knnd.store.texts import Texts
 
 # Both read as null. A null that was written has the next code.
 MISSING = 0
 BEHIND_A_LIST = 1  # The row has no value of its own, and what its list holds decides whether the field is missing.
 
+_MOST_DECODED_BYTES = 16 << 10  # Of JSON and offsets: about a thousand class names.
+_DECODED_VALUE_BYTES = 80
+
 
 class Values(NamedTuple):
-    """Distinct values for a condition to judge."""
+    """Distinct values for a condition to evaluate."""
 
     texts: Texts  # As JSON.
     numbers: Floats
@@ -39,15 +42,16 @@ class Condition(Protocol):
 
 
 class KnownValues(NamedTuple):
-    """The values of a `ValueCodes` at one moment."""
+    """The values of a `ValueDictionary` at one moment."""
 
     texts: Texts
     numbers: Floats
     instants: Floats
     composed: Ints | None  # For each value the code of its composed form, unless that is always its own.
     keys: Keys
+    decoded: Array | None  # See `Field.decoded`.
 
-    def judge(self, condition: Condition, *in_use: Ints) -> Mask:
+    def evaluate(self, condition: Condition, *in_use: Ints) -> Mask:
         """For each code, whether it is accepted. Only the answers for the codes `in_use` are sure to be right."""
         count = len(self.texts)
 
@@ -68,24 +72,27 @@ class KnownValues(NamedTuple):
         return accepted
 
 
-class ValueCodes:
+class ValueDictionary:
     """Numbers JSON values in the order in which it first sees them. There is one writer."""
 
-    def __init__(self) -> None:
+    def __init__(self, decodes: bool) -> None:
         self._keys, self._numbers, self._instants = Keys(texts=True), AppendOnly(np.float64), AppendOnly(np.float64)
         self._composed = AppendOnly(np.int32)
         self._all_composed = True
+        self._decoded = AppendOnly(object) if decodes else None
         self._add(Texts.of([b"null"] * 3))
 
     @property
     def nbytes(self) -> int:
-        return self._keys.nbytes + self._numbers.nbytes + self._instants.nbytes + self._composed.nbytes
+        decoded = _DECODED_VALUE_BYTES * len(self._decoded or ())
+        return self._keys.nbytes + self._numbers.nbytes + self._instants.nbytes + self._composed.nbytes + decoded
 
     @property
     def known(self) -> KnownValues:
         texts, composed = self._keys.filled, None if self._all_composed else self._composed.filled
         assert isinstance(texts, Texts)
-        return KnownValues(texts, self._numbers.filled, self._instants.filled, composed, self._keys)
+        decoded = None if self._decoded is None else self._decoded.filled
+        return KnownValues(texts, self._numbers.filled, self._instants.filled, composed, self._keys, decoded)
 
     def encode(self, texts: Texts) -> Ints:
         """A blank is a missing value."""
@@ -104,9 +111,20 @@ class ValueCodes:
         numbers[numeric] = texts.take(numeric).parsed()
         start, stop = len(self._keys), len(self._keys) + len(texts)
         self._numbers.extend(numbers)
-        self._instants.extend(spellings.Instants.of(texts).rounded())
+        self._instants.extend(normalization.Instants.of(texts).rounded())
         self._composed.extend(np.arange(start, stop))
         self._keys.extend(texts)
-        if (composed := spellings.composed_json(texts)) is not texts and not np.array_equal(composed.data, texts.data):
+        if self._decoded is None or self._keys.filled.nbytes > _MOST_DECODED_BYTES or has_containers(first_bytes):
+            self._decoded = None  # Answers would share a list or an object, and a caller may change it.
+        else:
+            self._decoded.extend(np.array(texts.parsed(), object))
+        if (composed := normalization.composed_json(texts)) is not texts and not np.array_equal(
+            composed.data, texts.data
+        ):
             codes = self.encode(composed)
             self._composed.filled[start:stop], self._all_composed = codes, False
+
+
+def has_containers(first_bytes: Bytes) -> bool:
+    """Whether any JSON text that starts with one of these bytes is a list or an object."""
+    return bool(((first_bytes == ord("[")) | (first_bytes == ord("{"))).any())

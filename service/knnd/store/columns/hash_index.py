@@ -20,9 +20,10 @@ class Keys:
     def __init__(self, texts: bool) -> None:
         self._column: Any = AppendOnlyTexts() if texts else AppendOnly(np.int64)
         self._table = (np.zeros(1, np.int32), np.empty(0, np.int32))
+        self._length = 0
 
     def __len__(self) -> int:
-        return len(self._column)
+        return self._length
 
     @property
     def filled(self) -> Ids:
@@ -31,14 +32,15 @@ class Keys:
 
     @property
     def nbytes(self) -> int:
-        return int(self._column.nbytes) + self._table[0].nbytes + self._table[1][: len(self)].nbytes
+        slots, previous = self._table
+        return int(self._column.nbytes) + slots.nbytes + previous.itemsize * self._length
 
     def bytes_of(self, rows: Ints) -> int:
         """Without their share of the hash table."""
         return int(self._column.bytes_of(rows))
 
     def reserve(self, extra: int) -> None:
-        needed = len(self) + extra
+        needed = self._length + extra
         if needed > len(self._table[1]):
             self._column.reserve(extra)
             table = (np.zeros(3 * needed, np.int32), np.empty(2 * needed, np.int32))
@@ -48,11 +50,12 @@ class Keys:
 
     def extend(self, keys: Ids) -> Ints:
         """Returns, for each key, the row that held it before, or -1."""
-        start = len(self)
+        start, stop = self._length, self._length + len(keys)
         self.reserve(len(keys))
         self._column.extend(keys)
-        kernels.insert(*self._table, _SEED, _arrays(self.filled), start, len(self))
-        return self._table[1][start : len(self)]
+        kernels.insert(*self._table, _SEED, _arrays(self.filled), start, stop)
+        self._length = stop
+        return self._table[1][start:stop]
 
     def find(self, keys: Ids, count: int) -> Ints:
         """For each key, its newest row below `count`, or -1."""

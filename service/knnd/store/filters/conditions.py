@@ -12,9 +12,10 @@ import orjson
 from knnd.kernels.columns import texts as text_kernels
 from knnd.model.arrays import Ints, Mask
 from knnd.resources import cancellation
+from knnd.resources.memory_budget import Account
 from knnd.store.columns.field_column import FieldColumn
 from knnd.store.columns.field_values import Values
-from knnd.store.filters.spellings import Instants, composed
+from knnd.store.columns.normalization import Instants, composed
 from knnd.store.texts import Texts
 
 COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -23,6 +24,10 @@ _PARSED_BYTES = 1 << 20
 
 
 class Source(Protocol):
+    account: Account
+
+    def __len__(self) -> int: ...
+
     def field(self, path: str) -> FieldColumn: ...
 
     def ages(self, rows: Ints) -> Ints: ...

@@ -5,8 +5,8 @@ from typing import Any
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
+from knnd.store.columns.normalization import composed
 from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
-from knnd.store.filters.spellings import composed
 
 _FIELD_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$exists", "$not")
 

@@ -1,36 +1,84 @@
 """Background work on an in-memory index: sealing the tail, rebuilding the first segment, dropping dead rows.
 
-Two threads, so that a long rebuild never holds up sealing. Each job works from one view without a lock,
+Two threads, so that a long rebuild never holds up sealing. Each task works from one view without a lock,
 and then puts its result into whichever view is current, if the result still fits there.
 """
 
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from operator import itemgetter
 
 import numpy as np
 
 from knnd.model.arrays import Ints
 from knnd.resources import cancellation
+from knnd.resources.memory_budget import Account
 from knnd.search import build
 from knnd.search.protocol import BuildCancelledError
-from knnd.store.memory.background import BackgroundThread, Job
-from knnd.store.memory.current import Current
-from knnd.store.memory.schedule import Schedule
-from knnd.store.memory.segments import Segment
+from knnd.store.memory.schedule import BackgroundThread, DueTask, Schedule
 from knnd.store.memory.table import Table
-from knnd.store.memory.view import Contents, MemoryView, new_row_numbers
+from knnd.store.memory.view import Contents, MemoryView, Segment, new_row_numbers
 from knnd.store.points import STORED
 
+_BYTES_PER_VALUE = 4  # In a tree.
+_RENUMBERING_BYTES = 32  # For each row.
 _LONGEST_WAIT_SECONDS = 10
+
+
+class CurrentView:
+    """Reading `view` needs no lock. Publishing another, or changing its table, needs `changing`."""
+
+    __slots__ = ("_structure_bytes", "account", "changing", "compacted_rows", "view")
+
+    def __init__(self, view: MemoryView, account: Account) -> None:
+        self.view, self.account = view, account
+        self.changing = threading.Condition()
+        self.compacted_rows = 0  # Gone from the table, but still in the structures until they are rebuilt.
+        self._structure_bytes = 0
+
+    def publish(self, view: MemoryView) -> None:
+        before, self.view = self.view, view
+        if view.segments is not before.segments or view.contents is not before.contents:
+            self._structure_bytes = view.structure_bytes
+            self.compacted_rows = self.compacted_rows if view.segments else 0
+            self.count_leftovers(before, view)
+        self.report()
+
+    def report(self) -> None:
+        """Tell the budget what the index takes.
+
+        Structures count as they will be once rebuilt, so that a delete frees memory at once and a write takes it.
+        """
+        view, table = self.view, self.view.contents.table
+        if view.segments:
+            structures = self._structure_bytes * view.rows / view.segments[-1].stop
+        else:
+            structures = _BYTES_PER_VALUE * table.vectors.filled.size
+        live_share = (view.rows - view.dead) / (view.rows + self.compacted_rows or 1)
+        self.account.report(max(0, table.nbytes - table.dead_bytes) + int(live_share * structures), table.dead_bytes)
+
+    def copying(self, hurried: Callable[[], bool]) -> AbstractContextManager[None]:
+        """Surrounds a rebuild or a compaction. Either takes up to as much as the table again."""
+        view = self.view
+        size = view.table.nbytes - view.table.dead_bytes + _RENUMBERING_BYTES * view.rows
+        return self.account.budget.copying(size, hurried)
+
+    def count_leftovers(self, before: MemoryView, after: MemoryView | None) -> None:
+        """A slow reader may keep what the index has let go of. That takes work space until it is really freed."""
+        work_space = self.account.budget.work_space
+        if after is None or after.table is not before.table:
+            work_space.hold_until_freed(before.table, before.table.nbytes)
+        for segment in before.segments:
+            if after is None or segment not in after.segments:
+                work_space.hold_until_freed(segment, segment.structure.nbytes)
 
 
 class Maintenance:
     """Keeps one index quick to search and free of dead rows, as its `Schedule` says."""
 
-    def __init__(self, current: Current, schedule: Schedule) -> None:
+    def __init__(self, current: CurrentView, schedule: Schedule) -> None:
         self._current, self._schedule = current, schedule
         name = current.view.state.settings.name
         self._threads: tuple[BackgroundThread, ...] = (
@@ -50,6 +98,8 @@ class Maintenance:
 
     def wait_for_room(self) -> None:
         """Slow a writer that outruns sealing."""
+        if not self._schedule.is_backlogged(self._current.view):
+            return
         deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         while self._schedule.is_backlogged(self._current.view) and not self._closed and time.monotonic() < deadline:
             cancellation.check()
@@ -73,19 +123,22 @@ class Maintenance:
     def _until_pause(self) -> float:
         return max(0, self._written_at + self._schedule.pause_seconds - time.monotonic())
 
-    def _next_seal(self) -> Job | None:
+    def _next_seal(self) -> DueTask | None:
         delay = self._schedule.seal_delay(self._current.view, self._until_pause())
         return None if delay is None else (delay, self._seal)
 
-    def _next_rebuild(self) -> Job | None:
+    def _next_rebuild(self) -> DueTask | None:
         view, until_pause = self._current.view, self._until_pause()
         schedule, rested = self._schedule, time.monotonic() - self._rebuilt_at
-        jobs = (
+        soonest: DueTask | None = None
+        for delay, work in (
             (schedule.compact_delay(view, until_pause), self.compact),
             (schedule.rebuild_delay(view, until_pause, rested, self._rebuild_took), self._rebuild),
             (until_pause if schedule.needs_fields(view) else None, self._prepare_fields),
-        )
-        return min(((delay, work) for delay, work in jobs if delay is not None), key=itemgetter(0), default=None)
+        ):
+            if delay is not None and (soonest is None or delay < soonest[0]):
+                soonest = delay, work
+        return soonest
 
     def _seal(self) -> None:
         view = self._current.view
@@ -142,7 +195,7 @@ class Maintenance:
             reaches = after[0].start == segment.stop if after else view.sealed_rows <= segment.stop
             if self._still_fits(source) and joins and reaches and not segment.start < self._claimed_rows < segment.stop:
                 if not before:
-                    self._current.shed_rows = 0
+                    self._current.compacted_rows = 0
                 self._current.publish(replace(view, segments=(*before, segment, *after)))
                 self._current.changing.notify_all()
         self.poke()
@@ -171,7 +224,7 @@ class Maintenance:
                 table.dead_bytes = view.table.dead_bytes - dead_bytes
                 kept = np.concatenate([kept, newer])
                 moved = _moved(view, kept, table)
-                current.shed_rows = current.shed_rows + view.sealed_rows - moved.sealed_rows if moved.segments else 0
+                current.compacted_rows += view.sealed_rows - moved.sealed_rows if moved.segments else 0
                 current.publish(moved)
                 current.changing.notify_all()
 

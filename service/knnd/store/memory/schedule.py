@@ -1,8 +1,16 @@
 """When each kind of maintenance is due. Delays are in seconds; None means that there is nothing to do."""
 
+import logging
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from knnd.store.memory.view import MemoryView
+
+logger = logging.getLogger(__name__)
+
+DueTask = tuple[float, Callable[[], None]]  # Seconds until it is due, and the work.
+_RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -62,3 +70,60 @@ class Schedule:
 def _wants_a_first_structure(view: MemoryView) -> bool:
     """A handful of points is scanned, which costs no thread and no memory, unless an algorithm was asked for."""
     return not view.segments and view.tuning.algorithm != "auto"
+
+
+class BackgroundThread:
+    """Runs each task that `next_task` names. At rest it holds only a lock, as there are two for each index."""
+
+    __slots__ = ("_closed", "_lock", "_name", "_next_task", "_running")
+
+    def __init__(self, name: str, next_task: Callable[[], DueTask | None]) -> None:
+        self._name, self._next_task = name, next_task
+        self._lock = threading.Lock()
+        self._closed = False
+        self._running: tuple[threading.Thread, threading.Condition] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._running is not None
+
+    def poke(self) -> None:
+        """Call after anything that may have made work."""
+        with self._lock:
+            if self._closed or (task := self._next_task()) is None:
+                return
+            if self._running is None:
+                wake = threading.Condition(self._lock)
+                thread = threading.Thread(target=self._run, args=[wake], name=self._name, daemon=True)
+                thread.start()
+                self._running = thread, wake
+            elif task[0] <= 0:
+                self._running[1].notify()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._running is None:
+                return
+            thread, wake = self._running
+            wake.notify()
+        thread.join()
+
+    def _run(self, wake: threading.Condition) -> None:
+        while work := self._due(wake):
+            try:
+                work()
+            except Exception:
+                logger.exception("%s failed; trying again in %d s", self._name, _RETRY_SECONDS)
+                with wake:
+                    wake.wait_for(lambda: self._closed, _RETRY_SECONDS)
+
+    def _due(self, wake: threading.Condition) -> Callable[[], None] | None:
+        """Wait for the next task's time. With none left, the thread ends."""
+        with wake:
+            while not self._closed and (task := self._next_task()):
+                if task[0] <= 0:
+                    return task[1]
+                wake.wait(task[0])
+            self._running = None
+            return None

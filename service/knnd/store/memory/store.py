@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache
 
@@ -17,12 +17,10 @@ from knnd.search.space import Space
 from knnd.store import metadata
 from knnd.store.columns.hash_index import earlier_twins
 from knnd.store.filters.conditions import Compared
-from knnd.store.memory.current import Current
-from knnd.store.memory.maintenance import Maintenance
+from knnd.store.memory.maintenance import CurrentView, Maintenance
 from knnd.store.memory.schedule import Schedule
-from knnd.store.memory.segments import Segment
 from knnd.store.memory.table import Table
-from knnd.store.memory.view import Contents, MemoryView
+from knnd.store.memory.view import Contents, MemoryView, Segment
 from knnd.store.points import Points
 from knnd.store.protocol import Change, History, SavedStructures, State, Status
 from knnd.store.texts import Texts
@@ -36,7 +34,7 @@ class MemoryStore:
     def __init__(self, state: State, schedule: Schedule | None = None, keeps_ages: bool = False) -> None:
         space, account = Space.of(state.settings), Account()
         contents = Contents.of(Table(space, keeps_ages, account))
-        self._current = Current(MemoryView(state, space, Tuning.of(state.settings), contents), account)
+        self._current = CurrentView(MemoryView(state, space, Tuning.of(state.settings), contents), account)
         self._schedule = schedule or _USUAL_SCHEDULE
         self._maintenance: Maintenance | None = None
         self._closed = False
@@ -71,14 +69,12 @@ class MemoryStore:
     def recover_from(self, history: History) -> None:
         """These points cannot be lost without the process."""
 
-    @contextmanager
-    def admitting(self, count: int, text_bytes: int) -> Iterator[None]:
+    def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
         if not count:
-            yield
-            return
+            return nullcontext()
         self.wait_for_room()
-        with self._current.account.budget.storing(bytes_to_write(self.view.state.settings, count, text_bytes)):
-            yield
+        current = self._current
+        return current.account.budget.storing(bytes_to_write(current.view.state.settings, count, text_bytes))
 
     def wait_for_room(self) -> None:
         """Slow a writer that outruns maintenance."""
@@ -88,8 +84,6 @@ class MemoryStore:
     def apply(self, change: Change) -> None:
         with self._current.changing:
             view = self._reconfigured(_written(self.view, change))
-            if not view.segments:
-                self._current.shed_rows = 0
             self._current.publish(view)
         if self._maintenance:
             self._maintenance.note_write()
@@ -104,8 +98,7 @@ class MemoryStore:
     def status(self) -> Status:
         building = self._maintenance is not None and self._maintenance.busy
         view = self.view
-        structures = sum(part.structure.nbytes for part in view.segments)
-        return Status(view.table.nbytes + structures + view.cache_bytes, building, view.plan)
+        return Status(view.table.nbytes + view.structure_bytes + view.cache_bytes, building, view.plan)
 
     def close(self) -> None:
         if self._maintenance:
@@ -127,11 +120,7 @@ class MemoryStore:
             return view
         view = replace(view, space=space, segments=())
         # The old structures answer queries meanwhile, so they are never left to scan the whole table.
-        return (
-            replace(view, segments=(view.sealed_tail(),))
-            if self._maintenance and self.view.segments and view.rows
-            else view
-        )
+        return view.sealed() if self._maintenance and self.view.segments else view
 
 
 def _written(view: MemoryView, change: Change) -> MemoryView:
@@ -147,7 +136,8 @@ def _written(view: MemoryView, change: Change) -> MemoryView:
     if change.written and len(earlier := table.append(change.written)):
         replaced = table.kill(earlier, sequence)
     edits = view.edits + deleted + len(table) - view.rows
-    return replace(view, state=change.state, rows=len(table), dead=view.dead + deleted + replaced, edits=edits)
+    dead = view.dead + deleted + replaced
+    return MemoryView(change.state, view.space, view.tuning, view.contents, len(table), dead, edits, view.segments)
 
 
 def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, ...]:

@@ -14,7 +14,7 @@ from knnd.search.space import Space
 from knnd.store.columns.append_only import AppendOnly, AppendOnlyTexts
 from knnd.store.columns.field_column import FieldColumn, FieldColumns
 from knnd.store.columns.hash_index import Keys
-from knnd.store.points import Columns, Field, Ids, Points
+from knnd.store.points import Columns, Field, Ids, Points, gather
 from knnd.store.texts import Texts
 
 _NOTHING = Points()
@@ -34,18 +34,19 @@ class Table:
 
     def __init__(self, space: Space, keeps_ages: bool = False, account: Account | None = None) -> None:
         self.account = account or Account()
-        self.dead_bytes = 0
+        self.nbytes = self.dead_bytes = 0  # Without the caches.
         self.vectors = AppendOnly(space.dtype, space.dimension)
         self.died = AppendOnly(np.int64)
         self.keeps_ages = keeps_ages
         self.prepared_rows = 0
         self._ids: Keys | None = None
+        self._ids_are_rows = True  # So far each id is the number of its row, as generated ids are.
         self._metadata = AppendOnlyTexts()
         self._ages = AppendOnly(np.int64)
         self.fields = FieldColumns(self._metadata, self.account)
 
     def __len__(self) -> int:
-        return len(self.died)
+        return len(self.died.filled)
 
     @property
     def ids(self) -> Ids:
@@ -54,15 +55,6 @@ class Table:
     @property
     def has_metadata(self) -> bool:
         return self._metadata.nbytes > 0
-
-    @property
-    def nbytes(self) -> int:
-        """Without the caches."""
-        return sum(column.nbytes for column in self._columns)
-
-    @property
-    def _columns(self) -> list[AppendOnly | AppendOnlyTexts | Keys]:
-        return [column for column in (self.vectors, self.died, self._metadata, self._ages, self._ids) if column]
 
     @property
     def chunk_rows(self) -> int:
@@ -78,19 +70,25 @@ class Table:
             yield from self._metadata.filled.split(run, 2 * _CHUNK_BYTES) if self.has_metadata else [run]
 
     def append(self, points: Points, expected: int = 0) -> Ints:
-        """Returns the rows that held the same ids before. `expected` is the size that the table will reach."""
+        """Add rows, and return those that held the same ids before. The table will grow to `expected` rows."""
+        ids, start = points.ids, len(self)
         if self._ids is None:
-            self._ids = Keys(isinstance(points.ids, Texts))
-        for column in (self.vectors, self.died, self._ids, self._metadata):
-            column.reserve(max(len(points), expected - len(self)))
-        jobs: list[Callable[[], Any]] = [
-            partial(self._append_all_but_ids, points),
-            partial(self._ids.extend, points.ids),
-        ]
-        is_large = len(points) >= _WORTH_TWO_THREADS
-        earlier: Ints = (threads.run(lambda job: job(), jobs) if is_large else [job() for job in jobs])[1]
-        self.died.extend(np.zeros(len(points), np.int8))
-        return earlier[earlier >= 0]
+            self._ids = Keys(isinstance(ids, Texts))
+        if expected > start + len(ids):
+            for column in (self.vectors, self.died, self._ids, self._metadata):
+                column.reserve(expected - start)
+        self._ids_are_rows = self._ids_are_rows and _count_up_from(ids, start)
+        if len(ids) < _WORTH_TWO_THREADS:
+            self._append_all_but_ids(points)
+            earlier = self._ids.extend(ids)
+        else:
+            tasks: list[Callable[[], Any]] = [partial(self._append_all_but_ids, points), partial(self._ids.extend, ids)]
+            earlier = threads.run(lambda task: task(), tasks)[1]
+        self.died.extend(np.zeros(len(ids), np.int64))
+        self.nbytes = (
+            self.vectors.nbytes + self.died.nbytes + self._metadata.nbytes + self._ages.nbytes + self._ids.nbytes
+        )
+        return earlier[:0] if self._ids_are_rows else earlier[earlier >= 0]
 
     def _append_all_but_ids(self, points: Points) -> None:
         self.vectors.extend(points.vectors)
@@ -103,7 +101,10 @@ class Table:
         died = self.died.filled
         alive = rows[died[rows] == 0]
         died[alive] = sequence
-        self.dead_bytes += sum(column.bytes_of(alive) for column in self._columns) + _HASH_BYTES_PER_ROW * len(alive)
+        columns = (self.vectors, self.died, self._metadata, self._ages, self._ids)
+        self.dead_bytes += sum(column.bytes_of(alive) for column in columns if column) + _HASH_BYTES_PER_ROW * len(
+            alive
+        )
         return len(alive)
 
     def find(self, ids: Ids, rows: int) -> Ints:
@@ -116,25 +117,31 @@ class Table:
         return self._ages.filled.take(rows) if self.keeps_ages else rows
 
     def take(self, rows: Ints, columns: Columns, known_rows: int) -> Points:
+        """The wanted columns of these rows. The ids and the ages may be `rows` itself, so do not reuse that array."""
+        fields = {}
+        for path in columns.fields:
+            is_blank = not self._metadata.nbytes
+            fields[path] = Field.missing(len(rows)) if is_blank else self.fields.of(path).take(rows, known_rows)
         return Points(
-            self.ids.take(rows) if columns.ids else _NOTHING.ids,
+            self._take_ids(rows) if columns.ids else _NOTHING.ids,
             self.vectors.filled.take(rows, axis=0) if columns.vectors else _NOTHING.vectors,
             self._metadata.take(rows) if columns.metadata else _NOTHING.metadata,
             self.ages(rows),
-            {path: self._take_field(path, rows, known_rows) for path in columns.fields},
+            fields,
         )
 
-    def _take_field(self, path: str, rows: Ints, known_rows: int) -> Field:
-        if not self.has_metadata:
-            return Field.missing(len(rows))
-        return self.field(path).take(rows, known_rows)
+    def _take_ids(self, rows: Ints) -> Ids:
+        if self._ids_are_rows:
+            return np.asarray(rows, np.int64)
+        ids = self.ids
+        return ids.take(rows) if isinstance(ids, Texts) else gather(ids, rows)
 
     def field(self, path: str) -> FieldColumn:
         return self.fields.of(path)
 
     def prepare_fields(self, rows: int, like: "Table") -> None:
         """Extract the fields in use on `like`, and those likely to be, so that no query has to wait for that."""
-        # A copy takes only what the original has found room for.
+        # A copy takes only what the original has found space for.
         for path in dict.fromkeys([*like.fields.paths, *(self._likely_paths(rows) if like is self else ())]):
             self.field(path).catch_up(rows)
         self.prepared_rows = rows if like is self or like.prepared_rows else 0
@@ -146,3 +153,9 @@ class Table:
             if isinstance(value, dict) or (isinstance(value, str | list) and len(value) > _LONGEST_PREPARED_STRING):
                 del seen[key]
         return ["label", *(key for key, _ in seen.most_common(_PREPARED_FIELDS))] if self.has_metadata else []
+
+
+def _count_up_from(ids: Ids, first: int) -> bool:
+    if isinstance(ids, Texts):
+        return False
+    return bool(ids[0] == first) if len(ids) == 1 else np.array_equal(ids, np.arange(first, first + len(ids)))

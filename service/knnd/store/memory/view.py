@@ -15,9 +15,9 @@ from knnd.search import build
 from knnd.search.batch import search
 from knnd.search.protocol import Choice, Rows, SearchParams, Structure, Tuning
 from knnd.search.space import Space
+from knnd.store.filters.cache import FilterCache
 from knnd.store.filters.conditions import Filter
 from knnd.store.memory.id_order import IdOrder
-from knnd.store.memory.segments import Segment, Selections
 from knnd.store.memory.table import Table
 from knnd.store.points import STORED, Columns, Id, Ids, Points
 from knnd.store.protocol import Found, SavedStructures, State
@@ -27,19 +27,34 @@ _QUICK_ROWS = 4096  # Masking this many rows takes well under a millisecond,
 _QUICK_BYTES = 256 << 10  # and finding a field in this much metadata about one.
 
 
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """The live rows among start:stop, as of the time of building."""
+
+    structure: Structure
+    start: int
+    stop: int
+    tuning: Tuning  # What it was built under.
+    chosen: bool = False  # By the selector; otherwise it is exact, and picked by rule of thumb.
+    edits: int = 0  # The view's count of edits that the structure reflects.
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+
 class Contents(NamedTuple):
     """A table and the caches that live as long as it does."""
 
     table: Table
-    selections: Selections
+    filters: FilterCache
     id_order: IdOrder
 
     @classmethod
     def of(cls, table: Table) -> Self:
-        return cls(table, Selections(table), IdOrder(table))
+        return cls(table, FilterCache(table), IdOrder(table))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # Never changed, but not frozen either: each write makes one, and freezing is slow.
 class MemoryView:
     state: State
     space: Space
@@ -68,13 +83,17 @@ class MemoryView:
         return max(self.segments, key=len).structure.plan
 
     @property
+    def structure_bytes(self) -> int:
+        return sum(segment.structure.nbytes for segment in self.segments)
+
+    @property
     def cache_bytes(self) -> int:
-        return self.table.fields.nbytes + self.contents.selections.nbytes + self.contents.id_order.nbytes
+        return self.table.fields.nbytes + self.contents.filters.nbytes + self.contents.id_order.nbytes
 
     def drop_caches(self) -> None:
         """Waits for nobody. Work under way goes on, and whatever is needed again is rebuilt."""
         self.table.fields.drop()
-        self.contents.selections.drop()
+        self.contents.filters.drop()
         self.contents.id_order.drop()
 
     def count(self, where: Filter | None = None) -> int:
@@ -87,28 +106,29 @@ class MemoryView:
         return count
 
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
-        segments = self._searched
         if len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
-            segments = (*self.segments, self.sealed_tail())
-        if self._promises_too_little:
+            structures = self._structures((*self.segments, self.sealed_tail()), where)
+        else:
+            structures = self._unfiltered if where is None else self._structures(self._searched, where)
+        if self._recall_is_below_target:
             request = request._replace(exact=True)
-        found = search(self.space, self._rows, self._structures(segments, where), queries, request)
-        return Found(found.offsets, found.distances, self.table.take(found.rows, columns, self.rows), found.exact)
+        offsets, rows, distances, exact = search(self.space, self._rows, structures, queries, request)
+        return Found(offsets, distances, self.contents.table.take(rows, columns, self.rows), exact)
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
         """Only looks at what is cached, and builds nothing."""
-        if self._promises_too_little:
+        if self._recall_is_below_target:
             return math.inf
         paths = columns.fields if self.table.has_metadata else ()
         if where is None:
             seconds = sum(segment.structure.query_seconds for segment in self._searched)
         else:
-            selection = self.contents.selections.cached(where)
-            if selection is None or len(selection) < self.rows - _QUICK_ROWS:
+            matches = self.contents.filters.cached(where)
+            if matches is None or len(matches) < self.rows - _QUICK_ROWS:
                 return math.inf
-            if len(selection) < self.rows:
-                paths += selection.paths
-            seconds = sum(selection.query_seconds(segment, _QUICK_ROWS) for segment in self._searched)
+            if len(matches) < self.rows:
+                paths += matches.paths
+            seconds = sum(matches.query_seconds(segment, _QUICK_ROWS) for segment in self._searched)
         unread = sum(self.table.fields.unread_bytes(path, self.rows) for path in paths)
         return seconds if unread <= _QUICK_BYTES else math.inf
 
@@ -128,13 +148,13 @@ class MemoryView:
     def chunks(self, columns: Columns = STORED, where: Filter | None = None) -> Iterator[Points]:
         step = self.table.chunk_rows
         # Held throughout, as the cache may let go of it.
-        selection = None if where is None else self.contents.selections.of(where)
+        matches = None if where is None else self.contents.filters.of(where)
         for start in range(0, self.rows, step):
             stop = min(start + step, self.rows)
-            if selection is None:
+            if matches is None:
                 rows = self.live_rows(start, stop)
             else:
-                rows = np.flatnonzero(self._matching(start, stop, None) & selection.mask(stop)[start:]) + start
+                rows = np.flatnonzero(self._matching(start, stop, None) & matches.mask(stop)[start:]) + start
             for run in self.table.split(rows):
                 yield self.table.take(run, columns, self.rows)
 
@@ -142,11 +162,14 @@ class MemoryView:
         space = replace(self.space, divisors=None if divisors is None else tuple(divisors))
         if space == self.space and self.tuning.recall == 1:
             return self
-        view = replace(self, space=space, segments=())
-        return replace(view, segments=(view.sealed_tail(),)) if self.rows else view
+        return replace(self, space=space, segments=()).sealed()
+
+    def sealed(self) -> "MemoryView":
+        """This view with a structure over its tail."""
+        return replace(self, segments=(*self.segments, self.sealed_tail())) if self.sealed_rows < self.rows else self
 
     def tree(self, depth: int) -> dict[str, Any]:
-        segments = self._searched or (self._unbuilt(0),)
+        segments = self._searched or (self._scanned(0),)
         largest = max(segments, key=len)
         if largest not in self.segments and self.rows:
             largest = self.sealed_tail()
@@ -190,28 +213,32 @@ class MemoryView:
 
     @cached_property
     def _searched(self) -> tuple[Segment, ...]:
-        return self.segments if self.sealed_rows == self.rows else (*self.segments, self._unbuilt(self.sealed_rows))
+        return self.segments if self.sealed_rows == self.rows else (*self.segments, self._scanned(self.sealed_rows))
 
     @cached_property
-    def _promises_too_little(self) -> bool:
+    def _unfiltered(self) -> list[Structure]:
+        return self._structures(self._searched, None)
+
+    @cached_property
+    def _recall_is_below_target(self) -> bool:
         """True from a rise of the recall target until the rebuild for it."""
         return any(part.chosen and part.tuning.recall < self.tuning.recall for part in self.segments)
 
-    def _unbuilt(self, start: int) -> Segment:
+    def _scanned(self, start: int) -> Segment:
         return Segment(build.linear_scan(self.space, start, self.rows), start, self.rows, self.tuning)
 
     def _structures(self, segments: tuple[Segment, ...], where: Filter | None) -> list[Structure]:
         if where is None:
             return [segment.structure for segment in segments]
-        return self.contents.selections.of(where).structures(segments)
+        return self.contents.filters.of(where).structures(segments)
 
     def _matching(self, start: int, stop: int, where: Filter | None) -> Mask:
         mask = self._visible(self._rows.died[start:stop])
-        return mask if where is None else mask & self.contents.selections.of(where).mask(stop)[start:]
+        return mask if where is None else mask & self.contents.filters.of(where).mask(stop)[start:]
 
     def _wanted(self, rows: Ints, where: Filter | None) -> Mask:
         mask = self._visible(self._rows.died[rows])
-        return mask if where is None else mask & self.contents.selections.of(where).mask(self.rows)[rows]
+        return mask if where is None else mask & self.contents.filters.of(where).mask(self.rows)[rows]
 
     def _visible(self, died: Ints) -> Mask:
         mask = np.empty(len(died), np.bool_)

@@ -4,7 +4,7 @@ import math
 import pickle
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Protocol
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
@@ -12,44 +12,43 @@ from cachetools import LRUCache
 
 from knnd.model.arrays import Mask
 from knnd.search.linear_scan import LinearScan
-from knnd.search.protocol import Structure, Tuning
+from knnd.search.protocol import Structure
 from knnd.store.columns.append_only import AppendOnly
-from knnd.store.filters.conditions import Filter
-from knnd.store.memory.table import Table
+from knnd.store.filters.conditions import Filter, Source
 
 _CACHE_BYTES = 64 << 20
 _BYTES_PER_ROW = 6  # The mask, and a structure's list of the matching rows.
-_BYTES_PER_SELECTION = 2048
+_BYTES_PER_FILTER = 2048
 _FEWEST_CACHED = 16
 _SMALLEST_ENTRY = 64 << 10
 
 
-@dataclass(frozen=True, eq=False)
-class Segment:
-    """The live rows among start:stop, as of the time of building."""
+class Segment(Protocol):
+    """A range of rows with a search structure, as the cache sees it."""
 
-    structure: Structure
-    start: int
-    stop: int
-    tuning: Tuning  # What it was built under.
-    chosen: bool = False  # By the selector; otherwise it is exact, and picked by rule of thumb.
-    edits: int = 0  # The view's count of edits that the structure reflects.
+    @property
+    def structure(self) -> Structure: ...
 
-    def __len__(self) -> int:
-        return self.stop - self.start
+    @property
+    def start(self) -> int: ...
+
+    @property
+    def stop(self) -> int: ...
+
+    def __len__(self) -> int: ...
 
 
-class Selection:
+class FilterMatches:
     """The rows that one filter matches. A row's metadata never changes, so the mask only ever grows."""
 
-    def __init__(self, table: Table, where: Filter) -> None:
+    def __init__(self, table: Source, where: Filter) -> None:
         self._table, self._where = table, where
         self._mask = AppendOnly(np.bool_)
         self._lock = threading.Lock()
         self._restricted: WeakKeyDictionary[Segment, Structure | None] = WeakKeyDictionary()
         self._restricted_lock = threading.Lock()  # Never held for long, unlike the other.
         self.paths = tuple({path for path, _ in where.paths()})
-        self.filter_bytes = _BYTES_PER_SELECTION + 8 * len(pickle.dumps(where))
+        self.filter_bytes = _BYTES_PER_FILTER + 8 * len(pickle.dumps(where))
 
     def __len__(self) -> int:
         return len(self._mask)
@@ -85,9 +84,9 @@ class Selection:
             return self._restricted[segment]
         except KeyError:
             mask = self.mask(segment.stop)
-            matches = np.count_nonzero(mask[segment.start :])
-            structure = segment.structure if matches else None
-            if 0 < matches < len(segment):
+            count = np.count_nonzero(mask[segment.start :])
+            structure = segment.structure if count else None
+            if 0 < count < len(segment):
                 structure = segment.structure.restricted(mask)
             with self._restricted_lock:
                 self._restricted[segment] = structure
@@ -102,44 +101,44 @@ def _own_bytes(restricted: Structure | None, segment: Segment) -> int:
     return restricted.nbytes if isinstance(restricted, LinearScan) else 4 * restricted.count + len(segment) // 4
 
 
-class Selections:
+class FilterCache:
     """The most recently used filters of one table, within a memory budget."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Source) -> None:
         self._table = table
         self._lock = threading.Lock()
-        # An entry is a selection and the share of the budget that it took. As the table grows, shares are stale;
+        # An entry is a filter's matches and the share of the budget that it took. As the table grows, shares are stale;
         # whenever it has doubled, the cache starts afresh.
-        self._cache: LRUCache[Filter, tuple[Selection, float]] = LRUCache(1, lambda entry: entry[1])
+        self._cache: LRUCache[Filter, tuple[FilterMatches, float]] = LRUCache(1, lambda entry: entry[1])
         self._rows = 0
-        self._counted: WeakSet[Selection] = WeakSet()  # Walking the cache itself would change its order.
+        self._counted: WeakSet[FilterMatches] = WeakSet()  # Walking the cache itself would change its order.
 
     @property
     def nbytes(self) -> int:
         with self._lock:
-            selections = list(self._counted)
-        return sum(selection.nbytes for selection in selections)
+            counted = list(self._counted)
+        return sum(matches.nbytes for matches in counted)
 
     def drop(self) -> None:
         with self._lock:
             self._cache.clear()
             self._counted.clear()
 
-    def cached(self, where: Filter) -> Selection | None:
+    def cached(self, where: Filter) -> FilterMatches | None:
         with self._lock:
             entry = self._cache.get(where)
         return entry[0] if entry and len(self._table) <= 2 * self._rows + _SMALLEST_ENTRY else None
 
-    def of(self, where: Filter) -> Selection:
-        if (selection := self.cached(where)) is not None:
-            return selection
-        rows, selection = len(self._table), Selection(self._table, where)
-        size = max(_SMALLEST_ENTRY, _BYTES_PER_ROW * rows + selection.filter_bytes)
+    def of(self, where: Filter) -> FilterMatches:
+        if (matches := self.cached(where)) is not None:
+            return matches
+        rows, matches = len(self._table), FilterMatches(self._table, where)
+        size = max(_SMALLEST_ENTRY, _BYTES_PER_ROW * rows + matches.filter_bytes)
         with self._lock:
             if rows > 2 * self._rows + _SMALLEST_ENTRY:
                 self._cache.clear()
                 self._rows = rows
-            selection = self._cache.setdefault(where, (selection, min(size / _CACHE_BYTES, 1 / _FEWEST_CACHED)))[0]
-            self._counted.add(selection)
-        self._table.account.cache_grew(selection.filter_bytes)
-        return selection
+            matches = self._cache.setdefault(where, (matches, min(size / _CACHE_BYTES, 1 / _FEWEST_CACHED)))[0]
+            self._counted.add(matches)
+        self._table.account.cache_grew(matches.filter_bytes)
+        return matches
