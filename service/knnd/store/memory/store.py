@@ -14,7 +14,7 @@ from knnd.resources.memory_budget import Account, MemoryBudget, bytes_to_write
 from knnd.search import build
 from knnd.search.protocol import Tuning
 from knnd.search.space import Space
-from knnd.store import metadata
+from knnd.store import change_batching, metadata
 from knnd.store.columns.hash_index import earlier_twins
 from knnd.store.filters.conditions import Compared
 from knnd.store.memory.maintenance import CurrentView, Maintenance
@@ -53,6 +53,14 @@ class MemoryStore:
     def free_dead_rows(self) -> None:
         if self._maintenance:
             self._maintenance.compact(hurried=True)
+
+    def attach(self, budget: MemoryBudget, history: History | None = None) -> None:
+        self._current.account.open(budget, self)
+        self._current.report()
+
+    def replay(self, changes: Iterator[Change]) -> None:
+        for change in change_batching.in_runs(changes, self.view.state):
+            self.apply(change)
 
     def charge_to(self, budget: MemoryBudget) -> None:
         self._current.account.open(budget, self)
