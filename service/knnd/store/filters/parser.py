@@ -1,7 +1,10 @@
-"""Mongo-style filter documents to conditions."""
+"""Reads a MongoDB-style filter document into a `Filter`."""
 
+import re
 import sys
 from typing import Any
+
+import numpy as np
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
@@ -9,14 +12,16 @@ from knnd.store.columns.normalization import composed
 from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
 
 _FIELD_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$exists", "$not")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def parse_filter(document: dict[str, Any] | None) -> Filter | None:
-    """None stands for no filter, and so does an empty document."""
+    """The filter that a document describes. None and an empty document both give None, which is no filter."""
     return _Parser().document(document, "filter", 1) if document else None
 
 
 def all_of(*filters: Filter | None) -> Filter | None:
+    """The filter that needs each of these to hold, or None if none is given."""
     parts = [part for part in filters if part is not None]
     return _all(parts) if parts else None
 
@@ -30,7 +35,7 @@ def _refusal(place: str, problem: str) -> InvalidInputError:
 
 
 class _Parser:
-    """Counts what it reads, so that an oversized filter is refused early."""
+    """Reads one filter document. It counts what it reads, so that an oversized filter is refused early."""
 
     def __init__(self) -> None:
         self._conditions = self._values = 0
@@ -45,13 +50,15 @@ class _Parser:
             raise _refusal(place, "must be an object with at least one condition")
         if level > limits.FILTER_LEVELS:
             raise _refusal("filter", f"is nested more than {limits.FILTER_LEVELS} levels deep")
+        if not all(map(_is_text, document)):
+            raise _refusal(place, "has a key that is not a string of valid Unicode")
         return document
 
     def _entry(self, key: str, value: Any, place: str, level: int) -> Filter:
         if key == "$not":
             return Not(self.document(value, place, level + 1))
         if key in ("$and", "$or"):
-            if not isinstance(value, list) or not value:
+            if not isinstance(value, list | tuple) or not value:
                 raise _refusal(place, "must be a list of at least one filter")
             parts = [self.document(part, f"{place}[{i}]", level + 1) for i, part in enumerate(value)]
             return _all(parts) if key == "$and" else Not(_all([Not(part) for part in parts]))
@@ -71,6 +78,7 @@ class _Parser:
             raise _refusal(place, f"is not an operator ({known}); reach a nested field with a dotted path")
         if name == "$not":
             return Not(self._operators(path, operand, place, level + 1))
+        operand = _plain(operand)
         self._conditions += 1
         if self._conditions > limits.FILTER_CONDITIONS:
             raise _refusal("filter", f"has more than {limits.FILTER_CONDITIONS} conditions")
@@ -79,19 +87,29 @@ class _Parser:
                 raise _refusal(place, "must be true or false")
             return Exists(path) if operand else Not(Exists(path))
         if name in COMPARISONS:
-            if not (isinstance(operand, str) or _is_number(operand)):
+            if not (_is_text(operand) or _is_number(operand)):
                 raise _refusal(place, "must be a finite number or a string")
             return Compared(path, name, composed(operand) if isinstance(operand, str) else operand)
         matches = one_of(path, self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)])
         return matches if name in ("$eq", "$in") else Not(matches)
 
     def _listed(self, operand: Any, place: str) -> list[Any]:
-        if not isinstance(operand, list):
+        if not isinstance(operand, list | tuple):
             raise _refusal(place, "must be a list")
         self._values += len(operand)
         if self._values > limits.FILTER_VALUES:
             raise _refusal("filter", f"lists more than {limits.FILTER_VALUES} values")
-        return [_scalar(value, f"each value of {place}") for value in operand]
+        return [_scalar(_plain(value), f"each value of {place}") for value in operand]
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar or array as Python values, which is how it would have come over HTTP."""
+    is_plain_kind = isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUO"
+    return value.tolist() if is_plain_kind else value
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and (value.isascii() or not _SURROGATE.search(value))
 
 
 def _is_number(value: Any) -> bool:
@@ -99,6 +117,6 @@ def _is_number(value: Any) -> bool:
 
 
 def _scalar(value: Any, place: str) -> Any:
-    if value is None or isinstance(value, str | bool) or _is_number(value):
+    if value is None or isinstance(value, bool) or _is_text(value) or _is_number(value):
         return value
     raise _refusal(place, "must be a string, a finite number, a boolean or null; for one of several values use $in")
