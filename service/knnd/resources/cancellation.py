@@ -43,7 +43,7 @@ _current: ContextVar[Token | None] = ContextVar("cancellation", default=None)
 
 @contextmanager
 def scope(token: Token | None) -> Iterator[None]:
-    """`token` governs the work inside, on the threads of `algorithms.pool` too. With None, nothing stops it."""
+    """Let `token` govern the work inside, on the pool's threads too. With None, nothing stops that work."""
     previous = _current.set(token)
     try:
         yield
@@ -52,6 +52,7 @@ def scope(token: Token | None) -> Iterator[None]:
 
 
 def current() -> Token | None:
+    """The token that governs this work, if any."""
     return _current.get()
 
 

@@ -28,7 +28,7 @@ _LONGEST_WAIT_SECONDS = 10
 
 
 def bytes_to_write(settings: Settings, count: int, text_bytes: int) -> int:
-    """The room that `count` points need: as written, once more for their search structure, and for maintenance."""
+    """The memory that `count` points need: as written, once more for their search structure, and for maintenance."""
     vector_bytes = settings.dimension * (4 if settings.dtype == "float32" else 8)
     return int((1 + _MAINTENANCE_SHARE) * (count * (2 * vector_bytes + _BYTES_PER_POINT) + text_bytes))
 
@@ -58,7 +58,10 @@ class _Size:
 
 
 class MemoryBudget:
-    """Keeps running totals of what each index reports, so that a write costs the same among 10,000 indexes."""
+    """Admits writes and copies under the memory limit, and has indexes give memory back when it is short.
+
+    It keeps running totals of what each index reports, so that a write costs the same among 10,000 indexes.
+    """
 
     def __init__(self, limit: int | None) -> None:
         self.limit = limit
@@ -86,11 +89,12 @@ class MemoryBudget:
             self._require(size)
 
     def admit_index(self) -> None:
+        """Refuse unless one more empty index fits."""
         self.require(INDEX_BYTES)
 
     @contextmanager
     def storing(self, size: int) -> Iterator[None]:
-        """Hold room for a write. This may have to compact indexes first."""
+        """Hold memory for a write, or refuse it. This may have to compact indexes first."""
         with self._lock:
             self._require(size)
             self._under_way += size
@@ -105,7 +109,7 @@ class MemoryBudget:
 
     @contextmanager
     def copying(self, size: int, hurried: Callable[[], bool]) -> Iterator[None]:
-        """Room for a copy of an index. Unless `hurried`, it waits for other copies beside which it has none.
+        """Hold memory for a copy of an index. Unless `hurried`, this waits for other copies that leave it none.
 
         What does not fit beside the indexes comes out of the work space, once requests have had time to leave it.
         """
@@ -143,6 +147,7 @@ class MemoryBudget:
             self._cached -= self._caches.pop(holder, 0)
 
     def report(self, holder: Holder, live: int, dead: int) -> None:
+        """Record how many bytes an index's live points and its dead rows take now."""
         with self._lock:
             if (size := self._sizes.get(holder)) is not None:
                 live += INDEX_BYTES
@@ -153,6 +158,7 @@ class MemoryBudget:
                     self._largest = live
 
     def cache_grew(self, holder: Holder, size: int) -> None:
+        """Record new bytes of cache, and drop the oldest caches if they no longer fit."""
         with self._lock:
             if holder in self._sizes:
                 self._caches[holder] = self._caches.pop(holder, 0) + size
@@ -192,7 +198,10 @@ class MemoryBudget:
                 holder.drop_caches()
 
     def _measure_caches(self) -> list[Holder]:
-        """Indexes report growth only, and evict on their own, so the total drifts upwards."""
+        """Correct the caches' total, and return their holders, oldest first.
+
+        Indexes report growth only, and evict on their own, so the total drifts upwards.
+        """
         with self._lock:
             holders = list(self._caches)
         for holder in holders:

@@ -17,7 +17,7 @@ _chosen_count: int | None = None
 
 
 def set_threads(count: int | None) -> None:
-    """None means every core that this process may use."""
+    """Set how many threads one search or build may use. None means every core that this process may use."""
     global _chosen_count
     _chosen_count = count
 

@@ -29,7 +29,7 @@ STORED = Columns(ids=True, vectors=True, metadata=True)
 
 @dataclass(slots=True, eq=False)
 class Field:
-    """One metadata field of some points: point i has the value numbered codes[i].
+    """One metadata field of some points, dictionary-encoded: point i has the value numbered codes[i].
 
     The values may include unused ones, and equal ones such as 1 and 1.0. A missing field reads as null.
     """
@@ -41,6 +41,7 @@ class Field:
 
     @staticmethod
     def missing(count: int) -> "Field":
+        """The field of `count` points that all lack it."""
         return Field(np.zeros(count, np.int32), _ONLY_NULL, _ONLY_NAN, _ONLY_NONE)
 
     def take(self, positions: Ints) -> "Field":
@@ -58,6 +59,7 @@ class Field:
         return self.values.take(self.codes)
 
     def tolist(self) -> list[Any]:
+        """Each point's value as a Python object."""
         values: list[Any] = self.texts().parsed() if self.decoded is None else self.decoded.take(self.codes).tolist()
         return values
 
@@ -82,7 +84,10 @@ _ONLY_NONE = np.array([None])
 
 @dataclass(slots=True, eq=False)
 class Points:
-    """A column that was not asked for is empty. Points to be written need ids and vectors."""
+    """Some points, one column for each of their parts. Nothing changes them once they are made.
+
+    A column that was not asked for is empty. Points to be written need ids and vectors.
+    """
 
     ids: Ids = field(default_factory=lambda: _NO_INTS)
     vectors: Floats = field(default_factory=lambda: _NO_VECTORS)
@@ -108,7 +113,7 @@ class Points:
 
     @staticmethod
     def concatenate(parts: Sequence["Points"]) -> "Points":
-        """At least one part, and the same columns in each."""
+        """Join at least one part. Each must have the same columns."""
         parts = [part for part in parts if len(part)] or parts[:1]
         if len(parts) == 1:
             return parts[0]

@@ -18,6 +18,7 @@ def stored_vectors(view: View, where: Filter | None = None) -> Iterator[Floats]:
 
 
 def check_in_range(space: Space, stored: Iterable[Floats]) -> None:
+    """Refuse a space whose divisors would put a stored vector out of range."""
     for vectors in stored:
         space.checked(vectors, "scale is too small: a stored vector")
 

@@ -17,7 +17,10 @@ _NO_TEXT = np.empty(0, np.uint8)
 
 @dataclass(slots=True, eq=False)
 class Texts:
-    """Text i is data[offsets[i]:offsets[i + 1]]. Both arrays are writable and contiguous; offsets are int64, from 0."""
+    """A column of byte strings: text i is data[offsets[i]:offsets[i + 1]].
+
+    Both arrays are writable and contiguous, as kernels need them to be. Offsets are int64, and start at 0.
+    """
 
     data: Bytes
     offsets: Ints
@@ -99,5 +102,6 @@ class Texts:
         return out[: kernels.join_values(self.data, self.offsets, filler, out)].tobytes()
 
     def parsed(self, blank: bytes = b"{}") -> list[Any]:
+        """Texts that are JSON as Python objects, with `blank` for the empty ones."""
         values: list[Any] = orjson.loads(self.json_values(blank))
         return values

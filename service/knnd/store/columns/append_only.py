@@ -10,6 +10,8 @@ _LONGEST_EXPECTED_TEXT = 256  # A few long texts say little about the rest.
 
 
 class AppendOnly:
+    """An array that grows at its end. `filled` is what it holds, and stays valid for a reader that keeps it."""
+
     def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
         self._buffer: Array = np.empty((0, *row_shape), dtype)
         self.filled: Array = self._buffer
@@ -18,7 +20,7 @@ class AppendOnly:
         return len(self.filled)
 
     def reserve(self, extra: int) -> None:
-        """Spare capacity is only address space until it is written to."""
+        """Ensure capacity for `extra` more rows. Spare capacity is only address space until it is written to."""
         length = len(self.filled)
         if length + extra > len(self._buffer):
             capacity = length + extra + max(min(16, length), length // 2, extra // 4)
@@ -42,7 +44,7 @@ class AppendOnly:
 
 
 class AppendOnlyTexts:
-    """Takes no memory for as long as every text is blank."""
+    """Texts that grow at their end. They take no memory for as long as every text is blank."""
 
     def __init__(self) -> None:
         self._data, self._offsets = AppendOnly(np.uint8), AppendOnly(np.int64)
@@ -64,7 +66,7 @@ class AppendOnlyTexts:
         return Texts.blank(stop - start) if self._texts is None else self._texts.slice(start, stop)
 
     def reserve(self, extra: int) -> None:
-        """Takes effect with the next texts, which show how long a text is."""
+        """Expect `extra` more texts. This takes effect with the next ones, which show how long a text is."""
         self._expected_length = self._length + extra
 
     def extend(self, texts: Texts) -> None:

@@ -1,4 +1,7 @@
-"""The metadata fields of a table as columns. They are caches: without one, the JSON is read a piece at a time."""
+"""The metadata fields of a table as dictionary-encoded columns, extracted from the rows' JSON when first read.
+
+The columns are caches: where memory has no space for one, the JSON is read again a piece at a time.
+"""
 
 import threading
 import time
@@ -53,7 +56,10 @@ class Extracted(NamedTuple):
 
 
 class Extraction:
-    """One writer adds rows, and readers use `extracted`. Unless `whole`, no text of a list or an object is kept."""
+    """One field of some rows, pulled out of their JSON. One writer adds rows, and readers use `extracted`.
+
+    Unless `whole`, no text of a list or an object is kept.
+    """
 
     def __init__(self, path: str, whole: bool) -> None:
         self._path, self._whole = normalization.composed(path), whole
@@ -68,7 +74,7 @@ class Extraction:
         return len(self.extracted.field.codes)
 
     def extend(self, metadata: Texts) -> None:
-        """The work space is up to some fifty times the size of `metadata`."""
+        """Add the field of more rows. For a while this takes up to some fifty times the size of `metadata`."""
         found, owners, crosses = self._find(metadata)
         found_codes, direct = self._values.encode(found), owners >= 0
         codes = np.where(crosses, BEHIND_A_LIST, MISSING)
@@ -93,6 +99,7 @@ class Extraction:
         self.extracted = Extracted(field, values, lists[0].filled, lists[1].filled, lists[2].filled, is_abridged)
 
     def _find(self, metadata: Texts) -> tuple[Texts, Ints, Mask]:
+        """The values at the path, the row of each (inverted inside a list), and the rows where it crosses a list."""
         if not self._path.isascii():
             metadata = normalization.composed_json(metadata, only_keys=True)
         path = np.frombuffer(orjson.dumps(self._path)[1:-1], np.uint8)
@@ -111,7 +118,7 @@ class Extraction:
 
 
 class FieldColumn:
-    """Catches up with the table when it is read, so writes never pay for it."""
+    """One metadata field of a table. It catches up with the table when it is read, so writes never pay for it."""
 
     def __init__(self, metadata: AppendOnlyTexts, path: str, account: Account) -> None:
         self._metadata, self._path, self._account = metadata, path, account
@@ -169,6 +176,7 @@ class FieldColumn:
         return mask
 
     def take(self, rows: Ints, known_rows: int) -> Field:
+        """The field of these rows, from the column if it has their whole values, and otherwise from their JSON."""
         if (extracted := self.catch_up(known_rows)) and not extracted.is_abridged:
             return extracted.field.take(rows)
         distinct, positions = np.unique(rows, return_inverse=True)
@@ -180,7 +188,7 @@ class FieldColumn:
 
     @property
     def _is_too_large(self) -> bool:
-        """The budget drops the columns of an index's current table only, and a request may still read an older one."""
+        """Whether the column must drop itself. The budget cannot once the index has moved to another table."""
         return (limit := self._account.budget.limit) is not None and self.nbytes > limit // 2
 
     def _piece(self, start: int, stop: int) -> Texts:

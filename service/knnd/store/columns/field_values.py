@@ -1,4 +1,4 @@
-"""The distinct values of a metadata field, each with a code, in the forms that conditions compare."""
+"""The dictionary of a metadata field: its distinct values, numbered by codes, in the forms that conditions compare."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -20,7 +20,7 @@ _DECODED_VALUE_BYTES = 80
 
 
 class Values(NamedTuple):
-    """Distinct values for a condition to evaluate."""
+    """Distinct values for a condition to test."""
 
     texts: Texts  # As JSON.
     numbers: Floats
@@ -73,7 +73,10 @@ class KnownValues(NamedTuple):
 
 
 class ValueDictionary:
-    """Numbers JSON values in the order in which it first sees them. There is one writer."""
+    """Gives each distinct JSON value a code, in the order in which it first sees them. There is one writer.
+
+    With `decodes`, it also keeps the values as Python objects while they are few.
+    """
 
     def __init__(self, decodes: bool) -> None:
         self._keys, self._numbers, self._instants = Keys(texts=True), AppendOnly(np.float64), AppendOnly(np.float64)
@@ -95,7 +98,7 @@ class ValueDictionary:
         return KnownValues(texts, self._numbers.filled, self._instants.filled, composed, self._keys, decoded)
 
     def encode(self, texts: Texts) -> Ints:
-        """A blank is a missing value."""
+        """The code of each text, adding those that are new. A blank is a missing value."""
         codes = self._keys.find(texts, len(self._keys))
         codes[texts.offsets[1:] == texts.offsets[:-1]] = MISSING
         if len(unknown := np.flatnonzero(codes < 0)):

@@ -15,7 +15,10 @@ _SEED = secrets.randbits(63)  # Callers choose the keys, so they must not be abl
 
 
 class Keys:
-    """A key may be appended again; a reader finds its newest row among those that the reader knows."""
+    """A column of keys with a hash table from each key to its rows, for one writer and readers without a lock.
+
+    A key may be appended again; a reader finds its newest row among those that the reader knows.
+    """
 
     def __init__(self, texts: bool) -> None:
         self._column: Any = AppendOnlyTexts() if texts else AppendOnly(np.int64)
@@ -36,7 +39,7 @@ class Keys:
         return int(self._column.nbytes) + slots.nbytes + previous.itemsize * self._length
 
     def bytes_of(self, rows: Ints) -> int:
-        """Without their share of the hash table."""
+        """What these rows take, without their share of the hash table."""
         return int(self._column.bytes_of(rows))
 
     def reserve(self, extra: int) -> None:
@@ -49,7 +52,7 @@ class Keys:
             self._table = table
 
     def extend(self, keys: Ids) -> Ints:
-        """Returns, for each key, the row that held it before, or -1."""
+        """Append keys, and return for each the row that held it before, or -1."""
         start, stop = self._length, self._length + len(keys)
         self.reserve(len(keys))
         self._column.extend(keys)

@@ -34,14 +34,17 @@ class Instants(NamedTuple):
         return rounded
 
     def exact(self) -> list[tuple[int, int]]:
+        """Each instant as a pair that compares without rounding."""
         return list(zip(self.seconds.tolist(), self.fractions.tolist(), strict=True))
 
 
 def composed(text: str) -> str:
+    """The text in Unicode's composed form, NFC."""
     return unicodedata.normalize("NFC", text)
 
 
 def all_composed(texts: Texts) -> bool:
+    """Whether composing would change none of the texts."""
     return texts.data.max(initial=0) < _FIRST_COMBINING_BYTE or unicodedata.is_normalized(
         "NFC", texts.data.tobytes().decode()
     )

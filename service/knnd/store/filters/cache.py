@@ -1,4 +1,4 @@
-"""Stretches of the table with a search structure each, and what each filter leaves of them."""
+"""The filter cache: which rows each recent filter matches, and the search structures restricted to those rows."""
 
 import math
 import pickle
@@ -60,6 +60,7 @@ class FilterMatches:
         return self.filter_bytes + self._mask.nbytes + restricted
 
     def mask(self, rows: int) -> Mask:
+        """Which of the first `rows` rows match, dead or alive. Only rows that were not seen before are tested."""
         if (missing := rows - len(self._mask)) > 0:
             with self._lock:
                 if len(self._mask) < rows:
@@ -68,7 +69,7 @@ class FilterMatches:
         return self._mask.filled[:rows]
 
     def query_seconds(self, segment: Segment, quick_rows: int) -> float:
-        """Infinite if a segment of more than `quick_rows` rows would first have to be restricted."""
+        """Estimate one query on a segment: infinite if it has over `quick_rows` rows and is not restricted yet."""
         try:
             structure = self._restricted[segment]
         except KeyError:
@@ -76,6 +77,7 @@ class FilterMatches:
         return 0.0 if structure is None else structure.query_seconds
 
     def structures(self, segments: Sequence[Segment]) -> list[Structure]:
+        """Each segment's structure, restricted to the matching rows. A segment without any is left out."""
         structures = [self._restrict(segment) for segment in segments]
         return [structure for structure in structures if structure is not None]
 
@@ -125,11 +127,13 @@ class FilterCache:
             self._counted.clear()
 
     def cached(self, where: Filter) -> FilterMatches | None:
+        """The filter's matches, if they are at hand."""
         with self._lock:
             entry = self._cache.get(where)
         return entry[0] if entry and len(self._table) <= 2 * self._rows + _SMALLEST_ENTRY else None
 
     def of(self, where: Filter) -> FilterMatches:
+        """The filter's matches, which start empty if it is new."""
         if (matches := self.cached(where)) is not None:
             return matches
         rows, matches = len(self._table), FilterMatches(self._table, where)

@@ -24,6 +24,8 @@ _PARSED_BYTES = 1 << 20
 
 
 class Source(Protocol):
+    """The table that a filter is applied to."""
+
     account: Account
 
     def __len__(self) -> int: ...
@@ -34,6 +36,8 @@ class Source(Protocol):
 
 
 class Filter(ABC):
+    """A test that each row passes or fails. Its answer for a row never changes."""
+
     @abstractmethod
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         """Which of rows start:stop match, as an array that the caller may change."""
@@ -45,6 +49,8 @@ class Filter(ABC):
 
 @dataclass(frozen=True)
 class _OnValues(Filter):
+    """A condition on one metadata field. It is decided once for each distinct value, not for each row."""
+
     path: str
 
     @property
@@ -63,12 +69,16 @@ class _OnValues(Filter):
 
 @dataclass(frozen=True)
 class Exists(_OnValues):
+    """The field is there, even as null."""
+
     def accepts(self, values: Values) -> Mask:
         return np.ones(len(values.texts), np.bool_)
 
 
 @dataclass(frozen=True)
 class OneOf(_OnValues):
+    """The field equals one of some values. Make it with `one_of`."""
+
     numbers: frozenset[float]
     others: frozenset[bytes]  # As JSON, which keeps true apart from 1.
 
@@ -93,7 +103,10 @@ class OneOf(_OnValues):
 
 @dataclass(frozen=True)
 class Compared(_OnValues):
-    """Numbers compare with numbers, instants with instants, and other pairs of strings by code point."""
+    """The field is above or below an operand.
+
+    Numbers compare with numbers, instants with instants, and other pairs of strings by code point.
+    """
 
     comparison: str
     operand: float | str  # Composed.
@@ -125,6 +138,7 @@ class Compared(_OnValues):
         return accepted
 
     def _settle(self, accepted: Mask, texts: Texts, doubtful: Ints) -> None:
+        """Compare the `doubtful` values as Python objects, where floats or raw bytes cannot tell."""
         for run in texts.split(doubtful, _PARSED_BYTES):
             accepted[run] = [COMPARISONS[self.comparison](value, self.operand) for value in texts.take(run).parsed()]
 
@@ -142,12 +156,16 @@ class HasValue(_OnValues):
 
 @dataclass(frozen=True)
 class HasNumber(HasValue):
+    """The field itself is a number, so it can be a regression target."""
+
     def accepts(self, values: Values) -> Mask:
         return ~np.isnan(values.numbers)
 
 
 @dataclass(frozen=True, eq=False)
 class ExcludingAges(Filter):
+    """Every point but those of these ages, such as the test points of a fold."""
+
     ages: Ints
 
     def mask(self, source: Source, start: int, stop: int) -> Mask:
@@ -156,6 +174,8 @@ class ExcludingAges(Filter):
 
 @dataclass(frozen=True)
 class Not(Filter):
+    """The opposite of a filter."""
+
     part: Filter
 
     def mask(self, source: Source, start: int, stop: int) -> Mask:
@@ -167,6 +187,8 @@ class Not(Filter):
 
 @dataclass(frozen=True)
 class AllOf(Filter):
+    """Every one of some filters holds."""
+
     parts: tuple[Filter, ...]
 
     def mask(self, source: Source, start: int, stop: int) -> Mask:
@@ -181,6 +203,7 @@ class AllOf(Filter):
 
 
 def one_of(path: str, values: list[float | str | bool | None]) -> OneOf:
+    """The condition that a field equals one of `values`."""
     numbers = frozenset(value for value in values if isinstance(value, int | float) and not isinstance(value, bool))
     strings = {composed(value) for value in values if isinstance(value, str)}
     others = strings | {value for value in values if value is None or isinstance(value, bool)}

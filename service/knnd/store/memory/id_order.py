@@ -14,7 +14,7 @@ _MOST_UNSORTED = 1 / 16
 
 
 class IdOrder:
-    """Keeps the older rows sorted; only the few that came since are sorted for each page."""
+    """The rows of a table in id order. The older rows stay sorted; only the few since are sorted for each page."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
@@ -29,6 +29,7 @@ class IdOrder:
         self._sorted = np.empty(0, np.int32)
 
     def page(self, after: Id | None, limit: int, known_rows: int, wanted: Callable[[Ints], Mask]) -> Ints:
+        """The first `limit` wanted rows whose id comes after `after`."""
         older = self._sorted
         if known_rows - len(older) > _MOST_UNSORTED * len(older):
             older = self._sorted = self._in_order(np.arange(known_rows)).astype(np.int32)
@@ -40,6 +41,7 @@ class IdOrder:
         return rows[id_order(self._table.ids.take(rows))]
 
     def _first(self, run: Ints, after: Id | None, limit: int, known_rows: int, wanted: Callable[[Ints], Mask]) -> Ints:
+        """The same within one sorted run, which is read in growing windows."""
         ids = self._table.ids
         start = 0 if after is None else bisect_right(run, after, key=partial(id_at, ids))
         found, window = np.empty(0, np.int64), 2 * limit

@@ -1,6 +1,6 @@
 """Background work on an in-memory index: sealing the tail, rebuilding the first segment, dropping dead rows.
 
-Two threads, so that a long rebuild never holds up sealing. Each task works from one view without a lock,
+There are two threads, so that a long rebuild never holds up sealing. Each task works from one view without a lock,
 and then puts its result into whichever view is current, if the result still fits there.
 """
 
@@ -28,7 +28,10 @@ _LONGEST_WAIT_SECONDS = 10
 
 
 class CurrentView:
-    """Reading `view` needs no lock. Publishing another, or changing its table, needs `changing`."""
+    """The latest view of an index, which the writer and maintenance both replace, and its memory account.
+
+    Reading `view` needs no lock. Publishing another, or changing its table, needs `changing`.
+    """
 
     __slots__ = ("_structure_bytes", "account", "changing", "compacted_rows", "view")
 
@@ -60,13 +63,13 @@ class CurrentView:
         self.account.report(max(0, table.nbytes - table.dead_bytes) + int(live_share * structures), table.dead_bytes)
 
     def copying(self, hurried: Callable[[], bool]) -> AbstractContextManager[None]:
-        """Surrounds a rebuild or a compaction. Either takes up to as much as the table again."""
+        """Hold memory for a rebuild or a compaction. Either takes up to as much as the table again."""
         view = self.view
         size = view.table.nbytes - view.table.dead_bytes + _RENUMBERING_BYTES * view.rows
         return self.account.budget.copying(size, hurried)
 
     def count_leftovers(self, before: MemoryView, after: MemoryView | None) -> None:
-        """A slow reader may keep what the index has let go of. That takes work space until it is really freed."""
+        """Charge the work space for what the index has let go of, for as long as a slow reader still keeps it."""
         work_space = self.account.budget.work_space
         if after is None or after.table is not before.table:
             work_space.hold_until_freed(before.table, before.table.nbytes)
@@ -93,7 +96,10 @@ class Maintenance:
 
     @property
     def busy(self) -> bool:
-        """Each thread pokes the other before it rests, so the threads are read twice to miss no handover."""
+        """Whether any task is running or planned.
+
+        Each thread pokes the other before it rests, so the threads are read twice to miss no handover.
+        """
         return any(thread.busy for thread in self._threads * 2)
 
     def wait_for_room(self) -> None:
@@ -111,6 +117,7 @@ class Maintenance:
         self.poke()
 
     def poke(self) -> None:
+        """Start whatever work has become due."""
         for thread in self._threads:
             thread.poke()
 
@@ -141,6 +148,7 @@ class Maintenance:
         return soonest
 
     def _seal(self) -> None:
+        """Build a quick structure over the tail, and over the small segments just before it."""
         view = self._current.view
         if view.sealed_rows < view.rows:
             start = self._schedule.merge_start(view, self._claimed_rows)
@@ -148,6 +156,7 @@ class Maintenance:
             self._install(view, segment)
 
     def _rebuild(self) -> None:
+        """Replace all segments with one, whose structure the selector chooses."""
         began, view = time.monotonic(), self._current.view
         if view.sealed_rows < view.rows:
             self._install(view, view.sealed_tail())
@@ -201,6 +210,7 @@ class Maintenance:
         self.poke()
 
     def compact(self, hurried: bool = False) -> None:
+        """Drop the dead rows. With `hurried`, this does not wait for the memory that other copies hold."""
         with cancellation.scope(None), self._current.copying(lambda: hurried or self._closed), self._compacting:
             self._compact()
         self._current.account.cache_grew(self._current.view.cache_bytes)

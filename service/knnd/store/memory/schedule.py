@@ -1,4 +1,4 @@
-"""When each kind of maintenance is due. Delays are in seconds; None means that there is nothing to do."""
+"""When each kind of maintenance is due, and the background thread that runs it then."""
 
 import logging
 import threading
@@ -15,6 +15,12 @@ _RETRY_SECONDS = 5
 
 @dataclass(frozen=True)
 class Schedule:
+    """The thresholds of maintenance. Delays are in seconds, and None means that there is nothing to do.
+
+    The tail is the newest rows, which no segment covers yet. `until_pause` is how long it will be until writes
+    count as paused.
+    """
+
     pause_seconds: float = 0.1  # This long without a write, and work that could wait is done.
     tail_rows: int = 128
     idle_tail_rows: int = 16
@@ -28,6 +34,7 @@ class Schedule:
     backlog_values: int = 1 << 23  # Writers wait while the tail holds more coordinates than this.
 
     def seal_delay(self, view: MemoryView, until_pause: float) -> float | None:
+        """When to build a structure over the tail."""
         tail = view.rows - view.sealed_rows
         if tail >= self.tail_rows:
             return 0
@@ -44,7 +51,7 @@ class Schedule:
         return start
 
     def rebuild_delay(self, view: MemoryView, until_pause: float, rested: float, last_took: float) -> float | None:
-        """While writes go on, rest between rebuilds, and the longer the less has changed."""
+        """When to rebuild the first segment. While writes go on, rebuilds rest longer the less has changed."""
         if not view.segments:
             return None
         base = view.segments[0]
@@ -55,25 +62,31 @@ class Schedule:
         return min(until_pause, max(0, rest - rested))
 
     def compact_delay(self, view: MemoryView, until_pause: float) -> float | None:
+        """When to drop the dead rows."""
         table = view.table
         if not view.dead or max(view.dead / view.rows, table.dead_bytes / table.nbytes) <= self.dead_share:
             return None
         return 0 if view.dead >= self.tail_rows or table.dead_bytes >= self.urgent_dead_bytes else until_pause
 
     def needs_fields(self, view: MemoryView) -> bool:
+        """Whether enough rows came for their metadata fields to be extracted ahead of any query."""
         return view.table.has_metadata and view.rows - view.table.prepared_rows >= self.unprepared_rows
 
     def is_backlogged(self, view: MemoryView) -> bool:
+        """Whether the tail is so long that writers should wait."""
         return (view.rows - view.sealed_rows) * view.space.dimension > self.backlog_values
 
 
 def _wants_a_first_structure(view: MemoryView) -> bool:
-    """A handful of points is scanned, which costs no thread and no memory, unless an algorithm was asked for."""
+    """Whether even a handful of points gets a structure: only if an algorithm was asked for, as a scan is free."""
     return not view.segments and view.tuning.algorithm != "auto"
 
 
 class BackgroundThread:
-    """Runs each task that `next_task` names. At rest it holds only a lock, as there are two for each index."""
+    """Runs each task that `next_task` names, on a thread that exists only while there is one.
+
+    At rest it holds only a lock, as there are two for each index.
+    """
 
     __slots__ = ("_closed", "_lock", "_name", "_next_task", "_running")
 
@@ -88,7 +101,7 @@ class BackgroundThread:
         return self._running is not None
 
     def poke(self) -> None:
-        """Call after anything that may have made work."""
+        """Start or wake the thread if it has a task. Call this after anything that may have made one."""
         with self._lock:
             if self._closed or (task := self._next_task()) is None:
                 return

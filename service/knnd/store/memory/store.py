@@ -51,6 +51,7 @@ class MemoryStore:
         self.view.drop_caches()
 
     def free_dead_rows(self) -> None:
+        """Compact the table now, as the memory budget needs the space."""
         if self._maintenance:
             self._maintenance.compact(hurried=True)
 
@@ -67,7 +68,7 @@ class MemoryStore:
         self._current.report()
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
-        """A shard calls this once for each chunk that reaches it."""
+        """Add stored points before the store is started. A shard calls this once for each chunk that reaches it."""
         view = self.view
         for points in chunks:
             view.table.append(points, expected=count)
@@ -149,6 +150,7 @@ def _written(view: MemoryView, change: Change) -> MemoryView:
 
 
 def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, ...]:
+    """The saved segment, or none if it does not fit the view."""
     if len(structures) != 1 or "segment" not in structures[0]:
         return ()
     arrays = dict(structures[0])
@@ -159,13 +161,13 @@ def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, .
 
 @cached(LRUCache(256), lambda space, _: (replace(space, divisors=None), space.divisors is None), threading.Lock())
 def _warm(space: Space, tuning: Tuning) -> None:
-    """Once for each kind of space, however many indexes share it."""
+    """Compile or load the search kernels: once for each kind of space, however many indexes share it."""
     build.warm(space, tuning)
 
 
 @cache
 def _load_column_kernels() -> None:
-    """Use each once, so that no request on the event loop has to compile one."""
+    """Compile or load the kernels of ids and metadata, so that no request on the event loop has to."""
     for ids in (np.arange(1), Texts.of([b"a"])):
         store = MemoryStore(State(Settings(name="warm-up", dimension=1)))
         store.apply(Change(store.view.state, written=Points(ids, np.zeros((1, 1)), metadata.encode([{"a": "b"}]))))

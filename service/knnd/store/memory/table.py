@@ -26,7 +26,7 @@ _LONGEST_PREPARED_STRING = 64  # Longer strings are prose, which nobody filters 
 
 
 class Table:
-    """Append-only: any change to a point marks its row as dead and adds another.
+    """The columns of an index's points. Any change to a point marks its row as dead and adds another.
 
     There is one writer. A reader passes the number of rows that it knows, and needs no lock.
     A row's number is its age unless the table keeps the ages that it is given, as a shard's does.
@@ -97,7 +97,7 @@ class Table:
             self._ages.extend(points.ages)
 
     def kill(self, rows: Ints, sequence: int) -> int:
-        """Returns how many of these distinct rows were alive."""
+        """Mark these distinct rows as dead from `sequence` on, and return how many of them were alive."""
         died = self.died.filled
         alive = rows[died[rows] == 0]
         died[alive] = sequence
@@ -114,6 +114,7 @@ class Table:
         return self._ids.find(ids, rows)
 
     def ages(self, rows: Ints) -> Ints:
+        """For each row, a number that orders it among all points of the index: lower is older."""
         return self._ages.filled.take(rows) if self.keeps_ages else rows
 
     def take(self, rows: Ints, columns: Columns, known_rows: int) -> Points:
@@ -147,6 +148,7 @@ class Table:
         self.prepared_rows = rows if like is self or like.prepared_rows else 0
 
     def _likely_paths(self, rows: int) -> list[str]:
+        """The fields that filters are likely to name: the commonest short ones in a sample of the rows."""
         sample = self._metadata.take(np.arange(0, rows, max(1, rows // 32))).parsed()
         seen = Counter(key for item in sample for key in item)
         for key, value in (entry for item in sample for entry in item.items()):

@@ -1,4 +1,4 @@
-"""An in-memory index at one sequence number."""
+"""Reading an in-memory index as it was at one sequence number."""
 
 import math
 import threading
@@ -29,7 +29,7 @@ _QUICK_BYTES = 256 << 10  # and finding a field in this much metadata about one.
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """The live rows among start:stop, as of the time of building."""
+    """A range of table rows with a search structure over those that were alive when it was built."""
 
     structure: Structure
     start: int
@@ -56,6 +56,11 @@ class Contents(NamedTuple):
 
 @dataclass(eq=False)  # Never changed, but not frozen either: each write makes one, and freezing is slow.
 class MemoryView:
+    """The `View` of one process: the first `rows` rows of a table, and the segments that cover them.
+
+    The table goes on growing, but a row that was added or that died after this sequence number shows no change.
+    """
+
     state: State
     space: Space
     tuning: Tuning
@@ -78,6 +83,7 @@ class MemoryView:
 
     @property
     def plan(self) -> Choice:
+        """Which algorithm searches most of the points, and why."""
         if not self.segments:
             return Choice("brute", f"{self.rows - self.dead:,} points are scanned as they were written.")
         return max(self.segments, key=len).structure.plan
@@ -91,7 +97,7 @@ class MemoryView:
         return self.table.fields.nbytes + self.contents.filters.nbytes + self.contents.id_order.nbytes
 
     def drop_caches(self) -> None:
-        """Waits for nobody. Work under way goes on, and whatever is needed again is rebuilt."""
+        """Give the caches' memory back. Work under way goes on, and whatever is needed again is rebuilt."""
         self.table.fields.drop()
         self.contents.filters.drop()
         self.contents.id_order.drop()
@@ -116,7 +122,7 @@ class MemoryView:
         return Found(offsets, distances, self.contents.table.take(rows, columns, self.rows), exact)
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
-        """Only looks at what is cached, and builds nothing."""
+        """Estimate what one query costs. This only looks at what is cached, and builds nothing."""
         if self._recall_is_below_target:
             return math.inf
         paths = columns.fields if self.table.has_metadata else ()
@@ -176,7 +182,7 @@ class MemoryView:
         return build.describe_tree(largest.structure, depth)
 
     def saved_structures(self) -> SavedStructures:
-        """Only the first segment is worth saving: the others are small, and quick to build."""
+        """The arrays of the first segment's structure. The other segments are small, and quick to build again."""
         if not self.segments or not (base := self.segments[0]).chosen or base.tuning != self.tuning:
             return []
         kept = self.live_rows(0, base.stop)
@@ -187,6 +193,7 @@ class MemoryView:
         return [{**arrays, "segment": np.array([len(kept), self.edits - base.edits])}] if arrays else []
 
     def live_rows(self, start: int, stop: int, where: Filter | None = None) -> Ints:
+        """The rows among start:stop that this view sees and that match, in ascending order."""
         if not self.dead and where is None:
             return np.arange(start, stop)
         return np.flatnonzero(self._matching(start, stop, where)) + start
@@ -201,7 +208,7 @@ class MemoryView:
         return Segment(structure, start, self.rows, self.tuning, edits=self.edits)
 
     def sealed_tail(self) -> Segment:
-        """Built once, by whoever needs it first: maintenance or a large batch."""
+        """A segment over the rows that have none. It is built once, for maintenance or for a large batch."""
         with self._sealing:
             if not self._sealed_tail:
                 self._sealed_tail.append(self.seal(self.sealed_rows))
@@ -213,6 +220,7 @@ class MemoryView:
 
     @cached_property
     def _searched(self) -> tuple[Segment, ...]:
+        """The segments, and a linear scan of the tail."""
         return self.segments if self.sealed_rows == self.rows else (*self.segments, self._scanned(self.sealed_rows))
 
     @cached_property
@@ -221,7 +229,7 @@ class MemoryView:
 
     @cached_property
     def _recall_is_below_target(self) -> bool:
-        """True from a rise of the recall target until the rebuild for it."""
+        """Whether a structure was built for a lower recall than is now set. Until its rebuild, searches are exact."""
         return any(part.chosen and part.tuning.recall < self.tuning.recall for part in self.segments)
 
     def _scanned(self, start: int) -> Segment:
