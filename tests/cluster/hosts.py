@@ -16,15 +16,15 @@ class ThreadHost:
         self.node, self.deliveries = node, deliveries
         self.worker = Worker(node)
         self.sent = []
-        self.dies_at = None  # The lane whose next call kills it for good.
+        self.dies_at = None  # The pool whose next call kills it for good.
         self.is_stopped = False
         self.thawed = threading.Event()
         self.thawed.set()
         self._threads = ThreadPoolExecutor(32)
 
-    def send(self, lane, message):
-        self.sent.append((lane, len(message)))
-        if lane == self.dies_at:
+    def send(self, pool, message):
+        self.sent.append((pool, len(message)))
+        if pool == self.dies_at:
             self.dies_at = self.worker = None
         return self._threads.submit(self._handle, message).result
 

@@ -18,8 +18,8 @@ FIRST = writing(np.arange(200).reshape(100, 2), labels=range(100))
 
 
 def before(monkeypatch, step, action):
-    method = getattr(resharding.Copy, step)
-    monkeypatch.setattr(resharding.Copy, step, lambda *arguments: (action(), method(*arguments)))
+    method = getattr(resharding.Migration, step)
+    monkeypatch.setattr(resharding.Migration, step, lambda *arguments: (action(), method(*arguments)))
 
 
 def edit(index):

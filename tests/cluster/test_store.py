@@ -71,7 +71,7 @@ def test_while_a_shard_is_down_calls_are_refused_and_store_nothing(index, hosts,
             attempt()
     [description] = catalog.descriptions()
     assert (description["count"], description["building"]) == (30, True)
-    assert description["plan"]["reason"].endswith("refilled: 1.")
+    assert description["plan"]["reason"].endswith("reloaded: 1.")
     revive(hosts[1], index)
     assert [vector for _, vector, _ in points_in(index.view)] == LINE
 
@@ -96,14 +96,14 @@ def test_a_logged_write_that_cannot_be_counted_says_that_it_is_stored(index, hos
     assert index.write(writing([[1, 1]])).count == 46
 
 
-def test_a_shard_that_cannot_apply_a_change_is_refilled(index, hosts, monkeypatch):
+def test_a_shard_that_cannot_apply_a_change_is_reloaded(index, hosts, monkeypatch):
     monkeypatch.setattr(shard_of(hosts[2]).store, "apply", lambda change: [][0])
     assert index.write(writing(LINE)).count == 60
     eventually(lambda: not index.status().building)
     assert len(points_in(index.view)) == 60
 
 
-def test_a_silent_shard_gives_a_refusal_and_needs_no_refill_afterwards(index, hosts):
+def test_a_silent_shard_gives_a_refusal_and_needs_no_reload_afterwards(index, hosts):
     before = shard_of(hosts[0])
     hosts[0].thawed.clear()
     with pytest.raises(UnavailableError, match="shard 0"):
@@ -158,7 +158,7 @@ def test_a_view_keeps_its_points_until_it_is_let_go(index, hosts):
     eventually(lambda: not any(shard_of(host)._past or shard_of(host)._rescaled for host in hosts))
 
 
-def test_a_view_that_a_refill_cannot_bring_back_is_refused(index, hosts):
+def test_a_view_that_a_reload_cannot_bring_back_is_refused(index, hosts):
     view = index.view
     index.write(writing(LINE))
     index.snapshot()
@@ -176,10 +176,10 @@ def test_concurrent_small_searches_share_calls(index, hosts):
     hosts[0].thawed.clear()
     with ThreadPoolExecutor(len(jobs)) as threads:
         found = threads.map(lambda job: nearest(index.view, *job), jobs)
-        eventually(lambda: len(index.view.group._shared._waiting) == len(jobs) - 2)
+        eventually(lambda: len(index.view.group._batcher._waiting) == len(jobs) - 2)
         hosts[0].thawed.set()
         assert list(found) == expected
-    assert [lane for lane, _ in hosts[0].sent].count("quick") == 3
+    assert [pool for pool, _ in hosts[0].sent].count("quick") == 3
 
 
 def test_all_who_share_a_call_get_its_refusal(index, hosts):
@@ -191,7 +191,7 @@ def test_all_who_share_a_call_get_its_refusal(index, hosts):
 
 def test_a_small_write_goes_to_one_shard_and_a_large_one_in_pieces(index, hosts, monkeypatch):
     def writes():
-        return [size for host in hosts for lane, size in host.sent if lane == "write"]
+        return [size for host in hosts for pool, size in host.sent if pool == "write"]
 
     before = len(writes())
     index.write(writing([[0, 0]]))

@@ -171,7 +171,7 @@ def read_within(path, held):
         return list(snapshot.chunks)
 
 
-def test_a_large_frame_takes_work_space_and_is_checked_in_parts(catalog, tmp_path, monkeypatch):
+def test_a_large_section_takes_work_space_and_is_checked_in_parts(catalog, tmp_path, monkeypatch):
     ids = [f"point {n}" for n in range(200)]
     index = catalog.create(new(), writing(np.zeros((200, 2)), ids, [{"text": "x" * 60_000}] * 200))
     monkeypatch.setattr(type(index.view), "chunks", lambda view: [view.page(None, 200)])

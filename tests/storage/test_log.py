@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from knnd.errors import OutOfSpaceError, UnavailableError
-from knnd.storage.container import Frame
+from knnd.storage.container import Section
 from knnd.storage.disk import Disk, explained_failures
 from knnd.storage.log import WriteLog
 from tests.storage.disks import WatchedDisk
@@ -13,7 +13,7 @@ LARGE = 200_000
 
 
 def change(value, size=3):
-    return Frame({}, {"values": np.full(size, value)})
+    return Section({}, {"values": np.full(size, value)})
 
 
 def new_log(folder, disk=None):
@@ -30,7 +30,7 @@ def append(log, changes):
 def stored(folder, after=0):
     with closing(WriteLog(WatchedDisk(), folder)) as log:
         log.open()
-        return [int(frame.arrays["values"][0]) for frame in log.read(after)]
+        return [int(section.arrays["values"][0]) for section in log.read(after)]
 
 
 def test_small_and_large_changes_read_back_in_order(tmp_path):

@@ -208,11 +208,11 @@ class Database:
             name = view.state.settings.name
             try:
                 with self._staging(resharding.resharded(view.state, shards)) as (store, (journal, publish)):
-                    moving = resharding.Copy(source, view, store, journal, check)
-                    moving.catch_up()
+                    migration = resharding.Migration(source, view, store, journal, check)
+                    migration.catch_up()
                     with self._registry.claimed(name), self._registry.replacing(name, not_found(name)):
                         check()
-                        moving.finish(others)
+                        migration.finish(others)
                         publish()
                         index.switch_to(store, journal)
             except UnavailableError:

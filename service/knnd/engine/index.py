@@ -63,7 +63,7 @@ class Index:
                 index = cls(store, journal, scheduler)
                 if structures:
                     index._saver.note_structures_are_saved()
-                # Shards number their points as they come, and a refill must arrive at the same numbers.
+                # Shards number their points as they come, and a reload must arrive at the same numbers.
                 is_sharded = snapshot.state.settings.shards > 1
                 for change in changes if is_sharded else change_batching.in_runs(changes, snapshot.state):
                     index._commits.apply(change)

@@ -19,8 +19,8 @@ def resharded(state: State, shards: int) -> State:
     return replace(state, settings=state.settings.model_copy(update={"shards": shards}), next_age=0)
 
 
-class Copy:
-    """A new store and its journal, which follow the log of `source` from `view` on. That log must stay untrimmed."""
+class Migration:
+    """Fills a new store and journal from `view`, then follows the log of `source`, which must stay untrimmed."""
 
     def __init__(self, source: Journal, view: View, store: Store, journal: Journal, check: Callable[[], None]) -> None:
         """`check` is called between steps, and raises to stop the work."""

@@ -1,19 +1,20 @@
-"""States, points and changes as the frames that snapshots and the log hold."""
+"""States, points and changes as the sections that snapshots and the log hold."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 from knnd.model.arrays import Array
 from knnd.model.settings import Settings
-from knnd.storage.container import Frame
+from knnd.storage import container
+from knnd.storage.container import Buffer, FormatError, Section
 from knnd.store.points import Ids, Points
 from knnd.store.protocol import Change, State
 from knnd.store.texts import Texts
 
 
 def state_fields(state: State, before: State | None = None) -> dict[str, Any]:
-    """Given `before`, the bulky parts are left out unless they have changed."""
+    """A state as JSON fields. Given `before`, the bulky ones are left out unless they have changed."""
     fields: dict[str, Any] = {"sequence": state.sequence, "id_kind": state.id_kind, "next_id": state.next_id}
     if before is None or state.settings is not before.settings:
         fields["settings"] = state.settings.model_dump()
@@ -43,17 +44,32 @@ def points_of(arrays: Mapping[str, Array]) -> Points:
     return Points(_ids(arrays, "ids"), vectors, metadata)
 
 
-def change_frame(change: Change, before: State) -> Frame:
+def change_section(change: Change, before: State) -> Section:
     arrays = {} if change.written is None else points_arrays(change.written)
     if change.deleted is not None:
         arrays |= _column_arrays("deleted", change.deleted)
-    return Frame({**state_fields(change.state, before), "clear": change.clear}, arrays)
+    return Section({**state_fields(change.state, before), "clear": change.clear}, arrays)
 
 
-def change_of(frame: Frame, before: State) -> Change:
-    fields, arrays = frame
-    deleted = _ids(arrays, "deleted") if "deleted" in arrays else None
-    return Change(state_of(fields, before), fields["clear"], deleted, points_of(arrays) if "ids" in arrays else None)
+def changes_of(sections: Iterable[Section], state: State) -> Iterator[Change]:
+    """Decode consecutive changes. `state` is the one before the first."""
+    for fields, arrays in sections:
+        state = state_of(fields, state)
+        deleted = _ids(arrays, "deleted") if "deleted" in arrays else None
+        yield Change(state, fields["clear"], deleted, points_of(arrays) if "ids" in arrays else None)
+
+
+def encode_record(sequence: int, change: Section) -> Iterator[Buffer]:
+    """The bytes that a log holds for a change."""
+    return container.encode(b"chng", [Section({**change.fields, "sequence": sequence}, change.arrays)])
+
+
+def decode_record(sequence: int, record: BinaryIO) -> Section:
+    """Read a change back, and check that it is the one of that number."""
+    found = list(container.decode(b"chng", record))
+    if len(found) != 1 or found[0].fields.get("sequence") != sequence:
+        raise FormatError(f"is damaged: change {sequence} is not where it belongs")
+    return found[0]
 
 
 def _column_arrays(name: str, column: Ids) -> dict[str, Array]:

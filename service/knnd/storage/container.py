@@ -1,10 +1,10 @@
-"""The container of every stored file and log record: JSON fields and raw arrays, in checksummed frames.
+"""The container of every stored file and log record: JSON fields and raw arrays, in checksummed sections.
 
     "knnd" | kind | version      4 bytes each
-    length | header | checksum | arrays | checksum      for each frame
+    length | header | checksum | arrays | checksum      for each section
     0 | checksum
 
-Each checksum is the CRC-32 of all the content before it, so frames that were lost or swapped show too.
+Each checksum is the CRC-32 of all the content before it, so sections that were lost or swapped show too.
 Nothing is compressed, so a file can never unpack to more than its size. See docs/storage.md.
 """
 
@@ -24,10 +24,11 @@ import orjson
 
 from knnd.errors import UnavailableError
 from knnd.model.arrays import Array
-from knnd.storage.disk import Piece, reason
+from knnd.storage.disk import reason
 
 VERSION = 1
 
+Buffer = bytes | memoryview
 Kind = Literal[b"snap", b"chng", b"srch"]  # A snapshot, a change, or search structures.
 
 _MAGIC = b"knnd"
@@ -36,17 +37,19 @@ _PLAIN_DTYPE = re.compile(r"[<|][biufSU][1-9]\d*")
 _PIECE_BYTES = 1 << 20  # Small enough to stay in the CPU's cache between its checksum and its copy.
 
 
-class Frame(NamedTuple):
+class Section(NamedTuple):
+    """One part of a container: JSON fields and named arrays, which are read and checked together."""
+
     fields: dict[str, Any]
     arrays: Mapping[str, Array]
 
 
 class FormatError(Exception):
-    """The message completes a sentence that starts with a file's name."""
+    """Bytes are damaged, or in another format. The message completes a sentence that starts with a file's name."""
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def naming_file_in_errors(path: Path) -> Iterator[None]:
     """Report a failure to read an index's file under that file's name within the data directory."""
     try:
         yield
@@ -55,10 +58,10 @@ def blaming(path: Path) -> Iterator[None]:
         raise UnavailableError(f"{Path(*path.parts[-3:])} {problem}", "damaged") from error
 
 
-def encode(kind: Kind, frames: Iterable[Frame]) -> Iterator[Piece]:
-    """Contiguous arrays are not copied."""
+def encode(kind: Kind, sections: Iterable[Section]) -> Iterator[Buffer]:
+    """Stream a container of these sections. Contiguous arrays are not copied."""
     checksum = 0
-    for piece in _content(kind, frames):
+    for piece in _content(kind, sections):
         if piece is None:
             yield _NUMBER.pack(checksum)
         else:
@@ -66,10 +69,10 @@ def encode(kind: Kind, frames: Iterable[Frame]) -> Iterator[Piece]:
             yield piece
 
 
-def _content(kind: Kind, frames: Iterable[Frame]) -> Iterator[Piece | None]:
-    """None marks the place of a checksum."""
+def _content(kind: Kind, sections: Iterable[Section]) -> Iterator[Buffer | None]:
+    """A container's bytes, with None in the place of each checksum."""
     yield _MAGIC + kind + _NUMBER.pack(VERSION)
-    for fields, arrays in frames:
+    for fields, arrays in sections:
         layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
         header = orjson.dumps({"fields": fields, "arrays": layout})
         yield _NUMBER.pack(len(header)) + header
@@ -86,8 +89,8 @@ def _pieces(array: Array) -> Iterator[memoryview]:
     return (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
 
 
-def decode(kind: Kind, file: BinaryIO, header_limit: float = math.inf) -> Iterator[Frame]:
-    """Yield each frame once it has passed its checksum. Only a file that is read to its end is known to be whole."""
+def decode(kind: Kind, file: BinaryIO, header_limit: float = math.inf) -> Iterator[Section]:
+    """Yield each section once it has passed its checksum. Only a file that is read to its end is known to be whole."""
     reader = _Reader(file)
     reader.expect(kind)
     while length := reader.number():
@@ -97,18 +100,18 @@ def decode(kind: Kind, file: BinaryIO, header_limit: float = math.inf) -> Iterat
         reader.verify()
         try:
             parsed = orjson.loads(header)
-            frame = Frame({**parsed["fields"]}, {name: reader.array(*form) for name, *form in parsed["arrays"]})
+            section = Section({**parsed["fields"]}, {name: reader.array(*form) for name, *form in parsed["arrays"]})
         except (KeyError, TypeError, ValueError) as error:
             raise FormatError("is damaged: a header makes no sense") from error
         reader.verify()
-        yield frame
+        yield section
     reader.verify()
     if reader.remaining:
         raise FormatError("is damaged: it goes on after its end")
 
 
 class _Reader:
-    """Never allocates more than the file has left."""
+    """Reads a container's parts and keeps its running checksum. It never allocates more than the file has left."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

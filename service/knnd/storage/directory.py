@@ -69,7 +69,7 @@ class DataDirectory:
             except OSError as error:
                 if not is_full(error):
                     raise
-                with self._reserve.lent():  # On some file systems even a rename takes space.
+                with self._reserve.released():  # On some file systems even a rename takes space.
                     self._move(folder, trash)
         self._numbers.pop(name, None)
 

@@ -12,19 +12,18 @@ from typing import BinaryIO
 
 from knnd.errors import OutOfSpaceError, UnavailableError
 
-Piece = bytes | memoryview
 DISK_ERRORS = (OSError, sqlite3.Error)
 
 _FLUSH_BYTES = 16 << 20  # A commit has to wait for any flush that is under way, so flushes are kept short.
 
 
 class Disk:
-    """Single steps. What they create is private to its owner, and not durable until synced."""
+    """The file operations that storage uses. What they create is private to its owner, and not durable until synced."""
 
     def make_folder(self, path: Path) -> None:
         path.mkdir(mode=0o700)
 
-    def write(self, path: Path, pieces: Iterable[Piece]) -> None:
+    def write(self, path: Path, pieces: Iterable[bytes | memoryview]) -> None:
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             unflushed = 0
             for piece in pieces:
@@ -78,8 +77,8 @@ class Disk:
         return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
 
-def write_durably(disk: Disk, path: Path, pieces: Iterable[Piece]) -> None:
-    """Whenever the power fails, `path` holds its old content or the whole of the new."""
+def write_durably(disk: Disk, path: Path, pieces: Iterable[bytes | memoryview]) -> None:
+    """Replace a file atomically: whenever the power fails, it holds its old content or the whole of the new."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         disk.write(partial, pieces)
@@ -112,7 +111,7 @@ def explained_failures() -> Iterator[None]:
 
 
 def reason(error: Exception) -> str:
-    """Without the absolute path that an OSError would show."""
+    """What went wrong, without the absolute path that an OSError would show."""
     return getattr(error, "strerror", None) or str(error)
 
 

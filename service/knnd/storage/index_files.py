@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from knnd.storage import codec, container, snapshots
-from knnd.storage.container import FormatError, Frame, blaming
+from knnd.storage.container import FormatError, Section, naming_file_in_errors
 from knnd.storage.disk import DISK_ERRORS, Disk, discard, explained_failures, is_full, write_durably
 from knnd.storage.journal import JournalSize
 from knnd.storage.log import WriteLog
@@ -60,10 +60,10 @@ class IndexFiles:
         return self._folder / "snapshot"
 
     def append(self, change: Change, before: State) -> None:
-        frame = codec.change_frame(change, before)
+        section = codec.change_section(change, before)
         if change.deleted is None or change.written:
-            self._reserve.require(self, self.size.nbytes + sum(array.nbytes for array in frame.arrays.values()))
-        self._log.append(frame)
+            self._reserve.require(self, self.size.nbytes + sum(array.nbytes for array in section.arrays.values()))
+        self._log.append(section)
 
     @contextmanager
     def recover(self) -> Iterator[tuple[Snapshot, SavedStructures, Iterator[Change]]]:
@@ -77,10 +77,13 @@ class IndexFiles:
     @contextmanager
     def replay(self) -> Iterator[tuple[Snapshot, Iterator[Change]]]:
         with self._log.untrimmed(), ExitStack() as stack:
-            with blaming(self._snapshot):
+            with naming_file_in_errors(self._snapshot):
                 snapshot = snapshots.decode(stack.enter_context(self._disk.read(self._snapshot)))
                 self._snapshot_bytes = self._snapshot.stat().st_size
-            yield snapshot._replace(chunks=self._blamed(snapshot.chunks)), self._changes_after(snapshot.state)
+            yield (
+                snapshot._replace(chunks=self._naming_snapshot_in_errors(snapshot.chunks)),
+                self._changes_after(snapshot.state),
+            )
 
     def untrimmed(self) -> AbstractContextManager[None]:
         return self._log.untrimmed()
@@ -96,12 +99,12 @@ class IndexFiles:
             except DISK_ERRORS as error:
                 if not is_full(error):
                     raise
-                with self._reserve.lent():
+                with self._reserve.released():
                     self.snapshot_points(view)
         self._reserve.fit()
 
     def reserve_released(self) -> AbstractContextManager[None]:
-        return self._reserve.lent()
+        return self._reserve.released()
 
     def snapshot_points(self, view: View) -> None:
         self._remove_leftovers(None)
@@ -145,7 +148,7 @@ class IndexFiles:
             with self._disk.read(path) as file:
                 stream = container.decode(b"srch", file)
                 if next(stream).fields == _structures_stamp(sequence):
-                    return [dict(frame.arrays) for frame in stream]
+                    return [dict(section.arrays) for section in stream]
         except FileNotFoundError:
             pass
         except (FormatError, OSError) as error:
@@ -156,7 +159,7 @@ class IndexFiles:
         if not saved:
             return None
         path = self._structures_path(sequence)
-        content = [Frame(_structures_stamp(sequence), {}), *(Frame({}, arrays) for arrays in saved)]
+        content = [Section(_structures_stamp(sequence), {}), *(Section({}, arrays) for arrays in saved)]
         try:
             write_durably(self._disk, path, container.encode(b"srch", content))
         except OSError as error:
@@ -167,15 +170,12 @@ class IndexFiles:
     def _structures_path(self, sequence: int) -> Path:
         return self._folder / f"structures-{sequence}"
 
-    def _blamed(self, chunks: Iterator[Points]) -> Iterator[Points]:
-        with blaming(self._snapshot):
+    def _naming_snapshot_in_errors(self, chunks: Iterator[Points]) -> Iterator[Points]:
+        with naming_file_in_errors(self._snapshot):
             yield from chunks
 
     def _changes_after(self, state: State) -> Iterator[Change]:
-        for frame in self._log.read(state.sequence):
-            change = codec.change_of(frame, state)
-            state = change.state
-            yield change
+        return codec.changes_of(self._log.read(state.sequence), state)
 
 
 def _leftovers(paths: list[Path], kept_structures: Path | None) -> list[Path]:
@@ -184,4 +184,5 @@ def _leftovers(paths: list[Path], kept_structures: Path | None) -> list[Path]:
 
 
 def _structures_stamp(sequence: int) -> dict[str, object]:
+    """What must match for saved structures to be used."""
     return {"sequence": sequence, "layout": STRUCTURES_LAYOUT, "machine": platform.machine()}

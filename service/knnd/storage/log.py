@@ -6,49 +6,33 @@ Trimming writes a new database, since SQLite leaves deleted rows readable in its
 """
 
 import io
-import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from knnd.storage import container
-from knnd.storage.connections import RecentConnections
-from knnd.storage.container import FormatError, Frame, blaming
+from knnd.storage import codec
+from knnd.storage.connection import LazyConnection
+from knnd.storage.container import FormatError, Section, naming_file_in_errors
 from knnd.storage.disk import DISK_ERRORS, Disk, discard, write_durably
 
 _LARGEST_ROW = 1 << 20
 _ROWS_PER_READ = 16
 _FILE_PREFIX = "change-"
-_connections = RecentConnections(64)  # For the whole process, as the limit on open files is. Each has two.
-
-PRAGMAS = (
-    "locking_mode = EXCLUSIVE",
-    # Not WAL: there one flipped bit silently drops every later commit. Not TRUNCATE: resizing makes syncs slow.
-    "journal_mode = PERSIST",
-    "journal_size_limit = 65536",
-    "synchronous = FULL",
-    "fullfsync = ON",
-    "secure_delete = OFF",
-    "cell_size_check = ON",
-    "cache_size = -128",  # KiB. Rows are written once and seldom read.
-    "cache_spill = OFF",  # Or a large row would cost another sync.
-)
 _NEW_FILE_PRAGMAS = ("journal_mode = OFF", "synchronous = OFF")  # It is synced as a whole, before it is used.
 
 
 class WriteLog:
-    """Thread-safe. `create` or `open` comes first. `rows` and `nbytes` count what no snapshot holds yet."""
+    """The changes to one index that have to be replayed over its snapshot.
+
+    Thread-safe. `create` or `open` comes first. `rows` and `nbytes` count what no snapshot holds yet.
+    """
 
     def __init__(self, disk: Disk, folder: Path) -> None:
         self._disk = disk
-        self._path = folder / "log.sqlite"
-        self._lock = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
+        self._database = LazyConnection(disk, folder / "log.sqlite")
+        self._lock = self._database.lock
         self._unsettled = False  # A commit has failed, and may still have reached the disk.
         self._name_is_synced = False  # A trim, perhaps by a killed process, may have left its rename unsynced.
-        self._is_closed = False
         self._readers = 0
         self._saved = 0  # A snapshot holds the changes up to this one.
         self._owes_trim = False
@@ -56,8 +40,12 @@ class WriteLog:
         self.rows = 0
         self.nbytes = 0
 
+    @property
+    def _path(self) -> Path:
+        return self._database.path
+
     def create(self, last: int) -> None:
-        """The caller syncs the folder."""
+        """Write an empty log that continues from change `last`. The caller syncs the folder."""
         self.last = self._saved = last
         self._write_database(self._path)
         self._name_is_synced = True
@@ -65,26 +53,26 @@ class WriteLog:
     def move(self, folder: Path) -> None:
         """Follow the folder to its new name."""
         with self._lock:
-            self._disconnect()
-            self._path = folder / self._path.name
+            self._database.disconnect()
+            self._database.path = folder / self._path.name
 
     def open(self) -> None:
-        with self._lock, blaming(self._path):
-            match self._query("SELECT sequence, (SELECT max(sequence) FROM log) FROM head"):
+        with self._lock, naming_file_in_errors(self._path):
+            match self._database.fetch("SELECT sequence, (SELECT max(sequence) FROM log) FROM head"):
                 case [(int(last), newest_row)] if newest_row in (None, last):
                     self.last = last
                 case _:
                     raise FormatError("is damaged: it does not end with the change that was written last")
             self._measure()
 
-    def append(self, change: Frame) -> None:
+    def append(self, change: Section) -> None:
         """Make the change durable under the number `last` + 1."""
         with self._lock:
             self._settle()
             sequence = self.last + 1
             try:
                 size, record = self._record(sequence, change)
-                with self._transaction() as database:
+                with self._database.transaction() as database:
                     database.execute("INSERT INTO log VALUES (?, ?, ?)", (sequence, size, record))
                     database.execute("UPDATE head SET sequence = ?", (sequence,))
             except BaseException:
@@ -94,16 +82,16 @@ class WriteLog:
                 raise
             self.last, self.rows, self.nbytes = sequence, self.rows + 1, self.nbytes + size
 
-    def read(self, after: int) -> Iterator[Frame]:
+    def read(self, after: int) -> Iterator[Section]:
         """Every change after that number, including those that are appended meanwhile."""
         query = "SELECT record FROM log WHERE sequence > ? AND sequence <= ? ORDER BY sequence"
-        with blaming(self._path):
+        with naming_file_in_errors(self._path):
             if after > self.last:
                 raise FormatError(f"is older than the snapshot: it ends at change {self.last}, before {after}")
             while after < self.last:
                 with self._lock:
                     stop = min(after + _ROWS_PER_READ, self.last)
-                    rows = self._query(query, after, stop)
+                    rows = self._database.fetch(query, after, stop)
                 if len(rows) != stop - after:
                     raise FormatError(f"is damaged: changes between {after + 1} and {stop} are missing")
                 for (record,) in rows:
@@ -120,7 +108,7 @@ class WriteLog:
         finally:
             with self._lock:
                 self._readers -= 1
-            if self._owes_trim and not self._is_closed:
+            if self._owes_trim and not self._database.is_closed:
                 with suppress(*DISK_ERRORS):
                     self.trim(0)
 
@@ -147,31 +135,18 @@ class WriteLog:
         return self.rows == self.last - through and all(through < number <= self.last for number in numbers)
 
     def disconnect_if_idle(self) -> None:
-        """A later call connects again."""
-        if self._lock.acquire(blocking=False):
-            try:
-                self._disconnect()
-            finally:
-                self._lock.release()
+        self._database.disconnect_if_idle()
 
     def close(self) -> None:
-        """For good, since its path may pass to another index."""
         with self._lock:
-            self._is_closed = True
-            self._disconnect()
-
-    def _disconnect(self) -> None:
-        if connection := self._connection:
-            self._connection = None
-            _connections.forget(self)
-            connection.close()
+            self._database.close()
 
     def _replace_database(self) -> None:
         partial = self._path.with_name(f"{self._path.name}.partial")
         try:
-            self._query("SELECT 1 FROM head")  # Plays back the journal if a crash left that to do.
+            self._database.fetch("SELECT 1 FROM head")  # Plays back the journal if a crash left that to do.
             self._write_database(partial)
-            self._disconnect()
+            self._database.disconnect()
             self._disk.remove(self._path.with_name(f"{self._path.name}-journal"))
             self._name_is_synced = False
             self._disk.rename(partial, self._path)
@@ -181,7 +156,7 @@ class WriteLog:
         self._settle()
 
     def _write_database(self, path: Path) -> None:
-        """With the rows that no snapshot holds."""
+        """Write and sync a new SQLite file, with the rows that no snapshot holds."""
         self._disk.write(path, ())
         with closing(self._disk.connect(path)) as database:
             for pragma in _NEW_FILE_PRAGMAS:
@@ -191,13 +166,14 @@ class WriteLog:
             database.execute("CREATE TABLE head (sequence INTEGER)")
             database.execute("INSERT INTO head VALUES (?)", (self.last,))
             if self.last > self._saved:
-                for row in self._connected().execute("SELECT * FROM log WHERE sequence > ?", (self._saved,)):
+                for row in self._database.execute("SELECT * FROM log WHERE sequence > ?", self._saved):
                     database.execute("INSERT INTO log VALUES (?, ?, ?)", row)
             database.execute("COMMIT")
         self._disk.sync(path)
 
-    def _record(self, sequence: int, change: Frame) -> tuple[int, bytes | str]:
-        pieces = container.encode(b"chng", [Frame({**change.fields, "sequence": sequence}, change.arrays)])
+    def _record(self, sequence: int, change: Section) -> tuple[int, bytes | str]:
+        """The size of a change, and what its row holds: the change, or the name of the file written for it."""
+        pieces = codec.encode_record(sequence, change)
         size = sum(array.nbytes for array in change.arrays.values())
         if size > _LARGEST_ROW:
             write_durably(self._disk, self._file(sequence), pieces)
@@ -205,17 +181,13 @@ class WriteLog:
         record = b"".join(pieces)
         return len(record), record
 
-    def _change(self, sequence: int, record: object) -> Frame:
+    def _change(self, sequence: int, record: object) -> Section:
         if isinstance(record, bytes):
-            found = list(container.decode(b"chng", io.BytesIO(record)))
-        elif record == self._file(sequence).name:
-            with blaming(self._file(sequence)), self._disk.read(self._file(sequence)) as file:
-                found = list(container.decode(b"chng", file))
-        else:
-            found = []
-        if len(found) != 1 or found[0].fields.get("sequence") != sequence:
+            return codec.decode_record(sequence, io.BytesIO(record))
+        if record != (path := self._file(sequence)).name:
             raise FormatError(f"is damaged: change {sequence} is not where it belongs")
-        return found[0]
+        with naming_file_in_errors(path), self._disk.read(path) as file:
+            return codec.decode_record(sequence, file)
 
     def _settle(self) -> None:
         """Finish what a trim left undone, and undo what a failed append left behind, before the next append."""
@@ -223,7 +195,7 @@ class WriteLog:
             self._disk.sync(self._path.parent)
             self._name_is_synced = True
         if self._unsettled:
-            with self._transaction() as database:
+            with self._database.transaction() as database:
                 database.execute("DELETE FROM log WHERE sequence > ?", (self.last,))
                 database.execute("UPDATE head SET sequence = :last WHERE sequence != :last", {"last": self.last})
             self._unsettled = False
@@ -243,36 +215,10 @@ class WriteLog:
     def _measure(self) -> None:
         rows, size = 0, 0
         if self.last > self._saved:
-            [(rows, size)] = self._query("SELECT count(*), total(size) FROM log WHERE sequence > ?", self._saved)
+            [(rows, size)] = self._database.fetch(
+                "SELECT count(*), total(size) FROM log WHERE sequence > ?", self._saved
+            )
         self.rows, self.nbytes = rows, int(size)
-
-    def _query(self, query: str, *values: int) -> list[Any]:
-        return self._connected().execute(query, values).fetchall()
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            database = self._connected()
-            database.execute("BEGIN")
-            yield database
-            database.execute("COMMIT")
-        except BaseException:
-            self._disconnect()  # Rolls back, and the next connection trusts nothing that this one had cached.
-            raise
-
-    def _connected(self) -> sqlite3.Connection:
-        if self._is_closed:
-            raise sqlite3.ProgrammingError("the log is closed")
-        if self._connection is None:
-            self._connection = self._disk.connect(self._path)
-            try:
-                for pragma in PRAGMAS:
-                    self._connection.execute(f"PRAGMA {pragma}")
-            except BaseException:
-                self._disconnect()
-                raise
-        _connections.note_use(self)
-        return self._connection
 
 
 def _numbered(files: list[Path]) -> list[tuple[int, Path]]:

@@ -19,14 +19,14 @@ _STEPS = 16  # It grows by this fraction more than is needed, so that few writes
 
 
 class DiskReserve:
-    """A file that holds nothing. Thread-safe."""
+    """An empty file that holds space for the largest index, and gives it up when the disk is full. Thread-safe."""
 
     def __init__(self, disk: Disk, path: Path) -> None:
         self._disk, self._path = disk, path
         self._sizes: dict[Hashable, int] = {}
         self._held = path.stat().st_size if path.exists() else 0
         self._resizing = threading.Lock()
-        self._lending = threading.Lock()
+        self._releasing = threading.Lock()
 
     @property
     def free_bytes(self) -> int:
@@ -37,7 +37,7 @@ class DiskReserve:
         """Let an index's files grow to `size`, or raise the error of a full disk."""
         if size + _MARGIN_BYTES > self._held:
             with self._resizing:
-                if self._lending.locked():
+                if self._releasing.locked():
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 if size + _MARGIN_BYTES > self._held:
                     self._resize(_with_slack(size))
@@ -53,7 +53,7 @@ class DiskReserve:
     def fit(self) -> None:
         """Give back what no index needs any more, or take as much as can be had of what is missing."""
         with self._resizing:
-            if self._lending.locked():
+            if self._releasing.locked():
                 return
             sizes = list(self._sizes.values())
             wanted = _with_slack(max(sizes)) if sizes else 0
@@ -66,10 +66,10 @@ class DiskReserve:
                     self._resize(min(wanted, self._held + self.free_bytes))
 
     @contextmanager
-    def lent(self) -> Iterator[None]:
+    def released(self) -> Iterator[None]:
         """Free the space for one piece of work at a time. No index may grow meanwhile."""
         try:
-            with self._lending:
+            with self._releasing:
                 with self._resizing:
                     self._resize(0)
                 yield

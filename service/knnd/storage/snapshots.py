@@ -1,4 +1,4 @@
-"""A snapshot: one frame with the state, then the points oldest first, a few megabytes to a frame."""
+"""A snapshot: one section with the state, then the points oldest first, a few megabytes to a section."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,29 +6,28 @@ from itertools import chain
 from typing import BinaryIO
 
 from knnd.storage import codec, container
-from knnd.storage.container import Frame
-from knnd.storage.disk import Piece
+from knnd.storage.container import Buffer, Section
 from knnd.store.points import Points
 from knnd.store.protocol import Snapshot, View
 
 _BLOCK_BYTES = 1 << 20
 
 
-def encode(view: View) -> Iterator[Piece]:
-    """Ages that were handed out are kept, so that a refilled shard orders ties as the other shards do."""
+def encode(view: View) -> Iterator[Buffer]:
+    """Stream a snapshot of the view. If its store hands out ages, they are kept, so that ties keep their order."""
     next_age = view.state.next_age
     head = {**codec.state_fields(view.state), "count": view.count(), **({"next_age": next_age} if next_age else {})}
     chunks = (
-        Frame({}, codec.points_arrays(chunk) | ({"ages": chunk.ages} if next_age else {}))
+        Section({}, codec.points_arrays(chunk) | ({"ages": chunk.ages} if next_age else {}))
         for chunk in view.chunks()
         if len(chunk)
     )
-    return container.encode(b"snap", chain([Frame(head, {})], chunks))
+    return container.encode(b"snap", chain([Section(head, {})], chunks))
 
 
-def in_blocks(pieces: Iterator[Piece]) -> Iterator[bytes]:
+def in_blocks(pieces: Iterator[Buffer]) -> Iterator[bytes]:
     """Join small pieces, since each costs the sender a hop between threads."""
-    block: list[Piece] = []
+    block: list[Buffer] = []
     size = 0
     for piece in pieces:
         block.append(piece)
@@ -40,13 +39,13 @@ def in_blocks(pieces: Iterator[Piece]) -> Iterator[bytes]:
 
 
 def decode(file: BinaryIO) -> Snapshot:
-    """For our own files, where checksums are enough. `uploads` reads those of strangers."""
+    """Read a snapshot that a journal wrote, where checksums are enough. For uploads, see `untrusted_snapshots`."""
     stream = container.decode(b"snap", file)
     fields = next(stream).fields
     state = replace(codec.state_of(fields), next_age=fields.get("next_age", 0))
     return Snapshot(state, fields["count"], map(_points_of, stream))
 
 
-def _points_of(frame: Frame) -> Points:
-    points = codec.points_of(frame.arrays)
-    return replace(points, ages=frame.arrays.get("ages", points.ages))
+def _points_of(section: Section) -> Points:
+    points = codec.points_of(section.arrays)
+    return replace(points, ages=section.arrays.get("ages", points.ages))

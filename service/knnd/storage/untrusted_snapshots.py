@@ -23,7 +23,7 @@ from knnd.resources import cancellation
 from knnd.resources.work_space import Working, WorkSpace
 from knnd.search.space import Space
 from knnd.storage import codec, container
-from knnd.storage.container import FormatError, Frame
+from knnd.storage.container import FormatError, Section
 from knnd.store import id_rules, metadata
 from knnd.store.columns.hash_index import Keys
 from knnd.store.points import Points, id_at
@@ -31,7 +31,7 @@ from knnd.store.protocol import IdKind, Snapshot, State
 from knnd.store.texts import Texts
 
 _SLICE_BYTES = 64 << 10  # Parsing holds the GIL, so it gets a little at a time.
-_PART_BYTES = 4 << 20  # A frame is checked in parts of this size, since checking makes copies.
+_PART_BYTES = 4 << 20  # A section is checked in parts of this size, since checking makes copies.
 _COPIES = 4
 _PARSED_BYTES = 32  # What one byte of JSON can take as Python objects.
 _BYTES_PER_ID = 32
@@ -50,14 +50,14 @@ class _Head(BaseModel):
     next_age: int = 0  # Not used, nor are the ages: the order of the points says as much.
 
 
-class _Metered:
-    """A file that claims work space for what is read from it, since a stranger chooses how large a frame is."""
+class _MeteredFile:
+    """A file that claims work space for what is read from it, since a stranger chooses how large a section is."""
 
     def __init__(self, file: BinaryIO, held: Working) -> None:
         self._file: Any = file
         self._held = held
         self.seek = file.seek
-        self._kept = self._previous = self._frame = 0
+        self._kept = self._previous = self._section = 0
 
     def read(self, size: int) -> bytes:
         self._claim(_PARSED_BYTES * size)
@@ -72,13 +72,13 @@ class _Metered:
         self._kept += size
         self._claim(0)
 
-    def end_frame(self) -> None:
-        """A frame is freed only once the next has been read."""
-        self._previous, self._frame = self._frame, 0
+    def end_section(self) -> None:
+        """A section is freed only once the next has been read."""
+        self._previous, self._section = self._section, 0
 
     def _claim(self, size: int) -> None:
-        self._frame += size
-        self._held.resize(self._kept + self._previous + self._frame + _COPIES * min(self._frame, _PART_BYTES))
+        self._section += size
+        self._held.resize(self._kept + self._previous + self._section + _COPIES * min(self._section, _PART_BYTES))
 
 
 def checked(file: BinaryIO, name: str, shards: int | None, held: Working | None = None) -> tuple[Snapshot, int]:
@@ -89,10 +89,10 @@ def checked(file: BinaryIO, name: str, shards: int | None, held: Working | None 
     size = file.seek(0, os.SEEK_END)
     if size > limits.UPLOAD_BYTES:
         raise TooLargeError(f"the snapshot has {size:,} bytes; the limit is {limits.UPLOAD_BYTES:,}")
-    meter = _Metered(file, held or Working(WorkSpace(None), 0))
-    stream = container.decode(b"snap", cast(BinaryIO, meter), header_limit=2 * limits.JSON_BODY_BYTES)
+    metered = _MeteredFile(file, held or Working(WorkSpace(None), 0))
+    stream = container.decode(b"snap", cast(BinaryIO, metered), header_limit=2 * limits.JSON_BODY_BYTES)
     with _refusing():
-        head = _Head.model_validate(next(stream, Frame({}, {})).fields)
+        head = _Head.model_validate(next(stream, Section({}, {})).fields)
         settings = _checked_settings(head.settings)
         vector_and_id_bytes = settings.dimension * np.dtype(settings.dtype).itemsize + 8
         text_bytes = size - head.count * vector_and_id_bytes
@@ -103,7 +103,7 @@ def checked(file: BinaryIO, name: str, shards: int | None, held: Working | None 
     new = parse_new_index({"name": name, "dimension": settings.dimension, "shards": shards})
     settings = settings.model_copy(update={"name": new.name, "shards": new.shards or settings.shards})
     state = State(settings, 0, head.id_kind, head.next_id, head.column_types)
-    return Snapshot(state, head.count, _checked_chunks(stream, meter, state, head.count, text_bytes)), text_bytes
+    return Snapshot(state, head.count, _checked_chunks(stream, metered, state, head.count, text_bytes)), text_bytes
 
 
 @contextmanager
@@ -131,19 +131,19 @@ def _checked_settings(settings: Settings) -> Settings:
 
 
 def _checked_chunks(
-    stream: Iterator[Frame], meter: _Metered, state: State, count: int, text_bytes: int
+    stream: Iterator[Section], metered: _MeteredFile, state: State, count: int, text_bytes: int
 ) -> Iterator[Points]:
     space, seen = Space.of(state.settings), Keys(state.id_kind == "string")
-    meter.keep(_BYTES_PER_ID * count)
+    metered.keep(_BYTES_PER_ID * count)
     seen.reserve(count)
-    room = _METADATA_GROWTH * text_bytes + _PART_BYTES
+    metadata_allowance = _METADATA_GROWTH * text_bytes + _PART_BYTES
     with _refusing():
-        for frame in stream:
-            whole = _laid_out(frame.arrays, state)
+        for section in stream:
+            whole = _laid_out(section.arrays, state)
             if len(seen) + len(whole) > count:
                 raise FormatError(f"holds more than the {count} points that it announces")
             if isinstance(whole.ids, Texts):
-                meter.keep(len(whole.ids.data))
+                metered.keep(len(whole.ids.data))
             for part in _parts(whole):
                 cancellation.check()
                 try:
@@ -152,10 +152,10 @@ def _checked_chunks(
                     raise FormatError(f"has a bad point; counting from point {len(seen)}, {error.detail}") from None
                 if len(repeats := np.flatnonzero(seen.extend(points.ids) >= 0)[:1]):
                     raise FormatError(f"holds the id {id_at(points.ids, repeats[0])!r} twice")
-                if (room := room - len(points.metadata.data)) < 0:
+                if (metadata_allowance := metadata_allowance - len(points.metadata.data)) < 0:
                     raise FormatError("has metadata that knnd did not write")
                 yield points
-            meter.end_frame()
+            metered.end_section()
         if len(seen) < count:
             raise FormatError(f"holds {len(seen)} of the {count} points that it announces")
 
@@ -222,7 +222,7 @@ def _check_is_text(ids: Texts) -> None:
 
 
 def _encoded_afresh(texts: Texts, first: int) -> Texts:
-    """Filters read stored metadata without a parser's checks, so it must be exactly what `metadata.encode` writes."""
+    """Parse metadata and encode it again, since filters trust it to be exactly what `metadata.encode` writes."""
     if len(texts.data) > _SLICE_BYTES + limits.METADATA_BYTES:
         raise FormatError(f"has metadata of more than {limits.METADATA_BYTES} bytes for one point")
     try:

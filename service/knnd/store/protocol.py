@@ -107,7 +107,7 @@ class View(Protocol):
         """The top of the largest segment's tree."""
 
     def saved_structures(self) -> SavedStructures:
-        """The search structures, numbered for a store that is refilled from `chunks()`."""
+        """The search structures, numbered for a store that is reloaded from `chunks()`."""
 
 
 class Store(Protocol):

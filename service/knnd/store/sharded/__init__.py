@@ -1,1 +1,5 @@
-"""Indexes spread over shards in other processes. Only `ray_hosts` imports Ray."""
+"""A store whose points are spread over shards in other processes.
+
+The process that holds the journal is the coordinator. It has a `Link` to each shard, and a `Host` carries the link's
+calls to a `Worker`, which holds the `Shard`.
+"""

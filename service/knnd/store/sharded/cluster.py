@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from knnd.store.memory.store import MemoryStore
 from knnd.store.protocol import State, Store
-from knnd.store.sharded.capacity import Capacity
+from knnd.store.sharded.budget import ClusterBudget
 from knnd.store.sharded.link import POLL_SECONDS, Host, Link
 from knnd.store.sharded.messages import ShardLostError
 from knnd.store.sharded.store import ShardedStore
@@ -23,11 +23,14 @@ class _Spare(NamedTuple):
 
 
 class Cluster:
-    """A process takes seconds to start, so the hosts of a dropped index are kept for a while, for the next one."""
+    """Makes the stores of a server that has a cluster, and owns the hosts of their shards.
+
+    A process takes seconds to start, so the hosts of a dropped index are kept for a while, for the next one.
+    """
 
     def __init__(self, new_hosts: Callable[[int], Sequence[Host]], patience: float, start_seconds: float = 60) -> None:
         self._new_hosts, self._patience, self._start_seconds = new_hosts, patience, start_seconds
-        self._capacity = Capacity()
+        self._budget = ClusterBudget()
         self._released: queue.SimpleQueue[Sequence[Link]] = queue.SimpleQueue()  # Safe to fill from a finalizer.
         self._spares: list[_Spare] = []
         self._lock = threading.Lock()
@@ -36,7 +39,7 @@ class Cluster:
         self._keeper.start()
 
     def new_store(self, state: State) -> Store:
-        """An index of one shard stays in this process, where it is fastest."""
+        """A store with the state's number of shards. A single shard stays in this process, where it is fastest."""
         return self.sharded_store(state) if state.settings.shards > 1 else MemoryStore(state)
 
     def sharded_store(self, state: State) -> ShardedStore:
@@ -44,8 +47,8 @@ class Cluster:
         name = state.settings.name
         links = [Link(host, number, name, state.sequence, self._patience) for number, host in enumerate(hosts)]
         self._wait_for_start(links)
-        self._capacity.add(links)
-        return ShardedStore(state, links, self._capacity, lambda: self._released.put(links))
+        self._budget.add(links)
+        return ShardedStore(state, links, self._budget, lambda: self._released.put(links))
 
     def close(self) -> None:
         self._closed.set()
@@ -61,7 +64,7 @@ class Cluster:
                 time.sleep(0.01)
 
     def _spare_hosts(self, count: int) -> Sequence[Host]:
-        """A whole set or none, since a set was spread over the nodes."""
+        """Reuse the hosts of a dropped index: all of them or none, since they were spread over the nodes as a set."""
         with self._lock:
             self._take_back()
             for spare in reversed(self._spares):
@@ -73,10 +76,10 @@ class Cluster:
     def _take_back(self) -> None:
         while not self._released.empty():
             links = self._released.get()
-            self._capacity.remove(links)
+            self._budget.remove(links)
             is_sound = not any(link.is_down for link in links)
             for link in links if is_sound else ():
-                link.send("write", call(Worker.close, link.fill))
+                link.send("write", call(Worker.close, link.generation))
             self._spares.append(_Spare([link.host for link in links], time.monotonic() + is_sound * _SPARE_SECONDS))
         for spare in [spare for spare in self._spares if spare.until <= time.monotonic()]:
             self._spares.remove(spare)

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 from knnd.store.sharded.link import Link, WorkerPool
 from knnd.store.sharded.messages import Read, ShardLostError, ViewId
-from knnd.store.sharded.sharing import SharedCalls
-from knnd.store.sharded.worker import Call, Result, Worker, call
+from knnd.store.sharded.read_batching import ReadBatcher
+from knnd.store.sharded.worker import RemoteCall, Result, Worker, call
 
 
 class HeldViews:
@@ -16,48 +16,50 @@ class HeldViews:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._moments: WeakKeyDictionary[object, ViewId] = WeakKeyDictionary()
+        self._view_ids: WeakKeyDictionary[object, ViewId] = WeakKeyDictionary()
 
-    def add(self, view: object, moment: ViewId) -> None:
+    def add(self, view: object, view_id: ViewId) -> None:
         with self._lock:
-            self._moments[view] = moment
+            self._view_ids[view] = view_id
 
     def __call__(self) -> frozenset[ViewId]:
         with self._lock:
-            return frozenset(self._moments.values())
+            return frozenset(self._view_ids.values())
 
 
-class Group:
+class ShardGroup:
+    """Sends reads to the shards of one index, and gathers their answers."""
+
     def __init__(self, links: Sequence[Link]) -> None:
         self.links = links
         self.held = HeldViews()
-        self._shared: SharedCalls[Read, Sequence[Any]] = SharedCalls()
+        self._batcher = ReadBatcher()
 
     def read(self, wanted: Mapping[int, Read]) -> list[Any]:
-        """Each of these shards answers its own read."""
+        """Give each of these shards a read of its own, and return their answers."""
         calls = {self.links[number]: call(Worker.read, [read]) for number, read in wanted.items()}
         return [answer for [answer] in _gathered("long", calls)]
 
     def read_all(self, read: Read) -> Sequence[Any]:
-        """Every shard's answer."""
+        """Give every shard the same read, and return their answers."""
         return self._read_together([read], "long")[0]
 
     def read_all_with_others(self, read: Read) -> Sequence[Any]:
-        """For a read so small that the call is most of its cost."""
-        return self._shared.answer(read, self._read_together)
+        """Like `read_all`, but sharing calls with other threads. For a read that costs less than its call."""
+        return self._batcher.answer(read, self._read_together)
 
-    def _read_together(self, reads: Sequence[Read], lane: WorkerPool = "quick") -> list[Sequence[Any]]:
-        return list(zip(*_gathered(lane, dict.fromkeys(self.links, call(Worker.read, reads))), strict=True))
+    def _read_together(self, reads: Sequence[Read], pool: WorkerPool = "quick") -> list[Sequence[Any]]:
+        return list(zip(*_gathered(pool, dict.fromkeys(self.links, call(Worker.read, reads))), strict=True))
 
 
-def _gathered(lane: WorkerPool, calls: Mapping[Link, Call[Result]]) -> list[Result]:
+def _gathered(pool: WorkerPool, calls: Mapping[Link, RemoteCall[Result]]) -> list[Result]:
     """Every shard's result, or a refusal: never some of them. A shard that is lost gets one more chance."""
     results: dict[Link, Result] = {}
     for _ in range(2):
         missing = [link for link in calls if link not in results]
         for link in missing:
             link.wait_until_up()
-        for link, result in [(link, link.send(lane, calls[link])) for link in missing]:
+        for link, result in [(link, link.send(pool, calls[link])) for link in missing]:
             try:
                 results[link] = result()
             except ShardLostError as error:

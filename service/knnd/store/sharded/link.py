@@ -1,4 +1,4 @@
-"""The HTTP process's end of one shard: its calls, whether it is up, and how long anyone waits for it.
+"""The coordinator's end of one shard: its calls, whether it is up, and how long anyone waits for it.
 
 A call may take any time while its shard answers pings. The patience for a shard that is silent or down
 runs from the start of that outage, not of each call, so a long outage holds no thread.
@@ -13,9 +13,9 @@ from typing import Literal, Protocol
 
 from knnd.errors import UnavailableError
 from knnd.store.sharded.messages import Report, ShardLostError
-from knnd.store.sharded.worker import Call, Result, Worker, call
+from knnd.store.sharded.worker import RemoteCall, Result, Worker, call
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 WorkerPool = Literal["quick", "long", "write", "status"]  # A host keeps threads for each.
 Reply = Callable[[float], bytes]  # Waits that many seconds at most; raises TimeoutError or ShardLostError.
@@ -27,8 +27,8 @@ _PING = call(Worker.ping)
 class Host(Protocol):
     """A `Worker` somewhere, which comes back empty when it dies."""
 
-    def send(self, lane: WorkerPool, message: bytes) -> Reply:
-        """Neither waits nor fails."""
+    def send(self, pool: WorkerPool, message: bytes) -> Reply:
+        """Start a call on one of the worker's pools. This neither waits nor fails; the reply does."""
 
     def replace(self) -> None:
         """Give up on this worker and start another."""
@@ -37,10 +37,12 @@ class Host(Protocol):
 
 
 class Link:
+    """Sends calls to one shard, and tracks its last report and whether it is up. Thread-safe."""
+
     def __init__(self, host: Host, number: int, index_name: str, sequence: int, patience: float) -> None:
         self.host, self.number, self.patience = host, number, patience
         self.name = f"shard {number} of index {index_name}"
-        self.fill = 0
+        self.generation = 0  # Of the shard's contents. See `Worker`.
         self.changed_at = sequence  # The last change that the shard should have.
         self.report: Report | None = None
         self.ping_failure: str | None = None
@@ -57,13 +59,13 @@ class Link:
     def silent_seconds(self) -> float:
         return time.monotonic() - self._silent_since
 
-    def send(self, lane: WorkerPool, call: Call[Result]) -> Callable[[], Result]:
-        """Returns what waits for the result."""
-        reply = self.host.send(lane, call.message)
+    def send(self, pool: WorkerPool, call: RemoteCall[Result]) -> Callable[[], Result]:
+        """Start a call, and return a function that waits for its result."""
+        reply = self.host.send(pool, call.message)
         return lambda: call.result(self._awaited(reply))
 
     def answers_ping(self, seconds: float = 0) -> bool:
-        """All who ask share one ping, so that calls do not pile up for a silent shard."""
+        """Whether the shard answers in time. All who ask share one ping, so that none pile up for a silent shard."""
         with self._changed:
             self._silent_since = min(self._silent_since, time.monotonic())
             ping = self._ping = self._ping or self.host.send("status", _PING.message)
@@ -78,27 +80,30 @@ class Link:
         return True
 
     def replace_host(self) -> None:
-        log.warning("%s has been silent for %d s, and gets a new process", self.name, self.silent_seconds)
+        logger.warning("%s has been silent for %d s, and gets a new process", self.name, self.silent_seconds)
         self.host.replace()
         self._end_silence()
 
     def note(self, report: Report) -> None:
-        """Reports can overtake each other."""
+        """Keep a report unless a newer one has overtaken it."""
         with self._changed:
-            if self.report is None or (report.fill, report.sequence) >= (self.report.fill, self.report.sequence):
+            if self.report is None or (report.generation, report.sequence) >= (
+                self.report.generation,
+                self.report.sequence,
+            ):
                 self.report = report
 
     def mark_down(self, cause: Exception) -> None:
         with self._changed:
             if self._down_since is None:
                 self._down_since = min(time.monotonic(), self._silent_since)
-                log.warning("%s is down: %s", self.name, cause)
+                logger.warning("%s is down: %s", self.name, cause)
 
     def mark_up(self) -> None:
         with self._changed:
             self._down_since = None
             self._changed.notify_all()
-        log.info("%s is back", self.name)
+        logger.info("%s is back", self.name)
 
     def wait_until_up(self) -> None:
         if (since := self._down_since) is not None:
@@ -107,7 +112,7 @@ class Link:
                     raise self.refusal()
 
     def refusal(self) -> UnavailableError:
-        return UnavailableError(f"{self.name} is down until it has been restarted and refilled", "shard_unavailable")
+        return UnavailableError(f"{self.name} is down until it has been restarted and reloaded", "shard_unavailable")
 
     def _awaited(self, reply: Reply) -> bytes:
         while True:

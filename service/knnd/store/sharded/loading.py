@@ -1,6 +1,6 @@
 """Dealing points and changes out to shards, a few megabytes at a time, and giving each point its age.
 
-Ages order ties across shards. They count up in the order of writing, and snapshots hold them, so feeding
+Ages order ties across shards. They count up in the order of writing, and snapshots hold them, so loading
 one shard again from snapshot and log gives its points the very ages that they had.
 """
 
@@ -17,35 +17,35 @@ from knnd.model.arrays import Ints
 from knnd.store.points import Ids, Points
 from knnd.store.protocol import Change, State
 from knnd.store.sharded.link import Link
-from knnd.store.sharded.messages import Piece, Report, Step, ViewId
+from knnd.store.sharded.messages import PointsPiece, Report, ShardChange, ViewId
 from knnd.store.sharded.placement import positions_by_shard
 from knnd.store.sharded.shard import Shard
-from knnd.store.sharded.worker import Call, Worker, call
+from knnd.store.sharded.worker import RemoteCall, Worker, call
 
-Deliver = Callable[[Mapping[Link, Call[Report]]], None]
+Deliver = Callable[[Mapping[Link, RemoteCall[Report]]], None]
 
 _BATCH_BYTES = 16 << 20
-_PART_BYTES = 4 << 10  # What a piece or a step weighs by itself.
-_fills = itertools.count(1)
+_PART_BYTES = 4 << 10  # What a message weighs by itself.
+_generations = itertools.count(1)
 
 
 class ShardLoader:
-    """Feeds `links`, which may be only some of the index's shards."""
+    """Splits points and changes by shard, and sends them in batches. `links` may be only some of the shards."""
 
     def __init__(self, links: Sequence[Link], state: State, deliver: Deliver, held: Callable[[], Collection[ViewId]]):
         self.state = state
         self.changed_at = {link.number: state.sequence for link in links}
         self._links = {link.number: link for link in links}
         self._deliver, self._held = deliver, held
-        self._outboxes: dict[int, list[Piece | Step]] = defaultdict(list)
+        self._outboxes: dict[int, list[PointsPiece | ShardChange]] = defaultdict(list)
         self._waiting_bytes = 0
 
     def load(self, chunks: Iterator[Points], count: int) -> None:
         """Begin each shard afresh with its share of `count` points."""
         links = self._links.values()
         for link in links:
-            link.fill = next(_fills)
-        self._deliver({link: call(Worker.open, link.fill, link.number, self.state) for link in links})
+            link.generation = next(_generations)
+        self._deliver({link: call(Worker.open, link.generation, link.number, self.state) for link in links})
         expected = count // self.state.settings.shards
         for chunk in chunks:
             points = chunk if len(chunk.ages) else self._aged(chunk)
@@ -54,7 +54,7 @@ class ShardLoader:
         self._change(dict.fromkeys(self._links, (Shard.finish_loading,)))
 
     def add(self, change: Change) -> None:
-        """The change takes effect in a shard at the next `flush`, or sooner."""
+        """Queue a change. It takes effect in a shard at the next `flush`, or sooner."""
         sequence, before = change.state.sequence, self.state
         self.state = replace(change.state, next_age=before.next_age)
         pieces = self._add_pieces(sequence, self._aged(change.written)) if change.written else {}
@@ -64,8 +64,8 @@ class ShardLoader:
         settings = None if change.state.settings is before.settings else change.state.settings
         for number in self._links if change.clear or settings else pieces.keys() | deleted.keys():
             previous, self.changed_at[number] = self.changed_at[number], sequence
-            step = Step(sequence, previous, pieces.get(number, 0), deleted.get(number), change.clear, settings)
-            self._post(number, step, 0 if step.deleted is None else step.deleted.nbytes)
+            part = ShardChange(sequence, previous, pieces.get(number, 0), deleted.get(number), change.clear, settings)
+            self._post(number, part, 0 if part.deleted is None else part.deleted.nbytes)
 
     def flush(self) -> None:
         outboxes, self._outboxes, self._waiting_bytes = self._outboxes, defaultdict(list), 0
@@ -86,7 +86,7 @@ class ShardLoader:
         return {number: positions for number, positions in shares.items() if number in self._links}
 
     def _add_pieces(self, sequence: int, points: Points) -> dict[int, int]:
-        """Returns how many pieces each shard gets."""
+        """Queue a change's points, and return how many pieces each shard gets."""
         rounds = math.ceil(points.nbytes / _BATCH_BYTES)
         shares = {
             number: np.array_split(positions, min(rounds, len(positions))) if rounds > 1 else [positions]
@@ -95,17 +95,17 @@ class ShardLoader:
         for turn in range(rounds):
             for number, share in shares.items():
                 if turn < len(share):
-                    piece = Piece(sequence, turn, points.take(share[turn]))
+                    piece = PointsPiece(sequence, turn, points.take(share[turn]))
                     self._post(number, piece, piece.points.nbytes)
         return {number: len(share) for number, share in shares.items()}
 
-    def _post(self, number: int, part: Piece | Step, size: int) -> None:
+    def _post(self, number: int, part: PointsPiece | ShardChange, size: int) -> None:
         if self._waiting_bytes > _BATCH_BYTES:
             self.flush()
         self._outboxes[number].append(part)
         self._waiting_bytes += size + _PART_BYTES
 
     def _change(self, work: Mapping[int, tuple[Any, ...]]) -> None:
-        """For each shard, a method of `Shard` and its arguments."""
+        """Call a method of each of these shards. `work` holds the method and its arguments."""
         links = self._links
-        self._deliver({links[number]: call(Worker.change, links[number].fill, *work[number]) for number in work})
+        self._deliver({links[number]: call(Worker.change, links[number].generation, *work[number]) for number in work})

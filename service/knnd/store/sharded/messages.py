@@ -1,4 +1,4 @@
-"""What passes between the HTTP process and a shard."""
+"""What passes between the coordinator and a shard."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Node(NamedTuple):
 
 
 class ViewId(NamedTuple):
-    """Names a view. A shard keeps what it needs for as long as the HTTP process holds that view."""
+    """Names a view. A shard keeps what it needs for as long as the coordinator holds that view."""
 
     sequence: int
     divisors: tuple[float, ...] | None = None  # Those of a rescaled view; () for none at all.
@@ -30,22 +30,22 @@ class ViewId(NamedTuple):
 class Read(NamedTuple):
     """Asks for `work(view, where, *arguments)`."""
 
-    moment: ViewId
+    view_id: ViewId
     changed_at: tuple[int, ...]  # For each shard, the last change to it that the view includes.
     where: bytes  # Pickled apart, so that a shard recognises a filter and finds its cached mask.
     work: Callable[..., Any]
     arguments: tuple[Any, ...]
 
 
-class Piece(NamedTuple):
-    """Some of the points that a change writes. They wait in the shard until the change's `Step` comes."""
+class PointsPiece(NamedTuple):
+    """Some of the points that a change writes. They wait in the shard until the change's `ShardChange` comes."""
 
     sequence: int
     number: int
     points: Points
 
 
-class Step(NamedTuple):
+class ShardChange(NamedTuple):
     """One shard's part of a change."""
 
     sequence: int
@@ -57,7 +57,9 @@ class Step(NamedTuple):
 
 
 class Report(NamedTuple):
-    fill: int
+    """What a shard says of itself, after each change and when asked."""
+
+    generation: int
     sequence: int
     points: int
     status: Status

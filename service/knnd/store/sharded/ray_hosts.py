@@ -31,7 +31,7 @@ _ACTOR_OPTIONS: dict[str, Any] = {
     "memory": _PROCESS_BYTES,
     "scheduling_strategy": "SPREAD",
     "max_restarts": -1,
-    "max_task_retries": 2,  # A broken connection then costs no refill.
+    "max_task_retries": 2,  # A broken connection then costs no reload.
     "max_concurrency": 16,
     "concurrency_groups": {"quick": 2, "write": 2, "status": 2},
     "enable_task_events": False,
@@ -39,6 +39,8 @@ _ACTOR_OPTIONS: dict[str, Any] = {
 
 
 class ShardActor:
+    """A `Worker` as a Ray actor, with a method for each pool so that long reads hold up nothing else."""
+
     def __init__(self) -> None:
         own_id = ray.get_runtime_context().get_node_id()
         node = next(node for node in _nodes() if node["NodeID"] == own_id)
@@ -66,12 +68,14 @@ _RemoteShard: Any = ray.remote(**_ACTOR_OPTIONS)(ShardActor)
 
 
 class RayHost:
+    """The `Host` of one `ShardActor`."""
+
     def __init__(self) -> None:
         self._actor = _RemoteShard.remote()
 
-    def send(self, lane: WorkerPool, message: bytes) -> Reply:
+    def send(self, pool: WorkerPool, message: bytes) -> Reply:
         try:
-            return partial(_reply, getattr(self._actor, lane).remote(message))
+            return partial(_reply, getattr(self._actor, pool).remote(message))
         except RayError as error:
             return partial(_fail, _summary(error))
 
@@ -101,11 +105,11 @@ def connected(address: str, patience: float) -> Iterator[Cluster]:
 
 
 def _new_hosts(count: int) -> list[RayHost]:
-    """With no node for shards yet, they wait for one: the workers may start after the server."""
+    """Start hosts. If there is no node for shards yet they wait for one, since workers may join later."""
     offers = [node["Resources"] for node in _nodes() if node["Resources"].get("CPU")]
-    room = sum(int(offer.get("memory", 0) // _PROCESS_BYTES) for offer in offers)
-    if offers and count > room:
-        problem = f"the cluster's nodes have memory for {room} shards at most, not {count}"
+    capacity = sum(int(offer.get("memory", 0) // _PROCESS_BYTES) for offer in offers)
+    if offers and count > capacity:
+        problem = f"the cluster's nodes have memory for {capacity} shards at most, not {count}"
         raise InvalidInputError(f"{problem}; each takes {_PROCESS_BYTES >> 20} MiB when empty", "too_many_shards")
     return [RayHost() for _ in range(count)]
 

@@ -53,5 +53,5 @@ def tree(view: MemoryView, where: None, depth: int) -> dict[str, Any]:
 
 
 def _portable(points: Points) -> Points:
-    """A field refers to every value in the shard, which must not travel with a few points."""
+    """Make points small enough to send. Their fields refer to every value in the shard until they are compacted."""
     return replace(points, fields={path: field.compact() for path, field in points.fields.items()})

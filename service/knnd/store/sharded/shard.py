@@ -17,12 +17,14 @@ from knnd.store.memory.store import MemoryStore
 from knnd.store.memory.view import MemoryView
 from knnd.store.points import Points
 from knnd.store.protocol import Change, State
-from knnd.store.sharded.messages import Piece, Read, ShardLostError, Step, ViewId
+from knnd.store.sharded.messages import PointsPiece, Read, ShardChange, ShardLostError, ViewId
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Applied(NamedTuple):
+    """The last change that a shard has, and how many points it then held."""
+
     sequence: int
     points: int
 
@@ -36,7 +38,10 @@ class _Past(NamedTuple):
 
 
 class Shard:
-    """`load`, `finish_loading`, `apply` and `start` are called by one thread at a time."""
+    """A `MemoryStore` that holds one share of an index, and answers reads at a given sequence number.
+
+    `load`, `finish_loading`, `apply` and `start` are called by one thread at a time.
+    """
 
     def __init__(self, number: int, state: State) -> None:
         self.store = MemoryStore(state, keeps_ages=True)
@@ -58,11 +63,11 @@ class Shard:
     def finish_loading(self) -> None:
         self._note_applied()
 
-    def apply(self, parts: Sequence[Piece | Step], held: Collection[ViewId]) -> None:
+    def apply(self, parts: Sequence[PointsPiece | ShardChange], held: Collection[ViewId]) -> None:
         for part in parts:
             if part.sequence <= self.applied.sequence:
                 continue
-            if isinstance(part, Piece):
+            if isinstance(part, PointsPiece):
                 self._pieces[part.sequence, part.number] = part.points
             else:
                 self._take(part)
@@ -75,8 +80,8 @@ class Shard:
             self._is_started = True
 
     def keep_only(self, held: Collection[ViewId]) -> None:
-        """Views newer than all of `held` are kept too: the HTTP process may have made them since."""
-        sequences = {moment.sequence for moment in held}
+        """Drop the past views that nobody holds. Newer ones stay, since the coordinator may have made them since."""
+        sequences = {view_id.sequence for view_id in held}
         newest = max(sequences, default=0)
         with self._lock:
             self._past = [
@@ -84,11 +89,11 @@ class Shard:
                 for view, until in self._past
                 if until > newest or any(view.state.sequence <= sequence < until for sequence in sequences)
             ]
-            self._rescaled = {moment: view for moment, view in self._rescaled.items() if moment in held}
+            self._rescaled = {view_id: view for view_id, view in self._rescaled.items() if view_id in held}
 
     def read(self, read: Read) -> Any:
         self._require(read.changed_at[self._number])
-        return read.work(self._view_at(read.moment), self._filter_of(read.where), *read.arguments)
+        return read.work(self._view_at(read.view_id), self._filter_of(read.where), *read.arguments)
 
     def _note_applied(self) -> None:
         view = self.store.view
@@ -98,34 +103,34 @@ class Shard:
         if self.applied.sequence < sequence:
             raise ShardLostError(f"it lacks change {sequence}")
 
-    def _take(self, step: Step) -> None:
-        self._require(step.previous)
+    def _take(self, change: ShardChange) -> None:
+        self._require(change.previous)
         pieces, self._pieces = self._pieces, {}
-        keys = [(step.sequence, number) for number in range(step.pieces)]
+        keys = [(change.sequence, number) for number in range(change.pieces)]
         if not all(key in pieces for key in keys):
-            raise ShardLostError(f"it lacks a part of change {step.sequence}")
+            raise ShardLostError(f"it lacks a part of change {change.sequence}")
         view = self.store.view
         with self._lock:
-            self._past = [*self._past, _Past(view, step.sequence)]
-        state = replace(view.state, sequence=step.sequence, settings=step.settings or view.state.settings)
+            self._past = [*self._past, _Past(view, change.sequence)]
+        state = replace(view.state, sequence=change.sequence, settings=change.settings or view.state.settings)
         try:
             written = Points.concatenate([pieces.pop(key) for key in keys]) if keys else None
             if written:
                 self.store.wait_for_room()
-            self.store.apply(Change(state, step.clear, step.deleted, written))
+            self.store.apply(Change(state, change.clear, change.deleted, written))
         except Exception as error:
             self.applied = _INCOMPLETE
-            log.exception("change %d could not be applied", step.sequence)
-            raise ShardLostError(f"it could not apply change {step.sequence}: {error!r}") from None
+            logger.exception("change %d could not be applied", change.sequence)
+            raise ShardLostError(f"it could not apply change {change.sequence}: {error!r}") from None
         self._note_applied()
 
-    def _view_at(self, moment: ViewId) -> MemoryView:
-        if moment.divisors is None:
-            return self._stored_view_at(moment.sequence)
-        if (view := self._rescaled.get(moment)) is None:
-            view = self._stored_view_at(moment.sequence).rescaled(list(moment.divisors) or None)
+    def _view_at(self, view_id: ViewId) -> MemoryView:
+        if view_id.divisors is None:
+            return self._stored_view_at(view_id.sequence)
+        if (view := self._rescaled.get(view_id)) is None:
+            view = self._stored_view_at(view_id.sequence).rescaled(list(view_id.divisors) or None)
             with self._lock:
-                self._rescaled[moment] = view
+                self._rescaled[view_id] = view
         return view
 
     def _stored_view_at(self, sequence: int) -> MemoryView:
@@ -134,5 +139,5 @@ class Shard:
         for view, until in self._past:
             if view.state.sequence <= sequence < until:
                 return view
-        problem = f"shard {self._number} was refilled, and no longer has the points as this request first saw them"
+        problem = f"shard {self._number} was reloaded, and no longer has the points as this request first saw them"
         raise UnavailableError(f"{problem}; try again", "shard_unavailable")

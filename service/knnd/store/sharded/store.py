@@ -1,7 +1,7 @@
 """An index whose points are in shards.
 
 The log is the truth and shards are disposable. So a change that is in the log never fails here: a shard
-that misses it is marked as down, answers nothing meanwhile, and gets it from the log when it is refilled.
+that misses it is marked as down, answers nothing meanwhile, and gets it from the log when it is reloaded.
 """
 
 import weakref
@@ -16,21 +16,23 @@ from knnd.search.protocol import Choice
 from knnd.search.space import Space
 from knnd.store.points import Points
 from knnd.store.protocol import Change, History, SavedStructures, State, Status
-from knnd.store.sharded.capacity import Capacity
-from knnd.store.sharded.group import Group
+from knnd.store.sharded.budget import ClusterBudget
+from knnd.store.sharded.group import ShardGroup
 from knnd.store.sharded.link import Link
 from knnd.store.sharded.loading import ShardLoader
 from knnd.store.sharded.messages import Report, ViewId
 from knnd.store.sharded.view import ShardedView
 from knnd.store.sharded.watching import Watcher
-from knnd.store.sharded.worker import Call
+from knnd.store.sharded.worker import RemoteCall
 
 
 class ShardedStore:
-    def __init__(self, state: State, links: Sequence[Link], capacity: Capacity, release: Callable[[], None]) -> None:
+    """The `Store` of a sharded index. It holds no points: it sends each change to the shards that it touches."""
+
+    def __init__(self, state: State, links: Sequence[Link], budget: ClusterBudget, release: Callable[[], None]) -> None:
         """`release` is called, on any thread, once the store is closed and its last view is gone."""
-        self._group, self._capacity, self._release = Group(links), capacity, release
-        self._feeder = ShardLoader(links, state, _deliver, self._group.held)
+        self._group, self._budget, self._release = ShardGroup(links), budget, release
+        self._loader = ShardLoader(links, state, _deliver, self._group.held)
         self._history: History | None = None
         self._watchers: list[Watcher] = []
         self._space = Space.of(state.settings)
@@ -41,10 +43,10 @@ class ShardedStore:
         return self._view
 
     def charge_to(self, budget: MemoryBudget) -> None:
-        """The points are in other processes, and `Capacity` counts them."""
+        """The points are in other processes, and `ClusterBudget` counts them."""
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
-        self._feeder.load(chunks, count)
+        self._loader.load(chunks, count)
         self._publish(count)
 
     def recover_from(self, history: History) -> None:
@@ -53,15 +55,15 @@ class ShardedStore:
     def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
         for link in self._group.links:
             link.wait_until_up()
-        return self._capacity.reserved(self._group.links, self._view.state.settings, count, text_bytes)
+        return self._budget.reserved(self._group.links, self._view.state.settings, count, text_bytes)
 
     def apply(self, change: Change) -> None:
         before = self._view
-        self._feeder.add(change)
+        self._loader.add(change)
         for link in self._group.links:
-            link.changed_at = self._feeder.changed_at[link.number]
+            link.changed_at = self._loader.changed_at[link.number]
         if not self._is_replaying:
-            self._feeder.flush()
+            self._loader.flush()
         if change.state.settings is not before.state.settings:
             self._space = Space.of(change.state.settings)
         size = self._reported_size()
@@ -69,18 +71,18 @@ class ShardedStore:
 
     def start(self, at_rest: bool = False) -> None:
         assert self._history
-        self._feeder.start()
+        self._loader.start()
         if self._view.size is None:
             self._publish(self._reported_size())
         self._watchers = [Watcher(link, self._history, self._group.held) for link in self._group.links]
 
     def status(self) -> Status:
-        """As the shards last reported it, so this never waits."""
+        """The shards' status, as they last reported it, so this never waits."""
         links = self._group.links
         statuses = [link.report.status for link in links if link.report]
         plan = statuses[0].plan if statuses else Choice("brute", "")
         if down := [str(link.number) for link in links if link.is_down]:
-            plan = replace(plan, reason=f"Waiting for these shards to be restarted and refilled: {', '.join(down)}.")
+            plan = replace(plan, reason=f"Waiting for these shards to be restarted and reloaded: {', '.join(down)}.")
         else:
             plan = replace(plan, reason=f"In the first of {len(links)} shards: {plan.reason}")
         building = bool(down) or any(status.building for status in statuses)
@@ -98,20 +100,20 @@ class ShardedStore:
         return self._history is not None and not self._watchers
 
     def _publish(self, size: int | None) -> None:
-        state, changed_at = self._feeder.state, tuple(self._feeder.changed_at.values())
+        state, changed_at = self._loader.state, tuple(self._loader.changed_at.values())
         self._view = ShardedView(self._group, state, self._space, ViewId(state.sequence), changed_at, size)
 
     def _reported_size(self) -> int | None:
         size = 0
         for link in self._group.links:
-            if (report := link.report) is None or not link.changed_at <= report.sequence <= self._feeder.state.sequence:
+            if (report := link.report) is None or not link.changed_at <= report.sequence <= self._loader.state.sequence:
                 return None
             size += report.points
         return size
 
 
 def _deduced_size(before: ShardedView, change: Change) -> int | None:
-    """Known without the shards if all ids are new. So a write that cannot safely be repeated is acknowledged."""
+    """The count after a change, if all its ids are new. With it, such a write is acknowledged while a shard is down."""
     if before.size is None or change.clear or change.deleted is not None:
         return None
     if not change.written:
@@ -120,7 +122,7 @@ def _deduced_size(before: ShardedView, change: Change) -> int | None:
     return before.size + len(ids) if isinstance(ids, np.ndarray) and ids.min() >= before.state.next_id else None
 
 
-def _deliver(calls: Mapping[Link, Call[Report]]) -> None:
+def _deliver(calls: Mapping[Link, RemoteCall[Report]]) -> None:
     for link, report in [(link, link.send("write", call)) for link, call in calls.items() if not link.is_down]:
         try:
             link.note(report())

@@ -16,7 +16,7 @@ from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Id, Ids, Points, concatenate_ids, id_order
 from knnd.store.protocol import Found, SavedStructures, State
 from knnd.store.sharded import merging, reads
-from knnd.store.sharded.group import Group
+from knnd.store.sharded.group import ShardGroup
 from knnd.store.sharded.messages import Read, ViewId
 from knnd.store.sharded.placement import positions_by_shard
 from knnd.store.texts import Texts
@@ -29,7 +29,7 @@ _FIRST_RADIUS_ROUND = 32
 
 @dataclass(eq=False)
 class ShardedView:
-    group: Group
+    group: ShardGroup
     state: State
     space: Space
     moment: ViewId

@@ -1,4 +1,4 @@
-"""A thread for each shard: it keeps the shard's status fresh, and refills the shard when it is lost."""
+"""A thread for each shard: it keeps the shard's status fresh, and reloads the shard when it is lost."""
 
 import logging
 import threading
@@ -10,9 +10,9 @@ from knnd.store.sharded.link import POLL_SECONDS, Link
 from knnd.store.sharded.loading import ShardLoader
 from knnd.store.sharded.messages import Report, ShardLostError, ViewId
 from knnd.store.sharded.shard import Shard
-from knnd.store.sharded.worker import Call, Worker, call
+from knnd.store.sharded.worker import RemoteCall, Worker, call
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _IDLE_SECONDS = 1.0
@@ -21,18 +21,20 @@ _HUNG_SECONDS = 60.0
 
 
 class Watcher:
+    """Looks after one shard from a thread of its own, from its creation until `stop`."""
+
     def __init__(self, link: Link, history: History, held: Callable[[], Collection[ViewId]]) -> None:
         self._link, self._history, self._held = link, history, held
         self._stopping = threading.Event()
-        self._refilling = threading.Lock()
+        self._reloading = threading.Lock()
         self._asked_at = time.monotonic()
         self._retry_seconds = _TICK_SECONDS
         threading.Thread(target=self._run, name=f"watching {link.name}", daemon=True).start()
 
     def stop(self) -> None:
-        """Once this returns, the history is no longer being read."""
+        """End the thread. Once this returns, the journal is no longer being read."""
         self._stopping.set()
-        with self._refilling:
+        with self._reloading:
             pass
 
     def _run(self) -> None:
@@ -47,7 +49,9 @@ class Watcher:
                     on_failure(error)
 
     def _back_off(self, cause: Exception) -> None:
-        log.warning("%s was not refilled: %s", self._link.name, cause, exc_info=not isinstance(cause, ShardLostError))
+        logger.warning(
+            "%s was not reloaded: %s", self._link.name, cause, exc_info=not isinstance(cause, ShardLostError)
+        )
         self._retry_seconds = min(2 * self._retry_seconds, _LONGEST_RETRY_SECONDS)
         self._stopping.wait(self._retry_seconds)
 
@@ -55,7 +59,7 @@ class Watcher:
         link = self._link
         if (link.report and link.report.status.building) or time.monotonic() > self._asked_at + _IDLE_SECONDS:
             self._asked_at = time.monotonic()
-            link.note(link.send("status", call(Worker.report, link.fill, self._held()))())
+            link.note(link.send("status", call(Worker.report, link.generation, self._held()))())
 
     def _recover(self) -> None:
         link = self._link
@@ -64,33 +68,33 @@ class Watcher:
                 link.replace_host()
             return
         if not self._is_whole():
-            self._refill()
+            self._reload()
         if self._is_whole():
             self._retry_seconds = _TICK_SECONDS
             link.mark_up()
 
     def _is_whole(self) -> bool:
-        """A shard that was only silent for a while needs no refill."""
+        """Whether the shard has every change. One that was only silent for a while needs no reload."""
         link = self._link
         try:
-            report = link.send("write", call(Worker.change, link.fill, Shard.start))()
+            report = link.send("write", call(Worker.change, link.generation, Shard.start))()
         except ShardLostError:
             return False
         link.note(report)
         return report.sequence >= link.changed_at
 
-    def _refill(self) -> None:
-        with self._refilling:
+    def _reload(self) -> None:
+        with self._reloading:
             self._check_is_wanted()
             with self._history() as (snapshot, changes):
-                feeder = ShardLoader([self._link], snapshot.state, self._deliver, self._held)
-                feeder.load(snapshot.chunks, snapshot.size)
+                loader = ShardLoader([self._link], snapshot.state, self._deliver, self._held)
+                loader.load(snapshot.chunks, snapshot.size)
                 for change in changes:
                     self._check_is_wanted()
-                    feeder.add(change)
-                feeder.flush()
+                    loader.add(change)
+                loader.flush()
 
-    def _deliver(self, calls: Mapping[Link, Call[Report]]) -> None:
+    def _deliver(self, calls: Mapping[Link, RemoteCall[Report]]) -> None:
         self._check_is_wanted()
         for link, message in calls.items():
             link.note(link.send("write", message)())

@@ -19,11 +19,14 @@ Result = TypeVar("Result")
 
 
 class Worker:
-    """Each filling of a shard has a number, higher than any before it, so a late call cannot reach a newer one."""
+    """Holds one shard, and runs the coordinator's calls on it.
+
+    Each load of a shard has a generation, higher than any before it, so a late call cannot reach a newer load.
+    """
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._fill = 0
+        self._generation = 0
         self._shard: Shard | None = None
         self._changing = threading.Lock()
 
@@ -37,40 +40,40 @@ class Worker:
     def ping(self) -> None:
         """Answers whatever else the process is doing."""
 
-    def open(self, fill: int, number: int, state: State) -> Report:
+    def open(self, generation: int, number: int, state: State) -> Report:
         with self._changing:
-            if fill > self._fill:
+            if generation > self._generation:
                 self._discard()
-                self._fill, self._shard = fill, Shard(number, state)
-            return self._report(fill)
+                self._generation, self._shard = generation, Shard(number, state)
+            return self._report(generation)
 
-    def change(self, fill: int, method: Callable[..., None], *arguments: Any) -> Report:
+    def change(self, generation: int, method: Callable[..., None], *arguments: Any) -> Report:
         with self._changing:
-            method(self._filled(fill), *arguments)
-            return self._report(fill)
+            method(self._shard_of(generation), *arguments)
+            return self._report(generation)
 
-    def report(self, fill: int, held: Collection[ViewId]) -> Report:
-        self._filled(fill).keep_only(held)
-        return self._report(fill)
+    def report(self, generation: int, held: Collection[ViewId]) -> Report:
+        self._shard_of(generation).keep_only(held)
+        return self._report(generation)
 
     def read(self, reads: Sequence[Read]) -> list[Any]:
-        shard = self._filled(self._fill)
+        shard = self._shard_of(self._generation)
         return [shard.read(read) for read in reads]
 
-    def close(self, fill: int) -> None:
+    def close(self, generation: int) -> None:
         with self._changing:
-            if fill >= self._fill:
+            if generation >= self._generation:
                 self._discard()
 
-    def _filled(self, fill: int) -> Shard:
-        if (shard := self._shard) is None or fill != self._fill:
+    def _shard_of(self, generation: int) -> Shard:
+        if (shard := self._shard) is None or generation != self._generation:
             raise ShardLostError("its process was restarted")
         return shard
 
-    def _report(self, fill: int) -> Report:
-        shard = self._filled(fill)
+    def _report(self, generation: int) -> Report:
+        shard = self._shard_of(generation)
         sequence, points = shard.applied  # Read before the status, which then covers at least that change.
-        return Report(fill, sequence, points, shard.store.status(), self._node)
+        return Report(generation, sequence, points, shard.store.status(), self._node)
 
     def _discard(self) -> None:
         if shard := self._shard:
@@ -79,7 +82,7 @@ class Worker:
 
 
 @dataclass(frozen=True, slots=True)
-class Call(Generic[Result]):
+class RemoteCall(Generic[Result]):
     """A call of a `Worker` method, ready to be sent to any number of them."""
 
     message: bytes
@@ -96,5 +99,5 @@ class Call(Generic[Result]):
 
 def call(
     method: Callable[Concatenate[Worker, Arguments], Result], *arguments: Arguments.args, **options: Arguments.kwargs
-) -> Call[Result]:
-    return Call(pickle.dumps((method, arguments, options), pickle.HIGHEST_PROTOCOL))
+) -> RemoteCall[Result]:
+    return RemoteCall(pickle.dumps((method, arguments, options), pickle.HIGHEST_PROTOCOL))

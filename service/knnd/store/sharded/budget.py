@@ -12,8 +12,8 @@ from knnd.store.sharded.link import Link
 from knnd.store.sharded.messages import Node
 
 
-class Capacity:
-    """Each node has a limit like the HTTP process's own, for all the shards on it."""
+class ClusterBudget:
+    """The memory limits of a cluster's nodes. Each has one like the coordinator's own, for all the shards on it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -30,7 +30,7 @@ class Capacity:
 
     @contextmanager
     def reserved(self, links: Sequence[Link], settings: Settings, count: int, text_bytes: int) -> Iterator[None]:
-        """Room for an even share of the points in each shard."""
+        """Hold memory for a write, as an even share of its points in each shard, or refuse it."""
         total = bytes_to_write(settings, count, text_bytes)
         shards = Counter(link.report.node for link in links if link.report and count)
         wanted = Counter({node: total * number // len(links) for node, number in shards.items()})

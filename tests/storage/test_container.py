@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 
 from knnd.storage import container
-from knnd.storage.container import FormatError, Frame
+from knnd.storage.container import FormatError, Section
 
-FRAMES = [
-    Frame({"note": "é"}, {"empty": np.empty((0, 3)), "scalar": np.array(2.5), "text": np.array(["why"])}),
-    Frame({}, {"strided": np.arange(12, dtype=np.int32).reshape(3, 4).T, "flags": np.array([True, False])}),
+SECTIONS = [
+    Section({"note": "é"}, {"empty": np.empty((0, 3)), "scalar": np.array(2.5), "text": np.array(["why"])}),
+    Section({}, {"strided": np.arange(12, dtype=np.int32).reshape(3, 4).T, "flags": np.array([True, False])}),
 ]
-FILE = b"".join(container.encode(b"snap", FRAMES))
+FILE = b"".join(container.encode(b"snap", SECTIONS))
 
 
 def decode(data, kind=b"snap"):
     return list(container.decode(kind, io.BytesIO(data)))
 
 
-def test_frames_read_back_with_arrays_that_kernels_can_use():
-    for written, read in zip(FRAMES, decode(FILE), strict=True):
+def test_sections_read_back_with_arrays_that_kernels_can_use():
+    for written, read in zip(SECTIONS, decode(FILE), strict=True):
         assert read.fields == written.fields
         assert read.arrays.keys() == written.arrays.keys()
         for name, array in read.arrays.items():
@@ -39,9 +39,9 @@ def test_every_other_length_is_noticed():
             decode(data)
 
 
-def test_a_missing_frame_is_noticed():
+def test_a_missing_section_is_noticed():
     ending = 8
-    one, two, three = (b"".join(container.encode(b"snap", FRAMES[:1] * count)) for count in (1, 2, 3))
+    one, two, three = (b"".join(container.encode(b"snap", SECTIONS[:1] * count)) for count in (1, 2, 3))
     with pytest.raises(FormatError, match="checksum"):
         decode(one[:-ending] + three[len(two) - ending :])
 
@@ -61,10 +61,10 @@ class Claimed(np.ndarray):
 
 def test_an_announced_size_is_not_believed():
     with pytest.raises(FormatError, match="cut short"):
-        decode(b"".join(container.encode(b"snap", [Frame({}, {"huge": np.zeros(1).view(Claimed)})])))
+        decode(b"".join(container.encode(b"snap", [Section({}, {"huge": np.zeros(1).view(Claimed)})])))
 
 
 @pytest.mark.parametrize("dtype", [">f8", "V8", "M8[s]"])
 def test_only_plain_little_endian_arrays_are_read(dtype):
     with pytest.raises(FormatError, match="makes no sense"):
-        decode(b"".join(container.encode(b"snap", [Frame({}, {"odd": np.zeros(1, dtype)})])))
+        decode(b"".join(container.encode(b"snap", [Section({}, {"odd": np.zeros(1, dtype)})])))
