@@ -27,7 +27,7 @@ def new_store():
 
     def make(budget, schedule=None, dimension=2):
         stores.append(store := MemoryStore(State(Settings(name="test", dimension=dimension)), schedule))
-        store.charge_to(budget)
+        store.attach(budget)
         store.start()
         return store
 

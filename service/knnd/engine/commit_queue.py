@@ -73,18 +73,14 @@ class CommitQueue:
                 request.outcome = None  # Its traceback leads back here, and that cycle would keep the points alive.
         return request.change, request.outcome
 
-    def apply(self, change: Change) -> None:
-        """Publish a change that is in the log."""
-        try:
-            self._store.apply(change)
-        except BaseException as error:
-            # Memory is now behind the log, so no later write could be resolved correctly.
-            name = change.state.settings.name
-            logger.exception("index %s could not apply a stored change", name)
-            problem = f"index {name} stored a write that it could not apply, and takes no more until a restart"
-            self.refusal = UnavailableError(problem, "needs_restart")
-            raise self.refusal from error
-        self.changed_points += change_batching.size_of(change)
+    def replay(self, changes: Iterator[Change]) -> None:
+        """Apply the changes that the journal held at the start. Call before any `submit`."""
+
+        def counted(change: Change) -> Change:
+            self.changed_points += change_batching.size_of(change)
+            return change
+
+        self._store.replay(map(counted, changes))
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -113,10 +109,23 @@ class CommitQueue:
             if len(group) > 1:
                 change = replace(change, state=replace(change.state, sequence=view.state.sequence + 1))
             self._journal.append(change, view.state)
-            self.apply(change)
+            self._apply(change)
             _answer(group, self._store.view)
         except BaseException as error:
             _answer(group, error)
+
+    def _apply(self, change: Change) -> None:
+        """Publish a change that is in the log."""
+        try:
+            self._store.apply(change)
+        except BaseException as error:
+            # Memory is now behind the log, so no later write could be resolved correctly.
+            name = change.state.settings.name
+            logger.exception("index %s could not apply a stored change", name)
+            problem = f"index {name} stored a write that it could not apply, and takes no more until a restart"
+            self.refusal = UnavailableError(problem, "needs_restart")
+            raise self.refusal from error
+        self.changed_points += change_batching.size_of(change)
 
     def _resolve_group(self, view: View) -> list[_Request]:
         group: list[_Request] = []

@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from knnd.resources.memory_budget import MemoryBudget
 from knnd.storage import untrusted_snapshots
 from knnd.storage.directory import DataDirectory
 from knnd.storage.disk import Disk, explained_failures, is_full
-from knnd.storage.journal import Catalog, Staged
+from knnd.storage.journal import Catalog, Journal, Staged
 from knnd.storage.no_journal import NoCatalog
 from knnd.store.memory.store import MemoryStore
 from knnd.store.protocol import State, Store
@@ -157,16 +158,17 @@ class Database:
         """An empty private file, removed at the end. It is in the data directory if there is one."""
         return self._catalog.scratch_file()
 
-    def _new_store(self, state: State) -> Store:
+    def _new_store(self, journal: Journal, state: State) -> Store:
         self.check_shards(state.settings.shards)
         store = self._make_store(state)
-        store.charge_to(self.budget)
+        store.attach(self.budget, journal.replay)
         return store
 
     def _loaded(self, name: str) -> Index | KnndError:
         try:
             journal = self._catalog.journal(name)
-            index = Index.load(journal, self._new_store, self._scheduler, len(self._entries) > _MANY_INDEXES)
+            new_store = partial(self._new_store, journal)
+            index = Index.load(journal, new_store, self._scheduler, len(self._entries) > _MANY_INDEXES)
         except Exception as error:
             logger.error("index %s is out of service: %s", name, error, exc_info=not isinstance(error, KnndError))
             if isinstance(error, KnndError):
@@ -226,7 +228,7 @@ class Database:
     def _staging(self, state: State) -> Iterator[tuple[Store, Staged]]:
         """A new store and its unpublished journal. Both are discarded if the block fails."""
         with self._catalog.staging(state.settings.name) as staged:
-            store = self._new_store(state)
+            store = self._new_store(staged.journal, state)
             try:
                 with explained_failures():
                     yield store, staged

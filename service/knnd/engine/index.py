@@ -21,7 +21,6 @@ from knnd.resources import cancellation
 from knnd.storage import snapshots
 from knnd.storage.disk import explained_failures, is_full
 from knnd.storage.journal import Journal
-from knnd.store import change_batching
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State, Status, Store, View
@@ -42,7 +41,6 @@ class Index:
         self._store = store
         self._scheduler = scheduler
         self._commits = CommitQueue(store, journal)
-        store.recover_from(journal.replay)
         self._saving = threading.Lock()
         self._saver = Saver(store, journal, self._commits, store.view.count())
 
@@ -63,10 +61,7 @@ class Index:
                 index = cls(store, journal, scheduler)
                 if structures:
                     index._saver.note_structures_are_saved()
-                # Shards number their points as they come, and a reload must arrive at the same numbers.
-                is_sharded = snapshot.state.settings.shards > 1
-                for change in changes if is_sharded else change_batching.in_runs(changes, snapshot.state):
-                    index._commits.apply(change)
+                index._commits.replay(changes)
             store.start(at_rest=is_one_of_many and _is_quick_to_scan(store.view.state.settings, journal.size.nbytes))
             undo.pop_all()
         return index

@@ -29,7 +29,6 @@ class Migration:
         with store.admitting(view.count(), self._text_bytes(view)):
             store.load(self._without_ages(view), view.count(), [])
         journal.create(store.view)
-        store.recover_from(journal.replay)
         store.start()
 
     def catch_up(self) -> None:

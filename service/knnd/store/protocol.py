@@ -1,6 +1,6 @@
 """The in-memory side of an index, as its durable side and its readers see it.
 
-`MemoryStore` implements this in one process, and the cluster implements it over several of those.
+`MemoryStore` implements this in one process, and `ShardedStore` implements it over several of those.
 """
 
 from collections import deque
@@ -30,7 +30,7 @@ class State:
     id_kind: IdKind | None = None  # Fixed by the first write.
     next_id: int = 0
     column_types: Mapping[str, str] = field(default_factory=dict)  # How imports have read each column.
-    next_age: int = 0  # Kept by a store that hands out ages. Its snapshots then hold them.
+    next_age: int = 0  # 0 unless the store numbers its points itself, to order ties. Snapshots then hold the ages.
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,14 @@ class Change:
 
 
 class Snapshot(NamedTuple):
+    """An index at one sequence number, with its points as a stream, oldest first."""
+
     state: State
     size: int  # The number of points.
     chunks: Iterator[Points]
 
     def finish(self) -> None:
-        """Some checks can only be made at the end of the file, where a reader that counts its points never gets."""
+        """Read to the end of the stream, since some checks can only be made there."""
         deque(self.chunks, maxlen=0)
 
 
@@ -57,7 +59,10 @@ History = Callable[[], AbstractContextManager[tuple[Snapshot, Iterator[Change]]]
 
 
 class Found(NamedTuple):
-    """Query i owns entries offsets[i]:offsets[i + 1] of `distances` and `points`, nearest first."""
+    """The answer to a batch of queries.
+
+    Query i owns entries offsets[i]:offsets[i + 1] of `distances` and `points`, nearest first.
+    """
 
     offsets: Ints
     distances: Floats
@@ -66,6 +71,8 @@ class Found(NamedTuple):
 
 
 class Status(NamedTuple):
+    """What a store holds, whether maintenance is under way, and how it searches."""
+
     memory_bytes: int
     building: bool
     plan: Choice
@@ -86,7 +93,7 @@ class View(Protocol):
     def count(self, where: Filter | None = None) -> int: ...
 
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
-        """`queries` have passed `space.checked`."""
+        """Find the neighbours of each query. `queries` have passed `space.checked`."""
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
         """Roughly what one query for 10 neighbours costs; infinite if it may have to compile or wait."""
@@ -111,22 +118,25 @@ class View(Protocol):
 
 
 class Store(Protocol):
-    """`load`, `apply` and `start` are called by one thread at a time."""
+    """The points of one index, and the structures that search them.
+
+    `load`, `replay`, `apply` and `start` are called by one thread at a time.
+    """
 
     @property
     def view(self) -> View: ...
 
-    def charge_to(self, budget: MemoryBudget) -> None:
-        """Count what the store holds in this process against `budget`, until it is closed."""
+    def attach(self, budget: MemoryBudget, history: History) -> None:
+        """Give a new store the budget for this process's memory, and a way to read any points that it loses."""
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         """Fill a new store with `count` points. Structures that do not fit are ignored."""
 
-    def recover_from(self, history: History) -> None:
-        """Say where the store can read its points again, should it lose some."""
+    def replay(self, changes: Iterator[Change]) -> None:
+        """Apply logged changes before `start`. Nobody reads meanwhile, so they may be applied in bulk."""
 
     def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
-        """Surrounds a write of `count` points, and may delay or refuse it, unless it has none. Thread-safe."""
+        """Hold memory for a write of `count` points. Unless there are none, this may wait or refuse. Thread-safe."""
 
     def apply(self, change: Change) -> None:
         """Publish the change as the next view."""

@@ -63,10 +63,6 @@ class MemoryStore:
         for change in change_batching.in_runs(changes, self.view.state):
             self.apply(change)
 
-    def charge_to(self, budget: MemoryBudget) -> None:
-        self._current.account.open(budget, self)
-        self._current.report()
-
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         """Add stored points before the store is started. A shard calls this once for each chunk that reaches it."""
         view = self.view
@@ -74,9 +70,6 @@ class MemoryStore:
             view.table.append(points, expected=count)
         view = replace(view, rows=len(view.table))
         self._current.publish(replace(view, segments=_restored(view, structures)))
-
-    def recover_from(self, history: History) -> None:
-        """These points cannot be lost without the process."""
 
     def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
         if not count:

@@ -42,15 +42,17 @@ class ShardedStore:
     def view(self) -> ShardedView:
         return self._view
 
-    def charge_to(self, budget: MemoryBudget) -> None:
-        """The points are in other processes, and `ClusterBudget` counts them."""
+    def attach(self, budget: MemoryBudget, history: History) -> None:
+        self._history = history  # The points are in other processes, so they count against `ClusterBudget` instead.
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         self._loader.load(chunks, count)
         self._publish(count)
 
-    def recover_from(self, history: History) -> None:
-        self._history = history
+    def replay(self, changes: Iterator[Change]) -> None:
+        """Many changes travel in one call. They are not merged, since a reload must hand out the same ages."""
+        for change in changes:
+            self._apply(change, flush=False)
 
     def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
         for link in self._group.links:
@@ -58,16 +60,7 @@ class ShardedStore:
         return self._budget.reserved(self._group.links, self._view.state.settings, count, text_bytes)
 
     def apply(self, change: Change) -> None:
-        before = self._view
-        self._loader.add(change)
-        for link in self._group.links:
-            link.changed_at = self._loader.changed_at[link.number]
-        if not self._is_replaying:
-            self._loader.flush()
-        if change.state.settings is not before.state.settings:
-            self._space = Space.of(change.state.settings)
-        size = self._reported_size()
-        self._publish(_deduced_size(before, change) if size is None else size)
+        self._apply(change, flush=True)
 
     def start(self, at_rest: bool = False) -> None:
         assert self._history
@@ -94,10 +87,17 @@ class ShardedStore:
         weakref.finalize(self._group, self._release)
         self._release = lambda: None
 
-    @property
-    def _is_replaying(self) -> bool:
-        """Nobody reads until `start`, so the changes in the log can travel many to a call."""
-        return self._history is not None and not self._watchers
+    def _apply(self, change: Change, flush: bool) -> None:
+        before = self._view
+        self._loader.add(change)
+        for link in self._group.links:
+            link.changed_at = self._loader.changed_at[link.number]
+        if flush:
+            self._loader.flush()
+        if change.state.settings is not before.state.settings:
+            self._space = Space.of(change.state.settings)
+        size = self._reported_size()
+        self._publish(_deduced_size(before, change) if size is None else size)
 
     def _publish(self, size: int | None) -> None:
         state, changed_at = self._loader.state, tuple(self._loader.changed_at.values())
