@@ -3,10 +3,12 @@ import stat
 
 import pytest
 
-from knnd.server.app import ROUTES
+from knnd.model import operations
+from knnd.server.routes import METRICS
 from tests.api.answers import ok, refused
 from tests.servers import Server
 
+ROUTES = [*operations.ALL, METRICS]
 WRITER, READER = "writer-secret", "reader-secret"
 READS = {"query", "query_batch", "list_vectors", "classify", "classify_batch", "regress", "regress_batch", "evaluate"}
 

@@ -6,14 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knnd.model import packed
-from knnd.server import replies
+from knnd.engine.answers import Grouped
+from knnd.model import operations, packed
+from knnd.model.searches import BatchQuery
 from knnd.server.json import json_stream
+from knnd.store.points import Field
 from knnd.store.texts import Texts
 
 
-def written(value):
-    reply = replies.document(200, {"value": value})
+def written(value, packed=False):
+    reply = json_stream.reply(operations.QUERY_BATCH, BatchQuery(packed=packed), {"value": value}, "a", False)
     return json.loads(reply.body + b"".join(reply.rest or ()))["value"]
 
 
@@ -29,11 +31,11 @@ def test_columns_are_written_alike_in_slices_of_any_size(counts, slice_bytes):
         (matrix, matrix.tolist()),
         (matrix[:, 0], matrix[:, 0].tolist()),
         (Texts.of([text.encode() for text in strings]), strings),
-        (json_stream.Column(len(objects), 1, lambda start, stop: metadata.slice(start, stop).json_values()), objects),
+        (Field(np.arange(len(objects)), metadata, np.zeros(len(objects))), objects),
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_stream, "_SLICE_BYTES", slice_bytes)
+        patch.setattr(json_stream, "FEW_BYTES", slice_bytes)
         for source, entries in sources:
-            assert written(json_stream.flat(source)) == entries
-            assert written(json_stream.grouped(source, offsets)) == [entries[a:b] for a, b in pairwise(offsets)]
-        assert written(json_stream.packed_if_numbers(matrix)) == packed.pack(matrix)
+            assert written(source) == entries
+            assert written(Grouped(source, offsets)) == [entries[a:b] for a, b in pairwise(offsets)]
+        assert written(matrix, packed=True) == packed.pack(matrix)

@@ -8,6 +8,7 @@ import pytest
 
 from knnd.errors import InvalidInputError
 from knnd.learning.evaluation import Experiment, evaluate
+from knnd.model.predictions import Evaluate
 from knnd.model.settings import Changes
 from knnd.search.protocol import SearchParams
 from knnd.store import scaling
@@ -120,7 +121,7 @@ def twins(tmp_path, local):
 
 @pytest.mark.parametrize("folds", [None, 4])
 def test_an_evaluation(twins, local, folds):
-    experiment = Experiment(folds=folds, scales=["none", "minmax"])
+    experiment = Experiment(Evaluate(folds=folds, scale=["none", "minmax"]))
     assert evaluate(twins[1].view, experiment).results == evaluate(local.view, experiment).results
 
 
@@ -155,7 +156,7 @@ def test_an_empty_answer_has_the_index_s_kind_of_id(tmp_path, local):
 
 @pytest.mark.parametrize("request_", [SearchParams(k=200), SearchParams(radius=1e6), SearchParams(k=200, radius=1e6)])
 def test_the_limit_on_neighbours_counts_all_shards(twins, monkeypatch, request_):
-    monkeypatch.setattr("knnd.model.limits.NEIGHBORS_PER_RESPONSE", 3_000)
+    request_ = request_._replace(limit=3_000)
     twins[1].view.search(GRID[:10], request_, None, Columns())
     with pytest.raises(InvalidInputError, match="more than 3,000 neighbours"):
         twins[1].view.search(np.tile(GRID, (2, 1)), request_, None, Columns())

@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -6,14 +7,14 @@ import pytest
 from knnd.engine.database import Database
 from knnd.engine.operations import imports
 from knnd.errors import KnndError
-from knnd.model.imports import Job, ReadOptions
+from knnd.model.imports import Import
 from knnd.store.points import Points
 
 _numbers = itertools.count()
 
 
 class Stored(NamedTuple):
-    report: imports.Report
+    report: SimpleNamespace
     ids: list
     vectors: list
     metadata: list
@@ -39,8 +40,8 @@ class Importer:
     def __call__(self, content, mode=None, settings=None, **options):
         file = self.folder / "file"
         file.write_bytes(self.saved_as(content).encode() if isinstance(content, str) else content)
-        job = Job(self.name, ReadOptions(**options), mode, settings or {})
-        report = imports.import_file(self.catalog, job, file)
+        request = Import(mode=mode, **settings or {}, **options)
+        report = SimpleNamespace(**imports.import_file(self.catalog, self.name, request, file, self.folder))
         points = Points.concatenate(list(self.index.view.chunks()))
         texts = points.metadata
         return Stored(report, points.ids.tolist(), points.vectors.tolist(), texts.parsed(), texts.to_bytes())

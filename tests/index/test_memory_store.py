@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from knnd.errors import InvalidInputError, NotFoundError
-from knnd.model import limits
 from knnd.model.settings import Settings
 from knnd.search.protocol import SearchParams
 from knnd.store import id_rules, metadata, reads, scaling
@@ -124,7 +123,7 @@ def test_a_point_is_left_out_of_its_own_answer_even_behind_its_twins(store):
 @pytest.mark.parametrize("wanted", [SearchParams(k=2), SearchParams(radius=0.0), SearchParams(k=50, radius=0.0)])
 def test_a_point_that_is_left_out_does_not_count_towards_the_result_limit(store, monkeypatch, wanted):
     write(store, range(120), np.arange(120)[:, None] // 3 * np.ones(2))
-    monkeypatch.setattr(limits, "NEIGHBORS_PER_RESPONSE", 200)
+    wanted = wanted._replace(limit=200)
     assert len(reads.neighbors(store.view, ids=np.arange(100), request=wanted, columns=IDS).distances) == 200
     with pytest.raises(InvalidInputError, match="more than 200"):
         reads.neighbors(store.view, ids=np.arange(101), request=wanted, columns=IDS)

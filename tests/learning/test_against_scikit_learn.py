@@ -13,6 +13,7 @@ from knnd.engine.writes import Write
 from knnd.learning import evaluation
 from knnd.learning.evaluation import Experiment
 from knnd.model.packed import pack
+from knnd.model.predictions import Evaluate
 from knnd.model.settings import NewIndex
 from tests.api.answers import ok
 
@@ -93,7 +94,7 @@ def test_slices_and_many_classes_change_nothing(tmp_path, monkeypatch):
     catalog = Database(tmp_path)
     view = catalog.create(NewIndex(name="grid", dimension=2), Write(vectors=vectors, labels=labels.tolist())).view
     monkeypatch.setattr(evaluation, "_NEIGHBORS_PER_SEARCH", 100)
-    outcome = evaluation.evaluate(view, Experiment(ks=[5], weights=["distance"], scales=["none"]))
+    outcome = evaluation.evaluate(view, Experiment(Evaluate(k=[5], weights=["distance"], scale=["none"])))
     catalog.close()
     predicted = KNeighborsClassifier(5, weights="distance").fit(vectors, labels).predict(None)
     assert outcome.best.score == (predicted == labels).mean()

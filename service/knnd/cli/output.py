@@ -11,7 +11,7 @@ import orjson
 from knnd.errors import ConflictError
 
 if TYPE_CHECKING:
-    from knnd.client.types import Progress
+    from knnd.client.calls import Progress
 
 
 def printable(text: str) -> str:

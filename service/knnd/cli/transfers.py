@@ -23,7 +23,8 @@ from knnd.cli.parsing import Argument, Option, UsageError
 
 if TYPE_CHECKING:
     from knnd.cli.exporting import Layout
-    from knnd.client.types import Description, File, Imported, Page
+    from knnd.client.calls import File
+    from knnd.client.types import Description, Imported, Page
 
 Source = Annotated[str, Argument(metavar="FILE", help="The file, or - for standard input.")]
 Destination = Annotated[str, Argument(metavar="FILE", help="The file, or - for standard output.")]

@@ -1,57 +1,59 @@
-"""One HTTP call, described apart from how it is sent."""
+"""One call of an operation, described apart from the door that carries it, and its values as JSON."""
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
-from urllib.parse import quote
+from os import PathLike
+from typing import IO, Any, NamedTuple, TypeAlias
 
-import httpx
 import orjson
 
 from knnd.client.foreign_values import plain
-from knnd.errors import InvalidInputError
-from knnd.model import media
+from knnd.errors import InvalidInputError, Place
+from knnd.model.operations import Operation
+
+File: TypeAlias = str | PathLike[str] | IO[bytes]
+Progress: TypeAlias = Callable[[int, int | None], object]  # Called with the work done and, if known, all of it.
+
+_PACKED = {("vectors", 2, "float32"), ("vectors", 2, "float64"), ("ids", 1, "int64")}
 
 
 class Call(NamedTuple):
-    method: str
-    path: str
-    body: bytes | httpx.SyncByteStream = b""
-    parameters: Mapping[str, Any] = {}
-    headers: Mapping[str, str] = {"content-type": "application/json", "accept": f"{media.FRAME}, application/json"}
-    repeatable: bool = False  # Sending it twice changes neither the index nor the answer.
-    slow: bool = False  # Its time grows with the index or the file, so no time limit applies.
-    receiver: Callable[[httpx.Response], Callable[[bytes], object]] | None = None  # Takes the body of a success.
+    """An operation with its input. Fields that are None are left out."""
+
+    operation: Operation
+    name: str = ""
+    fields: Mapping[str, Any] = {}
+    id: str = ""  # Of a point, as text.
+    file: File | None = None  # To upload, or to download into.
+    progress: Progress | None = None
+    repeatable: bool = False  # Safe to send twice, although its operation may not be.
+    body: bytes | None = None  # The fields as JSON, if that has been made already.
 
 
-def index_path(name: str, rest: str = "") -> str:
-    # The server decodes %2F before routing, so a name with a slash would address something else.
-    if not name or "/" in name:
-        raise InvalidInputError(f"{name!r} is not an index name")
-    return f"/indexes/{_segment(name)}{rest}"
-
-
-def point_path(name: str, point: int | str) -> str:
+def id_text(point: Any) -> str:
+    """An id as a path has it."""
     if not isinstance(point, int | str):
-        point = orjson.loads(orjson.dumps(_value("id", point)))  # As a write would send it.
+        point = orjson.loads(as_json("id", point))  # As a write would send it.
     if point == "":
-        raise InvalidInputError("an id cannot be empty")
-    return index_path(name, f"/vectors/{_segment(str(point))}")
-
-
-def _segment(text: str) -> str:
-    # httpx would resolve the segments "." and "..".
-    return "%2E" * len(text) if text in (".", "..") else quote(text, safe="")
+        raise InvalidInputError((Place("id"), " cannot be empty"))
+    return str(point)
 
 
 def json_body(fields: Mapping[str, Any]) -> bytes:
-    """The fields that are not None. Sets and the values of NumPy, pandas and Arrow may stand anywhere."""
-    return orjson.dumps({name: _value(name, value) for name, value in fields.items() if value is not None})
+    """The fields that are not None, with matrices and integer ids as packed arrays."""
+    return orjson.dumps({name: _member(name, value) for name, value in fields.items() if value is not None})
 
 
-def _value(name: str, value: Any) -> orjson.Fragment:
-    if isinstance(value, orjson.Fragment):
-        return value
+def _member(name: str, value: Any) -> Any:
+    if type(value).__name__ == "ndarray" and (name, value.ndim, value.dtype.name) in _PACKED:
+        from knnd.model import packed
+
+        return packed.pack(value)
+    return orjson.Fragment(as_json(name, value))
+
+
+def as_json(name: str, value: Any) -> bytes:
+    """The value of the field `name`. Sets and the values of NumPy, pandas and Arrow may stand anywhere in it."""
     try:
         text = orjson.dumps(value, default=plain)
         if b"null" in text:
@@ -59,13 +61,14 @@ def _value(name: str, value: Any) -> orjson.Fragment:
             json.dumps(value, default=_plain_or_text, allow_nan=False)
     except TypeError as error:
         if isinstance(error.__cause__, InvalidInputError):
-            raise InvalidInputError(f"{name}: {error.__cause__.detail}") from None
-        raise InvalidInputError(f"{name} cannot be sent as JSON: {error}") from None
+            raise InvalidInputError((Place(name), f": {error.__cause__.detail}")) from None
+        raise InvalidInputError((Place(name), f" cannot be sent as JSON: {error}")) from None
     except ValueError:
-        raise InvalidInputError(f"{name} holds NaN or infinity, which JSON lacks; a missing value is None") from None
-    if text == b"null":  # The server would take it for an option that was not given.
-        raise InvalidInputError(f"{name} is a missing value ({value!r})")
-    return orjson.Fragment(text)
+        problem = " holds NaN or infinity, which JSON lacks; a missing value is None"
+        raise InvalidInputError((Place(name), problem)) from None
+    if text == b"null":  # It would be taken for an option that was not given.
+        raise InvalidInputError((Place(name), f" is a missing value ({value!r})"))
+    return text
 
 
 def _plain_or_text(value: Any) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import ArrayLike
 
 from knnd.client.foreign_values import refuse_masked, with_gaps
@@ -13,10 +12,12 @@ from knnd.model import packed
 from knnd.model.arrays import Array, Floats, Ints
 
 Column = Array | Sequence[Any]
+_BY_ROW = ("vectors", "ids", "labels", "metadata")
 _DTYPE_OF: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
 
 
 def matrix(vectors: ArrayLike) -> Floats:
+    """Anything that holds rows of numbers, as float32 if it came as that and otherwise as float64."""
     try:
         array = _unmasked(vectors)
         if array.dtype.kind == "O" and array.ndim == 1:  # A column whose cells are vectors.
@@ -24,11 +25,13 @@ def matrix(vectors: ArrayLike) -> Floats:
         if array.dtype.kind not in "biufO":
             raise TypeError
         array = array.astype(np.float32 if array.dtype.str[1:] in ("f2", "f4") else np.float64, copy=False)
+    except InvalidInputError:
+        raise
     except (TypeError, ValueError, OverflowError):
         raise InvalidInputError("vectors must be rows of real numbers, all of one length") from None
     if array.ndim != 2 and array.shape != (0,):
         raise InvalidInputError(f"vectors must have the shape (rows, dimensions), not {array.shape}")
-    return array
+    return array if array.ndim == 2 else array.reshape(0, 0)
 
 
 def _unmasked(vectors: Any) -> Array:
@@ -40,8 +43,8 @@ def _unmasked(vectors: Any) -> Array:
 
 
 def given(fields: Mapping[str, Any]) -> dict[str, Column]:
-    """The columns that are not None, ready to be sliced by position. They must be of one length."""
-    columns = {name: _column(name, values) for name, values in fields.items() if values is not None}
+    """Those of the fields that have an entry for each row, ready to be sliced. They must be of one length."""
+    columns = {name: _column(name, values) for name in _BY_ROW if (values := fields.get(name)) is not None}
     if not columns:
         raise InvalidInputError("give vectors or ids")
     if len(set(map(len, columns.values()))) > 1:
@@ -63,19 +66,14 @@ def _column(name: str, values: Any) -> Column:
     return array if listed is None else listed
 
 
-def written(columns: Mapping[str, Column], rows: slice = slice(None)) -> dict[str, Any]:
-    """Some rows as fields for `calls.json_body`."""
-    return {name: _written(name, values[rows]) for name, values in columns.items()}
-
-
-def _written(name: str, column: Column) -> Any:
-    if isinstance(column, np.ndarray) and (column.ndim == 2 or (name == "ids" and column.dtype == np.int64)):
-        return orjson.Fragment(orjson.dumps(packed.pack(column)))
-    return column
+def sliced(columns: Mapping[str, Column], rows: range) -> dict[str, Column]:
+    return {name: values[rows.start : rows.stop : rows.step] for name, values in columns.items()}
 
 
 def read(column: Any) -> Array:
-    """A packed array, or a list of JSON values. Anything but numbers or booleans of one kind stays as objects."""
+    """An array of an answer's column. Anything but numbers or booleans of one kind stays as objects."""
+    if isinstance(column, np.ndarray):
+        return column
     if isinstance(column, dict):
         return packed.unpack(column, "the response", packed.DTYPES, len(column["shape"]))
     kinds = set(map(type, column))
@@ -86,16 +84,19 @@ def read(column: Any) -> Array:
 
 
 def joined(parts: Sequence[Array]) -> Array:
-    """A new array, whose integers are int64. Parts of different kinds stay apart as objects: true is not 1."""
+    """One writable array, whose integers are int64. Parts of different kinds stay apart as objects: true is not 1."""
+    if len(parts) == 1 and parts[0].flags.writeable and parts[0].dtype != np.int32:
+        return parts[0]
     parts = [part for part in parts if len(part)] or parts[:1]
     kinds = {part.dtype.kind for part in parts}
     return np.concatenate(parts, dtype=object if len(kinds) > 1 else np.int64 if kinds == {"i"} else None)
 
 
-def by_query(flat: Array, counts: Ints, ragged: bool) -> Array:
-    """Cut one entry for each neighbour into one row for each query."""
+def by_query(flat: Mapping[str, Array], counts: Ints, ragged: bool) -> dict[str, Array]:
+    """Cut columns with one entry for each neighbour into one row for each query."""
     width = int(counts[0]) if len(counts) else 0
     if not ragged and (counts == width).all():
-        return flat.reshape(len(counts), width, *flat.shape[1:])
+        return {name: column.reshape(len(counts), width, *column.shape[1:]) for name, column in flat.items()}
     stops = np.cumsum(counts).tolist()
-    return np.fromiter(map(flat.__getitem__, map(slice, [0, *stops], stops)), object, len(stops))
+    spans = list(map(slice, [0, *stops], stops))
+    return {name: np.fromiter(map(column.__getitem__, spans), object, len(spans)) for name, column in flat.items()}

@@ -3,7 +3,8 @@
 import httpx
 import orjson
 
-from knnd.errors import KnndError
+from knnd.errors import KnndError, Place
+from knnd.model import media
 
 
 class ConnectionFailedError(KnndError):
@@ -36,6 +37,7 @@ def from_response(response: httpx.Response, body: bytes) -> KnndError:
     try:
         problem = orjson.loads(body)
         error = kind(str(problem["detail"]), problem["code"])
+        error.locate(map(Place.parse, response.headers.get_list(media.PLACES_HEADER, split_commas=True)))
     except (ValueError, LookupError, TypeError):  # A proxy answered, or something other than knnd.
         error = kind(f"{response.url.path} answered {status} {response.reason_phrase}", "unexpected_response")
     error.status = status

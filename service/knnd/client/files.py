@@ -10,7 +10,8 @@ from typing import IO
 
 import httpx
 
-from knnd.client.types import File, Progress
+from knnd.client.calls import File, Progress
+from knnd.model import media
 
 _BLOCK_BYTES = 1 << 20
 _FORMAT_OF_SUFFIX = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".npy": "npy"}
@@ -55,7 +56,7 @@ class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
     @property
     def headers(self) -> dict[str, str]:
         framing = {"transfer-encoding": "chunked"} if self.size is None else {"content-length": str(self.size)}
-        return {"content-type": "application/octet-stream", **framing}
+        return {"content-type": media.FILE, **framing}
 
     def __iter__(self) -> Iterator[bytes]:
         sent = 0

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from knnd.client.base import BaseClient
-from knnd.client.calls import Call, index_path
+from knnd.client.calls import Call
+from knnd.client.door import Door
 from knnd.errors import InvalidInputError
+from knnd.model import operations
 from knnd.model.names import folded
 
 
-async def in_index_order(client: BaseClient, index: str, vectors: Any) -> Any:
-    """The columns that the index's features name. Only input that has names costs a call to the server."""
+def has_names(vectors: Any) -> bool:
+    """Whether the input names its columns. The numbers that pandas gives by default are no names."""
+    return type(vectors).__name__ not in ("ndarray", "list") and (labels := _labels(vectors)) != [*range(len(labels))]
+
+
+async def in_index_order(door: Door, index: str, vectors: Any) -> Any:
+    """The columns that the index's features name, which costs a call."""
     labels = _labels(vectors)
-    if labels == list(range(len(labels))):  # There are none, or only the numbers that pandas gives by default.
-        return vectors
-    if not (features := (await client.send(Call("GET", index_path(index), repeatable=True)))["features"]):
+    if not (features := (await door.call(Call(operations.DESCRIBE_INDEX, index)))["features"]):
         return vectors
     chosen = _matching(labels, features)
     return vectors.select(chosen) if hasattr(type(vectors), "column_names") else vectors[chosen]

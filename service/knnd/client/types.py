@@ -1,231 +1,418 @@
-"""Options and results. Their field names are those of the HTTP API; a result is a plain dict."""
+"""Options and results, written by scripts/generate_types.py from `knnd.model`. A result is a plain dict."""
 
-from __future__ import annotations
+# fmt: off
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
-from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
-from typing import IO, TYPE_CHECKING, Any, Literal, NotRequired, TypeAlias, TypedDict
-
-if TYPE_CHECKING:  # Calls without arrays load neither NumPy nor pydantic.
-    from numpy.typing import ArrayLike
-
-    from knnd.model.arrays import Array, Floats
-    from knnd.model.settings import Algorithm, Dtype, Metric, ScaleName, Split, Weights
-
-Id: TypeAlias = int | str
-Ids: TypeAlias = "Sequence[Id] | Array"
-Label: TypeAlias = str | int | float | bool | None
-Labels: TypeAlias = "Sequence[Label] | Array"
-Metadata: TypeAlias = Mapping[str, Any]
-Filter: TypeAlias = Mapping[str, Any]
-File: TypeAlias = str | PathLike[str] | IO[bytes]
-Progress: TypeAlias = Callable[[int, int | None], object]  # Called with the work done and, if known, all of it.
-Column: TypeAlias = str | int
+if TYPE_CHECKING:  # Calls without arrays do not load NumPy.
+    from knnd.model.arrays import Array
 
 
-class Changes(TypedDict, total=False):
-    algorithm: Algorithm | None
+class NewIndexOptions(TypedDict, total=False):
+    """Create an index."""
+
+    algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"] | None
     recall: float | None
-    scale: ScaleName | Sequence[float] | Floats | None
+    scale: Literal["none", "standard", "minmax"] | Sequence[float] | None
+    features: Sequence[str] | None
     k: int | None
-    weights: Weights | None
+    weights: Literal["uniform", "distance"] | None
     leaf_size: int | None
-    split: Split | None
+    split: Literal["variance", "cyclic"] | None
     m: int | None
     ef_construction: int | None
-    features: Sequence[str] | None
     shards: int | None
-
-
-class Settings(Changes, total=False):
-    metric: Metric | None
+    metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"] | None
     p: float | None
-    dtype: Dtype | None
-
-
-class ImportOptions(Settings, total=False):
-    format: Literal["csv", "parquet", "jsonl", "npy"] | None
-    label: Column | None
-    id: Column | None
-    exclude: Sequence[Column] | None
-    drop: Sequence[Column] | None
-    na: Sequence[str] | None
-    missing: Literal["error", "skip"] | None
-    mode: Literal["append", "replace"] | None
-    delimiter: str | None
-    encoding: str | None
-    decimal: Literal[".", ","] | None
-    header: bool | None
-    skip_lines: int | None
-    preview: bool | None
-
-
-class Selection(TypedDict, total=False):
-    ids: Ids | None
-    filter: Filter | None
-
-
-class Reach(TypedDict, total=False):
-    k: int | None
-    radius: float | None
-    filter: Filter | None
-    exact: bool | None
-
-
-class QueryOptions(Reach, total=False):
-    ef: int | None
-    include: Sequence[Literal["vector", "metadata", "label"]] | None
-
-
-class RegressOptions(Reach, total=False):
-    weights: Weights | None
-    target: str | Sequence[str] | None
-
-
-class ClassifyOptions(Reach, total=False):
-    weights: Weights | None
-    target: str | None
-    include: Sequence[Literal["probabilities"]] | None
-
-
-class EvaluateOptions(TypedDict, total=False):
-    task: Literal["classify", "regress"] | None
-    k: Sequence[int] | None
-    weights: Sequence[Weights] | None
-    scale: Sequence[ScaleName] | None
-    target: str | None
-    filter: Filter | None
-    folds: int | None
-    seed: int | None
-    sample: int | None
-    vectors: ArrayLike | None
-    labels: Labels | None
-    apply: bool | None
+    dtype: Literal["float32", "float64"] | None
 
 
 class Plan(TypedDict):
-    algorithm: str
+    """How the largest segment is searched, and why. The wording may change between releases."""
+
+    algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"]
     reason: str
     measured_recall: float | None
 
 
-class Description(Settings):
+class Description(TypedDict):
+    """An index's settings, size and plan."""
+
     name: str
     dimension: int
-    divisors: NotRequired[list[float] | None]
+    metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"]
+    p: float | None
+    algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"]
+    recall: float
+    dtype: Literal["float32", "float64"]
+    scale: Literal["none", "standard", "minmax"] | list[float]
+    divisors: list[float] | None
+    features: list[str] | None
+    k: int
+    weights: Literal["uniform", "distance"]
+    leaf_size: int | None
+    split: Literal["variance", "cyclic"]
+    m: int | None
+    ef_construction: int | None
+    shards: int
     count: int
     memory_bytes: int
     building: bool
     plan: Plan
 
 
+class Unavailable(TypedDict):
+    """An index that is damaged or still loading."""
+
+    name: str
+    error: str
+
+
+class Indexes(TypedDict):
+    """Every index."""
+
+    indexes: list[Description | Unavailable]
+
+
+class IndexChangesOptions(TypedDict, total=False):
+    """The settings that can change during an index's life."""
+
+    algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"] | None
+    recall: float | None
+    scale: Literal["none", "standard", "minmax"] | Sequence[float] | None
+    features: Sequence[str] | None
+    k: int | None
+    weights: Literal["uniform", "distance"] | None
+    leaf_size: int | None
+    split: Literal["variance", "cyclic"] | None
+    m: int | None
+    ef_construction: int | None
+    shards: int | None
+
+
+class Node(TypedDict):
+    """A kd-tree's inner nodes have `axis` and `value`; a ball tree's nodes have `centre` and `radius`."""
+
+    size: int
+    axis: NotRequired[int]
+    value: NotRequired[float]
+    centre: NotRequired[list[float]]
+    radius: NotRequired[float]
+    children: list["Node"]
+
+
+class Tree(TypedDict):
+    """The top of the largest segment's tree, or a lone root if it is none. This may change between releases."""
+
+    algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"]
+    space: Literal["coordinates", "unit_sphere"]
+    root: Node
+
+
+class NewPointsOptions(TypedDict, total=False):
+    """Add or change points. For a known id, what is given replaces the old value and what is left out stays."""
+
+    ids: "Sequence[int | str] | Array | None"
+    labels: "Sequence[Any] | Array | None"
+    metadata: Sequence[Mapping[str, Any] | None] | None
+
+
 class Written(TypedDict):
-    ids: Array
+    """The ids that a write stored."""
+
+    ids: "Array"
     count: int
 
 
 class Point(TypedDict):
-    id: Id
-    vector: Floats
-    label: Label
+    """One stored point."""
+
+    id: int | str
+    vector: "Array"
+    label: Any
     metadata: dict[str, Any]
 
 
+class ListingOptions(TypedDict, total=False):
+    """List points."""
+
+    ids: "Sequence[int | str] | Array | None"
+    filter: Mapping[str, Any] | None
+    limit: int | None
+    cursor: str | None
+    sample: bool | None
+
+
 class Page(TypedDict):
-    ids: Array
-    vectors: Floats
+    """Some points, in id order."""
+
+    ids: "Array"
+    vectors: "Array"
     metadata: list[dict[str, Any]]
     total: int
     cursor: str | None
 
 
+class DeletionOptions(TypedDict, total=False):
+    """Delete by ids, by a filter, or the points that meet both. Neither may be null."""
+
+    filter: Mapping[str, Any] | None
+
+
+class Deleted(TypedDict):
+    """How many points a delete removed."""
+
+    deleted: int
+
+
+class QueryOptions(TypedDict, total=False):
+    """Find the neighbours of one query."""
+
+    k: int | None
+    radius: float | None
+    filter: Mapping[str, Any] | None
+    exact: bool | None
+    id: int | str | None
+    ef: int | None
+    include: Sequence[Literal["vector", "metadata", "label"]] | None
+
+
 class Neighbor(TypedDict):
-    id: Id
+    """A stored point near the query."""
+
+    id: int | str
     distance: float
-    label: NotRequired[Label]
+    label: Any
     vector: NotRequired[list[float]]
     metadata: NotRequired[dict[str, Any]]
 
 
-class Found(TypedDict):
+class QueryResult(TypedDict):
+    """The neighbours of one query."""
+
     neighbors: list[Neighbor]
     exact: bool
 
 
-class FoundBatch(TypedDict):
-    """Each array is indexed by query, then by neighbour. Rows that may differ in length are arrays in an array."""
+class BatchQueryOptions(TypedDict, total=False):
+    """Find the neighbours of each query."""
 
-    ids: Array
-    distances: Array
+    k: int | None
+    radius: float | None
+    filter: Mapping[str, Any] | None
+    exact: bool | None
+    ids: "Sequence[int | str] | Array | None"
+    ef: int | None
+    include: Sequence[Literal["vector", "metadata", "label"]] | None
+
+
+class BatchResult(TypedDict):
+    """A list for each query or, if packed, flat columns in which query i owns the next counts[i] entries."""
+
+    ids: "Array"
+    distances: "Array"
+    vectors: NotRequired["Array"]
+    metadata: NotRequired["Array"]
+    labels: NotRequired["Array"]
     exact: bool
-    labels: NotRequired[Array]
-    vectors: NotRequired[Array]
-    metadata: NotRequired[Array]
+
+
+class ClassifyOptions(TypedDict, total=False):
+    """Predict the label of one query."""
+
+    k: int | None
+    radius: float | None
+    filter: Mapping[str, Any] | None
+    exact: bool | None
+    id: int | str | None
+    target: str | None
+    weights: Literal["uniform", "distance"] | None
+    include: Sequence[Literal["vector", "metadata", "label"]] | None
 
 
 class Probability(TypedDict):
-    label: Label
+    """One label's share of a vote."""
+
+    label: str | int | float | bool | None
     probability: float
 
 
-class Classified(TypedDict):
-    label: Label
+class Classification(TypedDict):
+    """The vote of one query's neighbours."""
+
+    label: str | int | float | bool | None
     probabilities: list[Probability]
     neighbors: list[Neighbor]
     exact: bool
 
 
-class ClassifiedBatch(TypedDict):
-    labels: Array
-    confidence: Floats
+class ClassifyBatchOptions(TypedDict, total=False):
+    """Predict the label of each query."""
+
+    k: int | None
+    radius: float | None
+    filter: Mapping[str, Any] | None
+    exact: bool | None
+    ids: "Sequence[int | str] | Array | None"
+    target: str | None
+    weights: Literal["uniform", "distance"] | None
+    include: Sequence[Literal["probabilities"]] | None
+
+
+class Classifications(TypedDict):
+    """The winner of each query's vote."""
+
+    labels: "Array"
+    confidence: "Array"
+    classes: NotRequired["Array"]
+    probabilities: NotRequired["Array"]
     exact: bool
-    classes: NotRequired[Array]
-    probabilities: NotRequired[Floats]
 
 
-class Regressed(TypedDict):
+class RegressOptions(TypedDict, total=False):
+    """Predict numbers for one query."""
+
+    k: int | None
+    radius: float | None
+    filter: Mapping[str, Any] | None
+    exact: bool | None
+    id: int | str | None
+    target: str | Sequence[str] | None
+    weights: Literal["uniform", "distance"] | None
+    include: Sequence[Literal["vector", "metadata", "label"]] | None
+
+
+class Regression(TypedDict):
+    """The mean of one query's neighbours."""
+
     value: float | list[float] | None
     neighbors: list[Neighbor]
     exact: bool
 
 
-class RegressedBatch(TypedDict):
-    values: Floats
+class RegressBatchOptions(TypedDict, total=False):
+    """Predict numbers for each query."""
+
+    k: int | None
+    radius: float | None
+    filter: Mapping[str, Any] | None
+    exact: bool | None
+    ids: "Sequence[int | str] | Array | None"
+    target: str | Sequence[str] | None
+    weights: Literal["uniform", "distance"] | None
+
+
+class Regressions(TypedDict):
+    """The mean of each query's neighbours."""
+
+    values: "Array"
     exact: bool
 
 
+class EvaluateOptions(TypedDict, total=False):
+    """Score settings on an index's own labels."""
+
+    task: Literal["classify", "regress"] | None
+    target: str | None
+    filter: Mapping[str, Any] | None
+    k: Sequence[int] | None
+    weights: Sequence[Literal["uniform", "distance"]] | None
+    scale: Sequence[Literal["none", "standard", "minmax"] | Sequence[float]] | None
+    folds: int | None
+    seed: int | None
+    sample: int | None
+    labels: "Sequence[Any] | Array | None"
+    apply: bool | None
+
+
 class Score(TypedDict):
+    """How well one combination of settings predicts."""
+
     k: int
-    weights: str
-    scale: str | list[float]
+    weights: Literal["uniform", "distance"]
+    scale: Literal["none", "standard", "minmax"] | list[float]
     score: float
 
 
 class Confusion(TypedDict):
-    labels: list[Label]
+    """How often each label was taken for each other."""
+
+    labels: list[str | int | float | bool | None]
     matrix: list[list[int]]
 
 
 class Evaluation(TypedDict):
-    task: str
-    method: str
+    """The score of every combination that was tried."""
+
+    task: Literal["classify", "regress"]
+    method: Literal["leave-one-out", "folds", "held-out"]
     results: list[Score]
     best: Score
     evaluated: int
     duplicates: int
-    applied: bool
     confusion: Confusion | None
+    applied: bool
+
+
+class ImportOptions(TypedDict, total=False):
+    """Store a file's rows. Settings apply to the index, whether it is new or not; `features` picks columns."""
+
+    algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"] | None
+    recall: float | None
+    scale: Literal["none", "standard", "minmax"] | None
+    features: "Sequence[str | int] | None"
+    k: int | None
+    weights: Literal["uniform", "distance"] | None
+    leaf_size: int | None
+    split: Literal["variance", "cyclic"] | None
+    m: int | None
+    ef_construction: int | None
+    shards: int | None
+    metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"] | None
+    p: float | None
+    dtype: Literal["float32", "float64"] | None
+    format: Literal["csv", "parquet", "jsonl", "npy"] | None
+    label: "str | int | None"
+    id: "str | int | None"
+    exclude: "Sequence[str | int] | None"
+    drop: "Sequence[str | int] | None"
+    na: "Sequence[str | int] | None"
+    missing: Literal["error", "skip"] | None
+    delimiter: str | None
+    encoding: str | None
+    decimal: Literal[".", ","] | None
+    header: bool | None
+    skip_lines: int | None
+    mode: Literal["append", "replace"] | None
+    preview: bool | None
 
 
 class ImportedColumn(TypedDict):
+    """What became of one column of the file."""
+
     name: str
-    role: str
+    role: Literal["feature", "vector", "label", "id", "metadata", "ignored"]
 
 
 class Imported(TypedDict):
+    """What an import stored, or would store."""
+
     imported: int
     skipped: int
     count: int
     dimension: int
     columns: list[ImportedColumn]
     rows: NotRequired[list[list[str | None]]]
+
+
+class RestoreOptions(TypedDict, total=False):
+    """Make an index from a snapshot."""
+
+    replace: bool | None
+    shards: int | None
+
+
+class Status(TypedDict):
+    """The answer to a probe."""
+
+    status: str

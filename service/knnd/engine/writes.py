@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats, Ints
 from knnd.model.settings import Changes, Settings
 from knnd.resources import cancellation
@@ -130,7 +130,9 @@ def _whole_points(write: Write, view: View, state: State, space: Space) -> Point
         wanted = Columns(vectors=vectors is None, metadata=texts is None)
         known, old = view.get(ids, wanted) if may_be_known else (np.zeros(len(ids), bool), Points())
         if vectors is None and not known.all():
-            raise InvalidInputError(f"ids[{known.argmin()}] is a new point, so it needs a vector", "missing_vector")
+            raise InvalidInputError(
+                (Place("ids", int(known.argmin())), " is a new point, so it needs a vector"), "missing_vector"
+            )
         vectors = old.vectors if vectors is None else vectors
         texts = _spread(old.metadata, known.nonzero()[0], len(ids)) if texts is None else texts
     return Points(ids, vectors, texts if write.labels is None else metadata.with_labels(texts, write.labels))

@@ -77,7 +77,7 @@ class Allowance:
 
     def admit(self, size: int) -> None:
         """Refuse a file whose points, of at least `size` bytes, could not be stored."""
-        if size > limits.UPLOAD_BYTES:
+        if self._capacity and size > limits.UPLOAD_BYTES:
             raise TooLargeError(f"the file unpacks to more than {limits.UPLOAD_BYTES:,} bytes")
         self._budget.require(2 * size)
 

@@ -9,7 +9,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Place
 from knnd.importing import cells, members, values
 from knnd.importing.members import Members, as_texts
 from knnd.importing.roles import Roles
@@ -187,7 +187,7 @@ def _parsed(objects: Texts, start: int, stop: int) -> list[dict[str, Any]]:
     except orjson.JSONDecodeError:
         position = next(at for at, text in enumerate(part.to_bytes()) if not _is_json(text or b"{}"))
         problem = "holds a number that is not finite, or is nested too deeply"
-        raise InvalidInputError(f"metadata[{start + position}] {problem}", "invalid_metadata") from None
+        raise InvalidInputError((Place("metadata", start + position), f" {problem}"), "invalid_metadata") from None
 
 
 def _is_json(text: bytes) -> bool:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from knnd.learning import voting
-from knnd.learning.classes import Classes, Label
+from knnd.learning.classes import Classes
 from knnd.model.arrays import Floats, Ints
+from knnd.model.predictions import Confusion
 from knnd.model.settings import Weights
 from knnd.store.protocol import Found
 
@@ -19,11 +20,6 @@ class Grid(NamedTuple):
     target: str
     weights: Sequence[Weights]
     ks: Ints  # Ascending.
-
-
-class Confusion(NamedTuple):
-    labels: list[Label]
-    matrix: Ints  # [true, predicted]
 
 
 class Accuracy:
@@ -56,7 +52,7 @@ class Accuracy:
         place[shown] = np.arange(size)
         matrix = np.bincount(place[truth] * size + place[predicted], minlength=size * size).reshape(size, size)
         labels = self._classes.labels
-        return Confusion([labels[number] for number in shown], matrix)
+        return Confusion.model_construct(labels=[labels[number] for number in shown], matrix=matrix.tolist())
 
 
 class RSquared:

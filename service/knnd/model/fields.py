@@ -1,29 +1,75 @@
-"""What all schemas share."""
+"""What all requests and results share: their base classes, and the types of their columns."""
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-
-
-class Body(BaseModel):
-    """A request body or a set of query parameters. Make every optional field nullable: null counts as absent."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, arbitrary_types_allowed=True)
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 
-class Nothing(Body):
-    """For routes that take no body, or no query parameters."""
+class Request(BaseModel):
+    """The input of an operation. Make every optional field nullable, since null counts as absent."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+    @property
+    def writes(self) -> bool:
+        """Whether this request makes a change although its operation usually only reads."""
+        return False
+
+
+class Nothing(Request):
+    """The request of an operation that takes no input."""
 
 
 class Result(BaseModel):
-    """A response. Handlers write plain dicts; these models only describe them."""
+    """The shape of an operation's answer. The engine answers with columns, so these models only describe."""
 
     model_config = ConfigDict(defer_build=True)
-    other_media: ClassVar[tuple[str, ...]] = ()  # What a caller may ask for instead of JSON.
+    has_frame: ClassVar[bool] = False  # Whether HTTP callers may ask for a frame instead of JSON; see `packed`.
+
+
+@dataclass(frozen=True)
+class InPython:
+    """Marks a field whose type in the Python methods differs from its JSON. With None, they do not have it."""
+
+    annotation: str | None
+
+
+ARRAY = InPython("Array")
+HTTP_ONLY = InPython(None)
 
 
 def examples(*values: Any) -> ConfigDict:
+    """Examples for the schema. A test sends each example of a request."""
     return ConfigDict(json_schema_extra={"examples": list(values)})
+
+
+class PackedArray(BaseModel):
+    """An array as base64 of its little-endian values, row by row."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    dtype: Literal["float32", "float64", "int64"]
+    shape: list[Annotated[int, Field(ge=0)]] = Field(min_length=1, max_length=2)
+    data: str
+
+
+Id = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Field(min_length=1)]
+Label = str | int | float | bool | None
+Path = Annotated[str, Field(min_length=1, max_length=1_024)]
+
+# Pydantic passes these through. They may be large, and what is valid depends on the index: `engine.inputs` reads them.
+Vector = Annotated[list[float] | PackedArray | None, SkipValidation, InPython("ArrayLike | None")]
+Vectors = Annotated[list[list[float]] | PackedArray | None, SkipValidation, InPython("ArrayLike | None")]
+OneId = Annotated[Id | None, SkipValidation]
+Ids = Annotated[list[Id] | PackedArray | None, SkipValidation, InPython("Sequence[int | str] | Array | None")]
+Labels = Annotated[list[Label] | None, SkipValidation, InPython("Sequence[Any] | Array | None")]
+Metadata = Annotated[list[dict[str, Any] | None] | None, SkipValidation]
+Where = Annotated[
+    dict[str, Any] | None,
+    SkipValidation,
+    Field(description='Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}.'),
+]
 
 
 class Problem(Result):

@@ -1,8 +1,11 @@
-"""How a file is to be read."""
+"""Importing a file."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BeforeValidator, Field
+
+from knnd.model.fields import InPython, Request, Result, examples
+from knnd.model.settings import IndexOptions, ScaleName
 
 Format = Literal["csv", "parquet", "jsonl", "npy"]
 Mode = Literal["append", "replace"]
@@ -12,16 +15,23 @@ DEFAULT_NA = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 _COLUMN = "A column's name, or its position counted from 0, with -1 the last."
 
 
-class ReadOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+# A position may come as a number, and one value may stand for a list of it, as in a query string.
+_AS_TEXT = BeforeValidator(lambda given: str(given) if type(given) is int else given)
+_AS_LIST = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+Column = Annotated[str | None, _AS_TEXT, InPython("str | int | None")]
+Columns = Annotated[list[Annotated[str, _AS_TEXT]], _AS_LIST, InPython("Sequence[str | int] | None")]
+
+
+class ReadOptions(Request):
+    """How a file is to be read."""
 
     format: Format = Field("csv", description="`csv` reads any delimited text.")
-    label: str | None = Field(None, description=f"{_COLUMN} By default a column named `label`, if there is one.")
-    id: str | None = Field(None, description=f"{_COLUMN} Without it the index numbers the points.")
-    features: list[str] = Field([], description="The columns that make the vector. By default the numeric ones.")
-    exclude: list[str] = Field([], description="Columns that are kept as metadata although they are numeric.")
-    drop: list[str] = Field([], description="Columns that are not stored at all.")
-    na: list[str] = Field([], description=f"What marks a missing value, in place of {' '.join(DEFAULT_NA)}.")
+    label: Column = Field(None, description=f"{_COLUMN} By default a column named `label`, if there is one.")
+    id: Column = Field(None, description=f"{_COLUMN} Without it the index numbers the points.")
+    features: Columns = Field([], description="The columns that make the vector. By default the numeric ones.")
+    exclude: Columns = Field([], description="Columns that are kept as metadata although they are numeric.")
+    drop: Columns = Field([], description="Columns that are not stored at all.")
+    na: Columns = Field([], description=f"What marks a missing value, in place of {' '.join(DEFAULT_NA)}.")
     missing: Literal["error", "skip"] = Field("error", description="What to do with a row that lacks a feature.")
     delimiter: Annotated[str, Field(pattern=r"^([\t !#-~]|tab|\\t|whitespace)$")] | None = Field(
         None, description="One character, `tab`, or `whitespace` for any run of spaces and tabs."
@@ -37,8 +47,42 @@ class ReadOptions(BaseModel):
         return frozenset(["", *(marker.strip() for marker in self.na or DEFAULT_NA)])
 
 
-class Job(NamedTuple):
+class Import(ReadOptions, IndexOptions):
+    """Store a file's rows. Settings apply to the index, whether it is new or not; `features` picks columns."""
+
+    mode: Mode | None = Field(None, description="Needed if the index has points and the file's ids are not used.")
+    preview: bool = Field(False, description="Store nothing; report the columns, their roles and the first rows.")
+    scale: ScaleName | None = Field(None, description="Divide each dimension by its deviation or its range.")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that were given."""
+        return self.model_dump(include=set(IndexOptions.model_fields) - {"features"}, exclude_none=True)
+
+
+class ImportedColumn(Result):
+    """What became of one column of the file."""
+
     name: str
-    options: ReadOptions
-    mode: Mode | None
-    settings: dict[str, Any]
+    role: Literal["feature", "vector", "label", "id", "metadata", "ignored"]
+
+
+class Imported(Result):
+    """What an import stored, or would store."""
+
+    model_config = examples(
+        {
+            "imported": 149,
+            "skipped": 1,
+            "count": 149,
+            "dimension": 1,
+            "columns": [{"name": "petal_length", "role": "feature"}, {"name": "species", "role": "label"}],
+        }
+    )
+
+    imported: int
+    skipped: int = Field(description="Rows that lack a feature, under `missing=skip`.")
+    count: int = Field(description="The index's new size.")
+    dimension: int
+    columns: list[ImportedColumn]
+    rows: list[list[str | None]] | None = Field(None, description="In a preview: the first rows, as text.")

@@ -2,21 +2,10 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from knnd.model import settings
-from knnd.model.fields import Body, Result, examples
-
-
-class NewIndex(settings.NewIndex):
-    model_config = examples(
-        {"name": "demo", "dimension": 2},
-        {"name": "embeddings", "dimension": 384, "metric": "cosine", "recall": 0.95},
-    )
-
-
-class Changes(settings.IndexChanges):
-    model_config = examples({"k": 3, "weights": "distance"}, {"algorithm": "ball_tree", "scale": "standard"})
+from knnd.model.fields import Request, Result, examples
 
 
 class Plan(Result):
@@ -27,24 +16,11 @@ class Plan(Result):
     measured_recall: float | None
 
 
-class Description(Result):
-    name: str = Field(examples=["demo"])
-    dimension: int = Field(examples=[2])
-    metric: settings.Metric
-    p: float | None
-    algorithm: settings.Algorithm
-    recall: float
-    dtype: settings.Dtype
-    scale: settings.ScaleName | list[float]
-    divisors: list[float] | None
-    features: list[str] | None
-    k: int = Field(examples=[5])
-    weights: settings.Weights
-    leaf_size: int | None
-    split: settings.Split
-    m: int | None
-    ef_construction: int | None
-    shards: int = Field(examples=[1])
+class Description(settings.Settings, Result):
+    """An index's settings, size and plan."""
+
+    model_config = ConfigDict(extra="ignore", json_schema_serialization_defaults_required=True)
+
     count: int
     memory_bytes: int
     building: bool = Field(description="Whether background work is due or running.")
@@ -59,10 +35,14 @@ class Unavailable(Result):
 
 
 class Indexes(Result):
+    """Every index."""
+
     indexes: list[Description | Unavailable]
 
 
-class TreeParams(Body):
+class TreeParams(Request):
+    """Describe the top of a tree."""
+
     depth: int = Field(6, ge=0, le=12, description="Levels below the root.")
 
 
@@ -87,12 +67,16 @@ class Tree(Result):
     root: Node
 
 
-class RestoreParams(Body):
+class Restore(Request):
+    """Make an index from a snapshot."""
+
     replace: bool = Field(False, description="Swap out an index of this name, atomically.")
-    shards: int | None = Field(None, ge=1, le=256, description="How many parts to spread the index over, on a cluster.")
+    shards: settings.Shards = None
 
 
 class Status(Result):
+    """The answer to a probe."""
+
     model_config = examples({"status": "ok"})
 
     status: str

@@ -1,3 +1,6 @@
-"""Media types that server and client share."""
+"""Media types and headers that server and client share."""
 
-FRAME = "application/vnd.knnd.frame"  # See `knnd.model.packed`.
+FILE = "application/octet-stream"
+FRAME = "application/vnd.knnd.frame"  # See `packed`.
+PROBLEM = "application/problem+json"
+PLACES_HEADER = "knnd-places"  # The places that an error names, such as `vectors[17]`, with commas between.

@@ -1,81 +1,105 @@
 """Writing, reading, listing and deleting points."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from knnd.engine.inputs import Id, Ids, Labels, Metadata, PackedArray, Vectors, Where
 from knnd.model import limits
-from knnd.model.fields import Body, Result, examples
+from knnd.model.fields import (
+    ARRAY,
+    HTTP_ONLY,
+    Id,
+    Ids,
+    Labels,
+    Metadata,
+    PackedArray,
+    Request,
+    Result,
+    Vectors,
+    Where,
+    examples,
+)
 
 
-class NewPoints(Body):
-    """For a known id, what is given replaces the old value and what is left out stays."""
+class NewPoints(Request):
+    """Add or change points. For a known id, what is given replaces the old value and what is left out stays."""
 
     model_config = examples(
         {"vectors": [[2, 3], [5, 4]], "ids": ["a", "b"], "labels": ["red", "blue"], "metadata": [{"year": 2024}, {}]},
         {"ids": ["a"], "labels": ["green"]},
     )
 
-    vectors: Vectors | None = None
-    ids: Ids | None = Field(None, description="Integers or strings, as in the first write. Numbered if left out.")
-    labels: Labels | None = Field(None, description="Shorthand for the metadata field `label`.")
-    metadata: Metadata | None = None
+    vectors: Vectors = None
+    ids: Ids = Field(None, description="Integers or strings, as in the first write. Numbered if left out.")
+    labels: Labels = Field(None, description="Shorthand for the metadata field `label`.")
+    metadata: Metadata = None
 
 
 class Written(Result):
+    """The ids that a write stored."""
+
     model_config = examples({"ids": ["a", "b"], "count": 2})
 
-    ids: list[Id]
+    ids: Annotated[list[Id], ARRAY]
     count: int = Field(description="The new size of the index.")
 
 
 class Point(Result):
+    """One stored point."""
+
     model_config = examples({"id": "a", "vector": [2, 3], "label": "red", "metadata": {"year": 2024, "label": "red"}})
 
     id: Id
-    vector: list[float]
+    vector: Annotated[list[float], ARRAY]
     label: Any
     metadata: dict[str, Any]
 
 
-class MetadataPatch(Body):
+class MetadataPatch(Request):
+    """Change one point's metadata."""
+
     model_config = examples({"metadata": {"year": 2025, "draft": None}})
 
     metadata: dict[str, Any] = Field(description="A JSON merge patch: null removes a field.")
 
 
-class Listing(Body):
+class Listing(Request):
+    """List points."""
+
     model_config = examples({"filter": {"label": "red"}, "limit": 2})
 
-    ids: Ids | None = None
+    ids: Ids = None
     filter: Where = None
     limit: int | None = Field(None, ge=1, le=limits.LIST_PAGE, description="100 by default.")
     cursor: str | None = Field(None, max_length=8_192, description="From the page before.")
     sample: bool | None = Field(None, description="Return `limit` points drawn evenly from all, in place of a page.")
-    packed: bool | None = Field(None, description="Return the vectors as a packed array.")
+    packed: Annotated[bool | None, HTTP_ONLY] = Field(None, description="Return the vectors as a packed array.")
 
 
 class Page(Result):
+    """Some points, in id order."""
+
     model_config = examples({"ids": ["a"], "vectors": [[2, 3]], "metadata": [{}], "total": 1, "cursor": None})
 
-    ids: list[Id]
-    vectors: list[list[float]] | PackedArray
+    ids: Annotated[list[Id], ARRAY]
+    vectors: Annotated[list[list[float]] | PackedArray, ARRAY]
     metadata: list[dict[str, Any]]
     total: int = Field(description="Matching points on all pages.")
     cursor: str | None = Field(description="Null on the last page.")
 
 
-class Deletion(Body):
-    """Ids, a filter, or both for the points that meet both. Neither may be null."""
+class Deletion(Request):
+    """Delete by ids, by a filter, or the points that meet both. Neither may be null."""
 
     model_config = examples({"ids": ["b"]}, {"filter": {"year": {"$lt": 2020}}})
 
-    ids: Ids | None = None
+    ids: Ids = None
     filter: Where = None
 
 
 class Deleted(Result):
+    """How many points a delete removed."""
+
     model_config = examples({"deleted": 1})
 
     deleted: int

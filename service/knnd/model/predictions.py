@@ -4,14 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from knnd.engine.inputs import Label, Labels, Vectors, Where
-from knnd.learning.evaluation import DEFAULT_SAMPLE, Method, TaskName
-from knnd.model import limits, media
-from knnd.model.fields import Body, Result, examples
+from knnd.model import limits
+from knnd.model.fields import ARRAY, Label, Labels, Path, Request, Result, Vectors, Where, examples
 from knnd.model.searches import Include, Many, Neighbor, One
 from knnd.model.settings import Divisor, ScaleName, Weights
 
-Path = Annotated[str, Field(min_length=1, max_length=1_024)]
+DEFAULT_SAMPLE = 100_000
+
+TaskName = Literal["classify", "regress"]
+Method = Literal["leave-one-out", "folds", "held-out"]
 Target = Annotated[Path | None, Field(description="The metadata field to predict; `label` by default.")]
 Targets = Annotated[
     Path | Annotated[list[Path], Field(min_length=1, max_length=64)] | None,
@@ -24,37 +25,49 @@ _NEIGHBORS = [{"id": "a", "distance": 1.8, "label": "red"}, {"id": "b", "distanc
 
 
 class Classify(One):
+    """Predict the label of one query."""
+
     model_config = examples({"vector": [3, 4.5], "k": 3}, {"id": "a", "weights": "distance"})
 
     target: Target = None
     weights: Weighting = None
-    include: Include | None = Field(None, description="More about each neighbour.")
+    include: Include = None
 
 
 class ClassifyBatch(Many):
+    """Predict the label of each query."""
+
     model_config = examples({"vectors": [[3, 4.5], [9, 6]], "k": 3, "include": ["probabilities"]})
 
     target: Target = None
     weights: Weighting = None
-    include: Annotated[list[Literal["probabilities"]], Field(fail_fast=True)] | None = None
+    include: Annotated[list[Literal["probabilities"]], Field(fail_fast=True)] | None = Field(
+        None, description="Add each class's share of each vote."
+    )
 
 
 class Regress(One):
+    """Predict numbers for one query."""
+
     model_config = examples({"vector": [3, 4.5], "k": 3, "target": "year"})
 
     target: Targets = None
     weights: Weighting = None
-    include: Include | None = Field(None, description="More about each neighbour.")
+    include: Include = None
 
 
 class RegressBatch(Many):
+    """Predict numbers for each query."""
+
     model_config = examples({"vectors": [[3, 4.5], [9, 6]], "target": "year", "weights": "distance"})
 
     target: Targets = None
     weights: Weighting = None
 
 
-class Evaluate(Body):
+class Evaluate(Request):
+    """Score settings on an index's own labels."""
+
     model_config = examples({}, {"k": [1, 3, 5], "weights": ["uniform"], "scale": ["none", "standard"], "apply": True})
 
     task: TaskName | None = Field(None, description="By default `regress` if the target holds fractional numbers.")
@@ -70,17 +83,25 @@ class Evaluate(Body):
     sample: int | None = Field(
         None, ge=1, le=2**40, description=f"Points to score at most; {DEFAULT_SAMPLE:,} by default."
     )
-    vectors: Vectors | None = Field(None, description="A held-out set to score, with `labels`.")
-    labels: Labels | None = None
+    vectors: Vectors = Field(None, description="A held-out set to score, with `labels`.")
+    labels: Labels = None
     apply: bool | None = Field(None, description="Save the best k, weights and scale as the index's settings.")
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.apply)
 
 
 class Probability(Result):
+    """One label's share of a vote."""
+
     label: Label
     probability: float
 
 
 class Classification(Result):
+    """The vote of one query's neighbours."""
+
     model_config = examples(
         {
             "label": "red",
@@ -97,17 +118,23 @@ class Classification(Result):
 
 
 class Classifications(Result):
-    model_config = examples({"labels": ["red", "blue"], "confidence": [1.0, 0.6], "exact": True})
-    other_media = (media.FRAME,)
+    """The winner of each query's vote."""
 
-    labels: list[Label]
-    confidence: list[float | None]
-    classes: list[Label] | None = Field(None, description="Every class among the candidates, sorted.")
-    probabilities: list[list[float]] | None = Field(None, description="A row for each query, a column for each class.")
+    model_config = examples({"labels": ["red", "blue"], "confidence": [1.0, 0.6], "exact": True})
+    has_frame = True
+
+    labels: Annotated[list[Label], ARRAY]
+    confidence: Annotated[list[float | None], ARRAY]
+    classes: Annotated[list[Label] | None, ARRAY] = Field(None, description="Every class that could win, sorted.")
+    probabilities: Annotated[list[list[float]] | None, ARRAY] = Field(
+        None, description="A row for each query, a column for each class."
+    )
     exact: bool
 
 
 class Regression(Result):
+    """The mean of one query's neighbours."""
+
     model_config = examples({"value": 2022.5, "neighbors": _NEIGHBORS, "exact": True})
 
     value: float | list[float] | None = Field(description="Null with no neighbour in reach.")
@@ -116,14 +143,18 @@ class Regression(Result):
 
 
 class Regressions(Result):
-    model_config = examples({"values": [2022.5, None], "exact": True})
-    other_media = (media.FRAME,)
+    """The mean of each query's neighbours."""
 
-    values: list[float | list[float] | None]
+    model_config = examples({"values": [2022.5, None], "exact": True})
+    has_frame = True
+
+    values: Annotated[list[float | list[float] | None], ARRAY]
     exact: bool
 
 
 class Score(Result):
+    """How well one combination of settings predicts."""
+
     k: int
     weights: Weights
     scale: ScaleName | list[float]
@@ -131,11 +162,15 @@ class Score(Result):
 
 
 class Confusion(Result):
+    """How often each label was taken for each other."""
+
     labels: list[Label]
     matrix: list[list[int]] = Field(description="A row for each true label, a column for each predicted one.")
 
 
 class Evaluation(Result):
+    """The score of every combination that was tried."""
+
     model_config = examples(
         {
             "task": "classify",

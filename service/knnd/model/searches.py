@@ -1,102 +1,85 @@
 """Searches. Predictions build on `One` and `Many`."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import Field
 
-from knnd.engine.inputs import Id, Ids, OneId, PackedArray, Vector, Vectors, Where
-from knnd.errors import InvalidInputError
-from knnd.model import limits, media
-from knnd.model.arrays import Floats
-from knnd.model.fields import Body, Result, examples
-from knnd.search.protocol import SearchParams
-from knnd.store import points
+from knnd.model import limits
+from knnd.model.fields import (
+    ARRAY,
+    HTTP_ONLY,
+    Id,
+    Ids,
+    OneId,
+    PackedArray,
+    Request,
+    Result,
+    Vector,
+    Vectors,
+    Where,
+    examples,
+)
 
-Queries = tuple[Floats | None, points.Ids | None, int]  # Vectors or ids, and how many.
-_NESTED = frozenset({list, dict})
+Include = Annotated[
+    Annotated[list[Literal["vector", "metadata", "label"]], Field(fail_fast=True)] | None,
+    Field(description="More about each neighbour."),
+]
+Beam = Annotated[int | None, Field(ge=1, le=limits.K, description="Overrides the HNSW beam that `recall` chose.")]
 
 
-class Search(Body):
+class Search(Request):
+    """Which neighbours to find."""
+
     k: int | None = Field(None, ge=1, le=limits.K, description="How many neighbours.")
     radius: float | None = Field(None, description="Inclusive. Without k: every point within it, exactly.")
     filter: Where = None
     exact: bool | None = Field(None, description="Force an exact answer from an approximate index.")
 
-    def request(self, default_k: int, ef: int | None = None) -> SearchParams:
-        k = default_k if self.k is None and self.radius is None else self.k
-        return SearchParams(k, self.radius, bool(self.exact), ef)
-
 
 class One(Search):
-    vector: Vector | None = None
-    id: OneId | None = Field(None, description="Instead of vector: a stored point, left out of its own answer.")
+    """A search for one query."""
 
-    def queries(self) -> Queries:
-        return _either(self.vector, self.id, "vector or id")
-
-    def batch_key(self) -> tuple[object, ...]:
-        """Equal for bodies that can share a search, because they differ only in their vector or only in their id."""
-        fields = self.__dict__ | {"vector": self.vector is None, "id": type(self.id)}
-        return type(self), *[_frozen(value) if type(value) in _NESTED else value for value in fields.values()]
-
-    @staticmethod
-    def joined(bodies: Sequence["One"]) -> "One":
-        if vectors := [body.vector for body in bodies if body.vector is not None]:
-            return bodies[-1].model_copy(update={"vector": np.concatenate(vectors)})
-        ids = [body.id for body in bodies if body.id is not None]
-        return bodies[-1].model_copy(update={"id": points.concatenate_ids(ids) if ids else None})
+    vector: Vector = None
+    id: OneId = Field(None, description="Instead of vector: a stored point, left out of its own answer.")
 
 
 class Many(Search):
-    vectors: Vectors | None = None
-    ids: Ids | None = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
+    """A search for a batch of queries."""
 
-    def queries(self) -> Queries:
-        return _either(self.vectors, self.ids, "vectors or ids")
-
-
-def _frozen(value: Any) -> tuple[object, ...]:
-    """A JSON value that can be hashed. Types are kept, since Python takes 1 and true for equal."""
-    if isinstance(value, dict):
-        return dict, *[(name, _frozen(inner)) for name, inner in value.items()]
-    return (list, *map(_frozen, value)) if isinstance(value, list) else (type(value), value)
-
-
-def _either(vectors: Floats | None, ids: points.Ids | None, names: str) -> Queries:
-    given = ids if vectors is None else vectors
-    if given is None or (vectors is not None and ids is not None):
-        raise InvalidInputError(f"give either {names}")
-    return vectors, ids, len(given)
-
-
-Include = Annotated[list[Literal["vector", "metadata", "label"]], Field(fail_fast=True)]
-Beam = Annotated[int | None, Field(ge=1, le=limits.K, description="Overrides the HNSW beam that `recall` chose.")]
+    vectors: Vectors = None
+    ids: Ids = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
 
 
 class Query(One):
+    """Find the neighbours of one query."""
+
     model_config = examples(
         {"vector": [3, 4.5], "k": 3},
         {"id": "a", "radius": 5, "filter": {"year": {"$gte": 2020}}, "include": ["metadata"]},
     )
 
     ef: Beam = None
-    include: Include | None = None
+    include: Include = None
 
 
 class BatchQuery(Many):
+    """Find the neighbours of each query."""
+
     model_config = examples(
         {"vectors": [[3, 4.5], [9, 6]], "k": 3},
         {"vectors": {"dtype": "float32", "shape": [1, 2], "data": "AABAQAAAkEA="}, "packed": True},
     )
 
     ef: Beam = None
-    include: Include | None = None
-    packed: bool | None = Field(None, description="Answer with flat columns and `counts`, numbers as packed arrays.")
+    include: Include = None
+    packed: Annotated[bool | None, HTTP_ONLY] = Field(
+        None, description="Answer with flat columns and `counts`, numbers as packed arrays."
+    )
 
 
 class Neighbor(Result):
+    """A stored point near the query."""
+
     id: Id
     distance: float
     label: Any = Field(description="The metadata field `label`, or null.")
@@ -105,6 +88,8 @@ class Neighbor(Result):
 
 
 class QueryResult(Result):
+    """The neighbours of one query."""
+
     model_config = examples({"neighbors": [{"id": "a", "distance": 1.8027756377319946, "label": "red"}], "exact": True})
 
     neighbors: list[Neighbor] = Field(description="By distance; equal distances by time of last change, oldest first.")
@@ -115,13 +100,12 @@ class BatchResult(Result):
     """A list for each query or, if packed, flat columns in which query i owns the next counts[i] entries."""
 
     model_config = examples({"ids": [["a", "b"], ["b", "a"]], "distances": [[1.8, 2.06], [4.47, 7.62]], "exact": True})
+    has_frame = True
 
-    other_media = (media.FRAME,)
-
-    ids: list[list[Id]] | list[str] | PackedArray
-    distances: list[list[float]] | PackedArray
-    counts: PackedArray | None = None
-    vectors: list[list[list[float]]] | PackedArray | None = None
-    metadata: list[list[dict[str, Any]]] | list[dict[str, Any]] | None = None
-    labels: list[Any] | None = None
+    ids: Annotated[list[list[Id]] | list[str] | PackedArray, ARRAY]
+    distances: Annotated[list[list[float]] | PackedArray, ARRAY]
+    counts: Annotated[PackedArray | None, ARRAY, HTTP_ONLY] = None
+    vectors: Annotated[list[list[list[float]]] | PackedArray | None, ARRAY] = None
+    metadata: Annotated[list[list[dict[str, Any]]] | list[dict[str, Any]] | None, ARRAY] = None
+    labels: Annotated[list[Any] | None, ARRAY] = None
     exact: bool

@@ -2,11 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
+from knnd.model.fields import HTTP_ONLY, Request, examples
 from knnd.model.names import folded
+from knnd.model.validation import validated
 
 Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"]
 Algorithm = Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"]
@@ -15,7 +18,7 @@ Weights = Literal["uniform", "distance"]
 Split = Literal["variance", "cyclic"]
 ScaleName = Literal["none", "standard", "minmax"]
 Divisor = Annotated[float, Field(gt=0)]
-Shards = Annotated[int, Field(ge=1, le=256)]
+Shards = Annotated[int | None, Field(ge=1, le=256, description="Parts to spread the index over, on a cluster.")]
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 LP_METRICS: tuple[Metric, ...] = ("euclidean", "manhattan", "chebyshev", "minkowski")
@@ -27,44 +30,57 @@ METRICS_OF: dict[Algorithm, tuple[Metric, ...]] = {
 }
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+class Changes(Request):
+    """The settings that a write can change. Null means not given."""
 
-
-class Changes(_Model):
-    """The settings that can change during an index's life. Null means not given."""
-
-    algorithm: Algorithm | None = None
-    recall: Annotated[float, Field(ge=0.5, le=1)] | None = None
-    scale: ScaleName | list[Divisor] | None = None
-    features: list[Annotated[str, Field(max_length=512)]] | None = None
-    k: Annotated[int, Field(ge=1, le=limits.K)] | None = None
-    weights: Weights | None = None
-    leaf_size: Annotated[int, Field(ge=1, le=65_536)] | None = None
-    split: Split | None = None
-    m: Annotated[int, Field(ge=2, le=128)] | None = None
-    ef_construction: Annotated[int, Field(ge=1, le=4_096)] | None = None
+    algorithm: Algorithm | None = Field(None, description="How to search; `auto` picks the fastest by measuring.")
+    recall: float | None = Field(
+        None, ge=0.5, le=1, description="The mean share of true neighbours to find. By default 1, which is exact."
+    )
+    scale: ScaleName | list[Divisor] | None = Field(
+        None, description="Divide each dimension: none, standard, minmax, or a list of divisors."
+    )
+    features: list[Annotated[str, Field(max_length=512)]] | None = Field(None, description="A name for each dimension.")
+    k: int | None = Field(None, ge=1, le=limits.K, description="Neighbours that classify and regress use by default.")
+    weights: Weights | None = Field(None, description="Their default weighting.")
+    leaf_size: int | None = Field(None, ge=1, le=65_536, description="Points in a tree's leaf.")
+    split: Split | None = Field(None, description="How a kd-tree picks the axis to split.")
+    m: int | None = Field(None, ge=2, le=128, description="Links of an HNSW node.")
+    ef_construction: int | None = Field(None, ge=1, le=4_096, description="Beam width while HNSW is built.")
 
 
 class IndexChanges(Changes):
-    """What a PATCH can change. Other `shards` move every point, so only `Database.configure` takes them."""
+    """The settings that can change during an index's life."""
 
-    shards: Shards | None = None
+    model_config = examples({"k": 3, "weights": "distance"}, {"algorithm": "ball_tree", "scale": "standard"})
 
-
-class NewIndex(Changes):
-    """The settings as a user gives them."""
-
-    name: Annotated[str, Field(pattern=NAME_PATTERN)]
-    dimension: Annotated[int, Field(ge=1, le=limits.DIMENSION)]
-    metric: Metric | None = None
-    p: Annotated[float, Field(ge=1)] | None = None
-    dtype: Dtype | None = None
-    shards: Shards | None = None
+    shards: Shards = None
 
 
-class Settings(_Model):
+class IndexOptions(IndexChanges):
+    """Every setting but the name and the dimension."""
+
+    metric: Metric | None = Field(None, description="What distance means; euclidean by default.")
+    p: float | None = Field(None, ge=1, description="The exponent of minkowski.")
+    dtype: Dtype | None = Field(None, description="How vectors are stored.")
+
+
+class NewIndex(IndexOptions):
+    """Create an index."""
+
+    model_config = examples(
+        {"name": "demo", "dimension": 2},
+        {"name": "embeddings", "dimension": 384, "metric": "cosine", "recall": 0.95},
+    )
+
+    name: str = Field(pattern=NAME_PATTERN)
+    dimension: int = Field(ge=1, le=limits.DIMENSION, description="The length of each vector.")
+
+
+class Settings(BaseModel):
     """The settings in force, with defaults filled in."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True, defer_build=True)
 
     name: str
     dimension: int
@@ -83,7 +99,7 @@ class Settings(_Model):
     m: int | None = None
     ef_construction: int | None = None
     shards: int = 1
-    recall_given: bool = False  # Otherwise the recall follows the algorithm.
+    recall_given: Annotated[SkipJsonSchema[bool], HTTP_ONLY] = False  # Otherwise the recall follows the algorithm.
 
     @classmethod
     def create(cls, new: NewIndex) -> Self:
@@ -136,9 +152,8 @@ class Settings(_Model):
 
 
 def parse_new_index(fields: dict[str, Any]) -> NewIndex:
-    """For settings that do not arrive as a request body."""
+    """Check settings that do not arrive as a request of their own."""
     try:
-        return NewIndex.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InvalidInputError(f"{first['loc'][0]}: {first['msg']}", "invalid_settings") from None
+        return validated(NewIndex, fields, "setting")
+    except InvalidInputError as error:
+        raise InvalidInputError(error.parts, "invalid_settings") from None

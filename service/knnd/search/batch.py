@@ -12,7 +12,6 @@ from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.simd.simd import LANES
 from knnd.kernels.topk.collectors import Collector, close_gaps
 from knnd.kernels.topk.pairs import Pairs
-from knnd.model import limits
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import cancellation, reservation, threads
 from knnd.search.buffers import PAIR_CAPACITY, empty_pairs, per_thread
@@ -38,7 +37,7 @@ def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats
     if request.k is None:
         return _within(job, queries, _FIRST_ROOM, 0) if len(queries) <= 1 else _in_rounds(job, queries, None)
     k = min(request.k, len(rows.vectors)) or 1
-    if len(queries) * (k - request.spare) > limits.NEIGHBORS_PER_RESPONSE:
+    if len(queries) * (k - request.spare) > request.limit:
         return _in_rounds(job, queries, k)
     return _nearest(job, queries, k)
 
@@ -79,7 +78,7 @@ def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
         some = queries[start : start + size]
         answers.append(_nearest(job, some, k) if k else _within(job, some, room, counted))
         start, total = start + len(some), total + len(answers[-1].rows)
-        check_total(counted := total - job[3].spare * start)
+        check_total(counted := total - job[3].spare * start, job[3].limit)
         if start < len(queries):
             room = k or 4 * total // start + LANES
             size = max(_FIRST_ROUND, min(16 * size, _ROOM_PER_ROUND // room))
@@ -91,7 +90,7 @@ def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbo
     collector, exact = _collect(job, queries, np.arange(0, size + 1, room), size)
     offsets = offsets_of(collector.counts)
     total = int(offsets[-1])
-    check_total(total_so_far + total - job[3].spare * len(queries))
+    check_total(total_so_far + total - job[3].spare * len(queries), job[3].limit)
     reservation.hold(total * job[3].neighbor_bytes)
     pairs = empty_pairs(total)
     _copy_lists(collector, offsets, pairs)
@@ -175,10 +174,9 @@ def _joined(answers: list[Neighbors]) -> Neighbors:
     )
 
 
-def check_total(total: int) -> None:
-    if total > limits.NEIGHBORS_PER_RESPONSE:
+def check_total(total: int, limit: int) -> None:
+    if total > limit:
         raise InvalidInputError(
-            f"the answer would hold more than {limits.NEIGHBORS_PER_RESPONSE:,} neighbours; "
-            "send fewer queries, or lower k or radius",
+            f"the answer would hold more than {limit:,} neighbours; send fewer queries, or lower k or radius",
             "too_many_neighbors",
         )

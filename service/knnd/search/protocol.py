@@ -4,6 +4,7 @@ An index keeps its points in one append-only table, so a row number is also an a
 A structure covers some of those rows, holds no reference to the table and never changes once built.
 """
 
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -45,6 +46,7 @@ class SearchParams(NamedTuple):
     radius: float | None = None
     exact: bool = False
     ef: int | None = None
+    limit: int = sys.maxsize  # The most neighbours that the answer may hold, of all queries together.
     spare: int = 0  # For each query, the neighbours that the caller will drop. The result limit leaves them out.
     neighbor_bytes: int = 0  # To reserve for each neighbour, where only the search can tell how many there are.
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Place
 from knnd.kernels.distance import metrics
 from knnd.kernels.distance.validation import first_invalid
 from knnd.model import limits
@@ -32,18 +32,17 @@ class Space:
         name = {1.0: "manhattan", 2.0: "euclidean"}.get(self.p or 0, self.metric)
         return metrics.Metric(metrics.KINDS[name], float(self.p or 0), np.array(self.divisors or (), np.float64))
 
-    def checked(self, vectors: Floats, place: str = "vectors[{}]") -> Floats:
-        """Return rows of the stored dtype and layout, or refuse the first bad one, named by `place`."""
+    def checked(self, vectors: Floats) -> Floats:
+        """Return rows of the stored dtype and layout, or refuse the first bad one."""
         if not len(vectors):
             return np.empty((0, self.dimension), self.dtype)
         if vectors.shape[1] != self.dimension:
-            found = f"{place.format(0)} has {vectors.shape[1]} values"
-            raise InvalidInputError(f"{found}; this index has {self.dimension} dimensions", "wrong_dimension")
+            raise wrong_dimension(Place("vectors", 0), vectors.shape[1], self.dimension)
         if vectors.dtype != self.dtype or not vectors.flags.carray:
             with np.errstate(over="ignore"):
                 vectors = np.array(vectors, self.dtype, order="C")
         if (row := first_invalid(vectors, self._largest, self.metric == "cosine")) >= 0:
-            raise InvalidInputError(f"{place.format(row)} {self._problem(vectors[row])}", "invalid_vector")
+            raise InvalidInputError((Place("vectors", row), " ", self._problem(vectors[row])), "invalid_vector")
         return vectors
 
     @cached_property
@@ -62,3 +61,7 @@ class Space:
         if self.metric != "haversine":
             return f"is beyond {limit:g} once scaled"
         return "has a latitude beyond 90; the order is [lat, lon]" if size[0] > 90 else "has a longitude beyond 360"
+
+
+def wrong_dimension(place: Place, found: int, dimension: int) -> InvalidInputError:
+    return InvalidInputError((place, f" has {found} values; this index has {dimension} dimensions"), "wrong_dimension")

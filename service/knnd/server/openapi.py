@@ -1,30 +1,23 @@
-"""The OpenAPI document, which FastAPI derives from the same models that validate requests."""
+"""What the OpenAPI document says about each operation. FastAPI derives it from the models that validate requests."""
 
-import inspect
-from collections.abc import Iterable
-from importlib import metadata
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Body, Path, Query, Response, Security
-from fastapi.openapi.utils import get_openapi
-from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer
+from fastapi import FastAPI, Response
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
 
+from knnd.model import media, operations
 from knnd.model.fields import Problem
-from knnd.model.settings import NAME_PATTERN
-from knnd.server.replies import PROBLEM_TYPE
-from knnd.server.routing import Route
+from knnd.model.operations import Operation
 
-_DESCRIPTION = """Nearest-neighbour search, classification and regression over named indexes.
+DESCRIPTION = """Nearest-neighbour search, classification and regression over named indexes.
 
 An unknown field or query parameter is a 422, and a null field counts as absent. A write is all or nothing, and is
 on disk when it returns. Errors are RFC 9457 problem documents."""
-_KEY = HTTPBearer(scheme_name="key", description="Needed if the server has KNND_API_KEY set.")
-_PATH_PARAMETERS = {
-    "name": Annotated[str, Path(pattern=NAME_PATTERN, examples=["demo"], description="The name of the index.")],
-    "id": Annotated[str, Path(examples=["a"], description="An integer, or a percent-encoded string.")],
-}
+
+_REFERENCE = "#/components/schemas/{model}"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
+_KEY = {"type": "http", "scheme": "bearer", "description": "Needed if the server has KNND_API_KEY set."}
 _PROBLEMS = {
     401: "The key is missing or wrong",
     403: "The key may only read, or the call comes from a foreign web page",
@@ -38,81 +31,77 @@ _PROBLEMS = {
 }
 
 
-def document(routes: Iterable[Route]) -> dict[str, Any]:
-    described = [_described(route) for route in routes]
-    schema = get_openapi(title="knnd", version=_version(), description=_DESCRIPTION, routes=described)
-    schema["components"]["schemas"]["Problem"] = Problem.model_json_schema()
-    return schema
+def route_options(operation: Operation, topic: str, answers_with: str | None = None) -> dict[str, Any]:
+    """The arguments of `add_api_route` that describe `operation`. `answers_with` is a media type other than JSON."""
+    responses = {status: _problem(status) for status in _statuses(operation)}
+    if operation.file == "download":
+        answers_with = media.FILE
+    elif operation.result and operation.result.has_frame:
+        answers_with = media.FRAME
+    if answers_with:
+        responses[operation.status] = {"content": {answers_with: dict(_BINARY)}}
+    return {
+        "methods": [operation.method],
+        "name": operation.name,
+        "operation_id": operation.name,
+        "description": operation.summary,
+        "tags": [topic],
+        "status_code": operation.status,
+        "response_model": operation.result,
+        "responses": responses,
+        "openapi_extra": _input(operation) | ({} if operation.access == "public" else {"security": [{"key": []}, {}]}),
+        **({} if operation.result else {"response_class": Response}),
+    }
 
 
-def _version() -> str:
-    try:
-        return metadata.version("knnd")
-    except metadata.PackageNotFoundError:  # Run from a checkout.
-        return "0"
+def add_components(app: FastAPI) -> None:
+    """Have the app's document define the bodies and the key, which its routes refer to."""
+    derived = app.openapi
+
+    def document() -> dict[str, Any]:
+        components = (schema := derived())["components"]
+        if "Problem" not in components["schemas"]:
+            models: list[type[BaseModel]] = [
+                Problem,
+                *(operation.request for operation in operations.ALL if operation.has_body),
+            ]
+            _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
+            components["schemas"] = found["$defs"] | components["schemas"]
+            components.setdefault("securitySchemes", {})["key"] = _KEY
+        return schema
+
+    app.openapi = document  # type: ignore[method-assign]
 
 
-def _described(route: Route) -> APIRoute:
-    is_json = isinstance(route.result, type)
-    responses: dict[int | str, dict[str, Any]] = {status: _problem(status) for status in _statuses(route)}
-    if media := (route.result,) if isinstance(route.result, str) else getattr(route.result, "other_media", ()):
-        responses[route.status] = {"content": {kind: dict(_BINARY) for kind in media}}
-    return APIRoute(
-        route.path,
-        _stand_in(route),
-        methods=[route.method],
-        name=route.name,
-        operation_id=route.name,
-        description=inspect.getdoc(route.handler),
-        tags=[route.tag],
-        status_code=route.status,
-        response_model=route.result if is_json else None,
-        responses=responses,
-        dependencies=[] if route.public else [Security(_KEY)],
-        openapi_extra=_corrections(route),
-        **({} if is_json else {"response_class": Response}),  # type: ignore[arg-type]
-    )
+def _input(operation: Operation) -> dict[str, Any]:
+    model = operation.request
+    if operation.has_body:
+        required = any(field.is_required() for field in model.model_fields.values())  # No body counts as {}.
+        schema = {"$ref": _REFERENCE.format(model=model.__name__)}
+        return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
+    fields = model.model_json_schema()["properties"].items() if model.model_fields else ()
+    described: dict[str, Any] = {
+        "parameters": [
+            {"name": name, "in": "query", "schema": schema, "description": schema.get("description", "")}
+            for name, schema in fields
+        ]
+    }
+    if operation.file == "upload":
+        described["requestBody"] = {"required": True, "content": {media.FILE: _BINARY}}
+    return described
 
 
-def _corrections(route: Route) -> dict[str, Any]:
-    """Merged into the operation: a server may have no key, and no body counts as {}."""
-    extra: dict[str, Any] = {} if route.public else {"security": [{}]}
-    if route.upload:
-        extra["requestBody"] = {"required": True, "content": {"application/octet-stream": _BINARY}}
-    elif route.body:
-        extra["requestBody"] = {"required": any(field.is_required() for field in route.body.model_fields.values())}
-    return extra
-
-
-def _stand_in(route: Route) -> Any:
-    """An endpoint with the signature that the handler would have if FastAPI called it."""
-    parameters: dict[str, Any] = {name: kind for name, kind in _PATH_PARAMETERS.items() if f"{{{name}}}" in route.path}
-    if route.params:
-        parameters["params"] = Annotated[route.params, Query()]
-    if route.body:
-        parameters["body"] = Annotated[route.body, Body()]
-
-    def endpoint() -> None: ...
-
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    signature = inspect.Signature(
-        [inspect.Parameter(name, keyword, annotation=kind) for name, kind in parameters.items()]
-    )
-    endpoint.__signature__ = signature  # type: ignore[attr-defined]
-    return endpoint
-
-
-def _statuses(route: Route) -> list[int]:
+def _statuses(operation: Operation) -> list[int]:
     applies = {
-        401: not route.public,
-        404: "{name}" in route.path,
-        409: route.status == 201 or route.upload,
-        413: route.method != "GET",
-        507: not route.public,
+        401: operation.access != "public",
+        404: "{name}" in operation.path,
+        409: operation.access == "write",
+        413: operation.method != "GET",
+        507: operation.access != "public",
     }
     return [status for status in _PROBLEMS if applies.get(status, True)]
 
 
 def _problem(status: int) -> dict[str, Any]:
-    content = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    content = {media.PROBLEM: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
     return {"description": _PROBLEMS[status], "content": content}

@@ -14,6 +14,7 @@ from knnd.engine.database import Database
 from knnd.errors import TooLargeError
 from knnd.model import limits
 from knnd.resources import reservation
+from knnd.resources.cancellation import CancelledError
 from knnd.resources.memory_budget import MemoryBudget
 from knnd.server.json.json_parse import PARSED_SHARE, SLICE_BYTES
 from knnd.server.worker_pools import Quota
@@ -21,10 +22,6 @@ from knnd.storage.disk import explained_failures
 
 _STEP_BYTES = 1 << 20
 _UNWATCHED_SECONDS = 0.1
-
-
-class ClientGoneError(Exception):
-    """The connection closed before the whole body had arrived."""
 
 
 def declared_size(headers: Mapping[bytes, bytes], limit: int) -> int:
@@ -111,7 +108,7 @@ def _append(path: Path, data: bytearray, to_come: int) -> None:
 async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
     message = await receive()
     if message["type"] != "http.request":
-        raise ClientGoneError
+        raise CancelledError("the client left before its body had arrived")
     return message.get("body", b""), message.get("more_body", False)
 
 

@@ -1,4 +1,4 @@
-"""Starting and stopping the service."""
+"""`knnd serve`: the application in a process of its own, under uvicorn."""
 
 import gc
 import logging
@@ -8,28 +8,18 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+from contextlib import closing
 from types import FrameType
 
 import uvicorn
 
-from knnd.engine.database import Database
 from knnd.errors import UnavailableError
-from knnd.learning import voting
-from knnd.resources import threads
 from knnd.server import process_memory
-from knnd.server.access import Guard
-from knnd.server.app import create_app
+from knnd.server.app import app_for
 from knnd.server.config import ServerConfig
 from knnd.server.fast_path.connection import Connection
-from knnd.server.json import json_parse, json_stream
 from knnd.server.observability import logs
 from knnd.server.service import Service
-from knnd.server.worker_pools import open_pools
-from knnd.store.memory.store import MemoryStore
-from knnd.store.protocol import State, Store
 
 log = logging.getLogger(__name__)
 
@@ -42,25 +32,15 @@ def serve(config: ServerConfig) -> None:
     """Run until SIGTERM or SIGINT."""
     logs.configure(config)
     _prepare_process()
-    threads.set_threads(config.threads)
-    with _listen(config) as listener, _stores(config) as new_store:
-        database = Database(
-            config.data_dir,
-            config.memory_limit or process_memory.default_limit(),
-            new_store,
-            has_cluster=config.cluster is not None,
-        )
-        process_memory.keep_within_bound(database.budget)
-        try:
-            lanes = open_pools(threads.thread_count(), config.queue_limit, has_cluster=config.cluster is not None)
-            service = Service(database, lanes, Guard(config))
-            server = _Server(service, config)
-            threading.Thread(target=_load, args=[service], name="knnd-load", daemon=True).start()
-            host, port = listener.getsockname()[:2]
-            log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-            server.run([listener])
-        finally:
-            database.close()
+    service = Service(config)
+    with _listen(config) as listener, closing(service):
+        service.open(load=False)  # Each index serves as soon as it is loaded.
+        process_memory.keep_within_bound(service.database.budget)
+        server = _Server(service, config)
+        threading.Thread(target=_load, args=[service], name="knnd-load", daemon=True).start()
+        host, port = listener.getsockname()[:2]
+        log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        server.run([listener])
     log.info("stopped")
 
 
@@ -69,8 +49,8 @@ class _Server(uvicorn.Server):
         self._options = config
         super().__init__(
             uvicorn.Config(
-                create_app(service),
-                http=Connection,
+                app_for(service),
+                http=Connection.serving(service, config.short_cut),
                 ws="none",
                 lifespan="off",
                 interface="asgi3",
@@ -91,7 +71,7 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Unlike uvicorn's, this does not raise the signal again, which would end the process before its snapshots."""
+        """Begin to stop. Uvicorn's own would raise the signal again, and so end the process before its snapshots."""
         if not self.should_exit:
             deadline = threading.Timer(self._options.shutdown_timeout, _exit_now)
             deadline.daemon = True
@@ -116,19 +96,6 @@ def _prepare_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
-@contextmanager
-def _stores(config: ServerConfig) -> Iterator[Callable[[State], Store]]:
-    if config.cluster is None:
-        yield MemoryStore
-        return
-    if find_spec("ray") is None:
-        raise UnavailableError("--cluster needs Ray: install knnd with its cluster extra, knnd[cluster]")
-    from knnd.store.sharded.ray_hosts import connected  # Only here, since importing Ray takes time and memory.
-
-    with connected(config.cluster, config.shard_wait) as cluster:
-        yield cluster.new_store
-
-
 def _listen(config: ServerConfig) -> socket.socket:
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
     try:
@@ -138,10 +105,5 @@ def _listen(config: ServerConfig) -> socket.socket:
 
 
 def _load(service: Service) -> None:
-    service.database.load()
-    log.info("ready; indexes loaded: %d", len(service.database.indexes()))
-    json_stream.warm()
-    json_parse.warm()
-    voting.warm()
+    service.load()
     gc.freeze()  # Or each full collection would walk the compiler's objects, and stop every query meanwhile.
-    service.warm = True

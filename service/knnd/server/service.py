@@ -1,124 +1,139 @@
-"""What a handler knows about the request that it answers."""
+"""One running application: its database, and what it keeps for all requests."""
 
 import logging
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from time import perf_counter
+from typing import NamedTuple
 
+from knnd.engine import planner
+from knnd.engine.answers import Answer
 from knnd.engine.database import Database
-from knnd.engine.index import Index
-from knnd.errors import ForbiddenError, UnavailableError
-from knnd.model import media
-from knnd.resources import cancellation
-from knnd.search.protocol import SearchParams
-from knnd.server import preconditions
-from knnd.server.access import Guard
+from knnd.engine.plans import Plan, Target
+from knnd.errors import UnavailableError
+from knnd.learning import voting
+from knnd.model import limits, media
+from knnd.model.fields import Request
+from knnd.model.operations import Operation
+from knnd.resources import threads
+from knnd.server import preconditions, process_memory, receiving
+from knnd.server.access import Caller, Guard
+from knnd.server.config import AppConfig
+from knnd.server.json import json_parse, json_stream
+from knnd.server.json.requests import read_request
 from knnd.server.observability.metrics import Metrics
-from knnd.server.routing import Match, Route
-from knnd.server.worker_pools import PoolName, WorkerPool
-from knnd.store.filters.conditions import Filter
-from knnd.store.points import Columns
-from knnd.store.protocol import View
+from knnd.server.replies import Reply
+from knnd.server.worker_pools import PoolName, Quota, open_pools
 
+log = logging.getLogger(__name__)
 access_log = logging.getLogger("knnd.access")
 
 _FRAME = media.FRAME.encode()
 _INLINE_SECONDS = 0.0005
-_INLINE_SHARES = 8  # Gathered requests pool their time on the event loop, up to this many of them.
-_INLINE_QUERIES = 32  # A larger batch may build a structure first, or wait for other threads.
+_INLINE_SHARES = 8  # Requests that share a search pool their time on the event loop, up to this many of them.
 _QUICK_SECONDS = 0.02
-_UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
-_NUMBER_SECONDS = 50e-9  # To write one as JSON.
 
 
-@dataclass
+class Call(NamedTuple):
+    """A request that has been admitted, before its body is read."""
+
+    operation: Operation
+    target: Target
+    caller: Caller
+    wants_frame: bool
+
+    def request(self, query: bytes, body: bytes | bytearray) -> Request:
+        request = read_request(self.operation, query, body)
+        if request.writes:
+            self.caller.require_write()
+        return request
+
+    def plan(self, request: Request) -> Plan:
+        return planner.plan(self.operation, self.target, request)
+
+    def reply(self, request: Request, answer: Answer) -> Reply:
+        return json_stream.reply(self.operation, request, answer, self.target.name, self.wants_frame)
+
+
 class Service:
+    """What the routes and the short cut share. `open` starts the database, and `close` stops it."""
+
     database: Database
-    lanes: dict[PoolName, WorkerPool]
-    guard: Guard
-    metrics: Metrics = field(default_factory=Metrics)
-    warm: bool = False  # Until this layer's kernels are loaded, no search runs on the event loop.
+    large_bodies: Quota
 
-    def admit(self, match: Match, headers: Mapping[bytes, bytes]) -> "Call":
-        route, name, point = match
-        assert route
-        call = Call(self, route, name, point, self.guard.admit(headers, route.public))
-        call.wants_frame = _FRAME in headers.get(b"accept", b"")
-        if route.lane == "write":
-            call.require_write()
-        preconditions.check(route.method, headers)
-        return call
+    def __init__(self, config: AppConfig) -> None:
+        threads.set_threads(config.threads)
+        self.config = config
+        self.guard = Guard(config)
+        self.metrics = Metrics()
+        self.pools = open_pools(threads.thread_count(), config.queue_limit, has_cluster=config.cluster is not None)
+        self.uploads = Quota("uploads", 16)
+        self.is_open = False
+        self._is_warm = False
+        self._opening = threading.Lock()
+        self._closing = ExitStack()
 
-    def record(self, match: Match, status: int, began: float) -> None:
-        route, seconds = match.route.name if match.route else "other", perf_counter() - began
+    def open(self, load: bool = True) -> None:
+        """Take the data directory and, with `load`, read its indexes. Does nothing if it is open already."""
+        with self._opening, ExitStack() as closing:
+            if self.is_open:
+                return
+            self.database = closing.enter_context(_database(self.config))
+            self.large_bodies = receiving.body_quota(self.database.budget)
+            if load:
+                self.load()
+            self._closing, self.is_open = closing.pop_all(), True
+
+    def load(self) -> None:
+        """Read the stored indexes, and then the kernels that the event loop must never wait for."""
+        self.database.load()
+        log.info("ready; indexes loaded: %d", len(self.database.indexes()))
+        json_stream.warm()
+        json_parse.warm()
+        voting.warm()
+        self._is_warm = True
+
+    def close(self) -> None:
+        with self._opening:
+            self.is_open = False
+            self._closing.close()
+
+    def call(self, operation: Operation, caller: Caller, name: str, point: str, headers: Mapping[bytes, bytes]) -> Call:
+        preconditions.check(operation.method, headers)
+        target = Target(self.database, name, point, limits.NEIGHBORS_PER_RESPONSE)
+        return Call(operation, target, caller, _FRAME in headers.get(b"accept", b""))
+
+    def run_inline(self, plan: Plan, requests: int = 1) -> list[Answer] | None:
+        """Run a plan on the event loop if it is quick enough. `requests` is how many it answers."""
+        return plan.run_within(_INLINE_SECONDS * min(requests, _INLINE_SHARES) * self._is_warm)
+
+    def pool_for(self, plan: Plan, requests: int = 1) -> PoolName:
+        return "quick" if plan.cost() <= _QUICK_SECONDS * requests else "long"
+
+    def record(self, route: str, index: str, status: int, began: float) -> None:
+        """Count an answered request, and log it."""
+        seconds = perf_counter() - began
         self.metrics.observe(route, status, seconds)
-        if access_log.isEnabledFor(logging.INFO):
-            fields = {"route": route, "index": match.name[:64], "status": status, "ms": round(1000 * seconds, 3)}
+        if self.config.access_log:
+            fields = {"route": route, "index": index[:64], "status": status, "ms": round(1000 * seconds, 3)}
             access_log.info("%(route)s %(index)r %(status)d %(ms).3f ms", fields, extra={"fields": fields})
 
 
-class TooSlowError(Exception):
-    """Stops a handler on the event loop, to run it again from the start in `lane`."""
+@contextmanager
+def _database(config: AppConfig) -> Iterator[Database]:
+    limit = config.memory_limit or process_memory.default_limit()
+    if config.cluster is None:
+        with Database(config.data_dir, limit) as database:
+            yield database
+        return
+    if find_spec("ray") is None:
+        raise UnavailableError("--cluster needs Ray: install knnd with its cluster extra, knnd[cluster]")
+    from knnd.store.sharded.ray_hosts import connected  # Only here, since importing Ray takes time and memory.
 
-    def __init__(self, lane: PoolName) -> None:
-        self.lane = lane
-
-
-@dataclass(slots=True)
-class Call:
-    service: Service
-    route: Route
-    name: str  # Of the index in the path.
-    point: bytes  # The id in the path, still percent-encoded.
-    may_write: bool
-    upload: Path = Path()  # The request body, on routes that take a file.
-    wants_frame: bool = False
-    inline: bool = False
-    gathered: int = 1  # How many requests this call answers.
-    _view: View | None = None
-
-    @property
-    def database(self) -> Database:
-        return self.service.database
-
-    @property
-    def index(self) -> Index:
-        index = self.service.database.get(self.name)
-        if self.route.lane != "write" and (token := cancellation.current()):
-            token.also(partial(self._check_in_service, index))
-        return index
-
-    @property
-    def view(self) -> View:
-        """The same view throughout the request."""
-        if self._view is None:
-            self._view = self.index.view
-        return self._view
-
-    def _check_in_service(self, index: Index) -> None:
-        if index.is_retired:
-            self.database.get(self.name)  # A 404 if it was dropped.
-            raise UnavailableError(f"index {self.name} was just replaced; try again", "replaced")
-
-    def require_write(self) -> None:
-        if not self.may_write:
-            raise ForbiddenError("this key may only read", "read_only")
-
-    def expect(self, queries: int, request: SearchParams, where: Filter | None, columns: Columns) -> None:
-        """Announce a search. If it is too slow for the event loop, the handler starts again on a thread."""
-        if not self.inline:
-            return
-        view = self.view
-        settings = view.state.settings
-        seconds = view.query_seconds(where, columns)
-        unknown = request.k is None or (request.exact and settings.recall < 1) or not self.service.warm
-        if unknown or seconds == math.inf:
-            seconds = _UNKNOWN_SECONDS
-        seconds *= max(request.k or 0, request.ef or 0, 10) / 10
-        seconds += (request.k or 0) * (10 + columns.vectors * settings.dimension) * _NUMBER_SECONDS
-        budget = _INLINE_SECONDS * min(self.gathered, _INLINE_SHARES)
-        if queries * seconds > budget or queries > _INLINE_QUERIES:
-            raise TooSlowError("quick" if queries * seconds / self.gathered <= _QUICK_SECONDS else "long")
+    with (
+        connected(config.cluster, config.shard_wait) as cluster,
+        Database(config.data_dir, limit, cluster.new_store, has_cluster=True) as database,
+    ):
+        yield database

@@ -1,6 +1,6 @@
-"""Bounded queues of work. Each kind has threads of its own, so that long requests never hold up short ones.
+"""Worker pools. Each kind of work has its own threads and bounded queue, so long requests never hold up short ones.
 
-Within a lane, an index may take more threads or places only while it has few compared with those still free. So a
+Within a pool, an index may take more threads or places only while it has few compared with those still free. So a
 busy index always leaves room for the others. These are the dynamic thresholds of Choudhury and Hahne, "Dynamic queue
 length thresholds for shared-memory packet switches" (1998).
 """
@@ -66,7 +66,7 @@ class _Job:
 
 
 class WorkerPool(Quota):
-    """Up to `threads` threads for one index, and `spare` times as many again for the others. Waiters hold none."""
+    """Runs work on up to `threads` threads for one index, and `spare` times as many again for the others."""
 
     def __init__(self, name: PoolName, threads: int, waiting: int, spare: int = 1) -> None:
         super().__init__(f"{name} requests", threads + waiting)

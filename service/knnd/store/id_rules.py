@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Place
 from knnd.model import limits
 from knnd.model.arrays import Ints
 from knnd.store.columns.hash_index import earlier_twins
@@ -29,7 +29,7 @@ def parse_ids(values: Sequence[Id], kind: IdKind | None) -> Ids:
         position = next(i for i, value in enumerate(values) if type(value) is not expected)
         name = "string" if expected is str else "integer"
         rule = f"this index holds {name} ids" if kind else "ids are either all integers or all strings"
-        raise InvalidInputError(f"ids[{position}] is no {name}; {rule}", "wrong_id_kind")
+        raise InvalidInputError((Place("ids", position), f" is no {name}; {rule}"), "wrong_id_kind")
     return _string_ids(values) if expected is str else _integer_ids(values)
 
 
@@ -38,28 +38,33 @@ def _integer_ids(values: Sequence[Any]) -> Ints:
         return np.array(values, np.int64)
     except OverflowError:
         position = next(i for i, value in enumerate(values) if not -(2**63) <= value < 2**63)
-        raise InvalidInputError(f"ids[{position}] does not fit a signed 64-bit integer", "invalid_id") from None
+        raise InvalidInputError(
+            (Place("ids", position), " does not fit a signed 64-bit integer"), "invalid_id"
+        ) from None
 
 
 def _string_ids(values: Sequence[Any]) -> Texts:
     try:
         ids = Texts.of([value.encode() for value in values])
     except UnicodeEncodeError as error:
-        raise InvalidInputError(f"ids[{values.index(error.object)}] is not valid Unicode", "invalid_id") from None
+        raise InvalidInputError(
+            (Place("ids", values.index(error.object)), " is not valid Unicode"), "invalid_id"
+        ) from None
     check_sizes(ids)
     return ids
 
 
 def check_kind(ids: Ids, kind: IdKind | None) -> None:
     if kind not in (None, kind_of(ids)):
-        raise InvalidInputError(f"ids[0] is no {kind}; this index holds {kind} ids", "wrong_id_kind")
+        raise InvalidInputError((Place("ids", 0), f" is no {kind}; this index holds {kind} ids"), "wrong_id_kind")
 
 
 def check_sizes(ids: Texts) -> None:
     sizes = ids.offsets[1:] - ids.offsets[:-1]
     if (bad := (sizes < 1) | (sizes > limits.ID_BYTES)).any():
-        found = f"ids[{bad.argmax()}] has {sizes[bad.argmax()]} bytes"
-        raise InvalidInputError(f"{found}; a string id has 1 to {limits.ID_BYTES}", "invalid_id")
+        row = int(bad.argmax())
+        problem = f" has {sizes[row]} bytes; a string id has 1 to {limits.ID_BYTES}"
+        raise InvalidInputError((Place("ids", row), problem), "invalid_id")
 
 
 def checked(ids: Ids, kind: IdKind | None) -> Ids:
@@ -72,8 +77,9 @@ def checked(ids: Ids, kind: IdKind | None) -> Ids:
     if len(ids) > 1 and (isinstance(ids, Texts) or not (ids[1:] > ids[:-1]).all()):
         twins = earlier_twins(ids)
         if len(repeats := np.flatnonzero(twins >= 0)[:1]):
-            found = f"ids[{twins[repeats[0]]}] and ids[{repeats[0]}] are both {id_at(ids, repeats[0])!r}"
-            raise InvalidInputError(f"{found}; a write names each id once", "duplicate_id")
+            first, second = Place("ids", int(twins[repeats[0]])), Place("ids", int(repeats[0]))
+            problem = f" are both {id_at(ids, repeats[0])!r}; a write names each id once"
+            raise InvalidInputError((first, " and ", second, problem), "duplicate_id")
     return ids
 
 

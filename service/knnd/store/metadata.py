@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Place
 from knnd.kernels.columns import json_paths
 from knnd.model import limits
 from knnd.store.texts import Texts
@@ -80,4 +80,4 @@ def _all_finite(value: Any) -> bool:
 
 
 def _refusal(position: int, problem: str) -> InvalidInputError:
-    return InvalidInputError(f"metadata[{position}] {problem}", "invalid_metadata")
+    return InvalidInputError((Place("metadata", position), f" {problem}"), "invalid_metadata")

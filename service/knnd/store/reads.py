@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from knnd.errors import InvalidInputError, NotFoundError
-from knnd.model import limits
+from knnd.errors import NotFoundError
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import reservation
 from knnd.search.batch import check_total
@@ -22,30 +21,30 @@ _QUERY_BYTES = 64  # A search's bookkeeping, however few neighbours it finds.
 
 def neighbors(
     view: View,
-    *,
+    request: SearchParams,
+    columns: Columns,
+    where: Filter | None = None,
     vectors: Floats | None = None,
     ids: Ids | None = None,
-    request: SearchParams,
-    where: Filter | None = None,
-    columns: Columns,
-    place: str = "vectors[{}]",
 ) -> Found:
-    """The neighbours of `vectors`, or of the stored points `ids`. An error names a bad vector by `place`."""
-    queries = sum(len(column) for column in (vectors, ids) if column is not None)
-    if request.radius is None and request.k and queries * request.k > limits.NEIGHBORS_PER_RESPONSE:
-        check_total(queries * min(request.k, view.count(where) - (ids is not None)))  # Before any search is paid for.
+    """The neighbours of `vectors` or, if that is None, of the stored points `ids`."""
+    given = ids if vectors is None else vectors
+    assert given is not None
+    queries = len(given)
+    if request.radius is None and request.k and queries * request.k > request.limit:
+        # Refused before any search is paid for.
+        check_total(queries * min(request.k, view.count(where) - (ids is not None)), request.limit)
     if request.k is None:
         request = request._replace(neighbor_bytes=_neighbor_bytes(view, queries, columns, ids is not None))
     elif queries * request.k > _FEW_NEIGHBORS:
         candidates = view.count(where) if queries * request.k > _WORTH_COUNTING else request.k
-        most = min(queries * min(request.k, candidates), limits.NEIGHBORS_PER_RESPONSE)
+        most = min(queries * min(request.k, candidates), request.limit)
         reservation.hold(queries * _QUERY_BYTES + most * _neighbor_bytes(view, queries, columns, ids is not None))
-    if vectors is not None and ids is None:
-        return view.search(view.space.checked(vectors, place), request, where, columns)
-    if ids is not None and vectors is None:
-        reservation.hold(2 * 8 * len(ids) * view.space.dimension)
-        return neighbors_of_stored(view, stored(view, ids, Columns(vectors=True)), request, where, columns)
-    raise InvalidInputError("give either vectors or ids, and not both")
+    if vectors is not None:
+        return view.search(view.space.checked(vectors), request, where, columns)
+    assert ids is not None
+    reservation.hold(2 * 8 * queries * view.space.dimension)
+    return neighbors_of_stored(view, stored(view, ids, Columns(vectors=True)), request, where, columns)
 
 
 def _neighbor_bytes(view: View, queries: int, columns: Columns, is_copied: bool) -> int:
@@ -70,7 +69,7 @@ def neighbors_of_stored(
         dropped[found.offsets[1:][np.diff(offsets) > request.k] - 1] = True
         offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
     kept = np.flatnonzero(~dropped)
-    check_total(len(kept))
+    check_total(len(kept), request.limit)
     return Found(offsets, found.distances[kept], found.points.take(kept), found.exact)
 
 

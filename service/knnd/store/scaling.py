@@ -18,9 +18,13 @@ def stored_vectors(view: View, where: Filter | None = None) -> Iterator[Floats]:
 
 
 def check_in_range(space: Space, stored: Iterable[Floats]) -> None:
-    """Refuse a space whose divisors would put a stored vector out of range."""
-    for vectors in stored:
-        space.checked(vectors, "scale is too small: a stored vector")
+    """Refuse a scale under which a stored vector would be too large."""
+    try:
+        for vectors in stored:
+            space.checked(vectors)
+    except InvalidInputError as error:
+        error.relocate(lambda _: "scale is too small: a stored vector")
+        raise
 
 
 def fit_divisors(chunks: Iterable[Floats], scale: Literal["standard", "minmax"]) -> list[float]:

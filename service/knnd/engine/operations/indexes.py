@@ -1,48 +1,43 @@
-"""Creating, describing, changing and dropping indexes."""
+"""Creating, describing, changing and dropping indexes, and the probes."""
 
-from typing import Any
-
-from knnd.model.indexes import Changes, Description, Indexes, NewIndex, Tree, TreeParams
-from knnd.server.routing import INDEX, Router
-from knnd.server.service import Call
-
-router = Router("Indexes")
-
-
-@router.add("POST", "/indexes", Description, "write", status=201)
-def create_index(call: Call, body: NewIndex) -> dict[str, Any]:
-    """Only `name` and `dimension` are needed. The default is exact euclidean search by the fastest algorithm."""
-    return call.database.create(body).describe()
+from knnd.engine.answers import Answer
+from knnd.engine.plans import Plan, Step, Target
+from knnd.errors import UnavailableError
+from knnd.model.fields import Nothing
+from knnd.model.indexes import TreeParams
+from knnd.model.settings import IndexChanges, NewIndex
 
 
-@router.add("GET", "/indexes", Indexes, "status")
-def list_indexes(call: Call) -> dict[str, Any]:
-    """Every index, by name."""
-    return {"indexes": call.database.descriptions()}
+def create(target: Target, request: NewIndex) -> Answer:
+    return target.database.create(request).describe()
 
 
-@router.add("GET", INDEX, Description, "status")
-def describe_index(call: Call) -> dict[str, Any]:
-    """The settings, the size, and the algorithm in use."""
-    return call.index.describe()
+def list_all(target: Target, request: Nothing) -> Answer:
+    return {"indexes": target.database.descriptions()}
 
 
-@router.add("PATCH", INDEX, Description, "write")
-def change_index(call: Call, body: Changes) -> dict[str, Any]:
-    """Queries keep working meanwhile. `standard` and `minmax` are fitted to the points stored now.
-
-    Other `shards` move every point, and writes go on meanwhile.
-    """
-    return call.database.configure(call.name, body).describe()
+def describe(target: Target, request: Nothing) -> Answer:
+    return target.index.describe()
 
 
-@router.add("DELETE", INDEX, None, "write", status=204)
-def drop_index(call: Call) -> None:
-    """Frees its memory and disk."""
-    call.database.drop(call.name)
+def change(target: Target, request: IndexChanges) -> Answer:
+    return target.database.configure(target.name, request).describe()
 
 
-@router.add("GET", INDEX + "/tree", Tree, "long")
-def describe_tree(call: Call, params: TreeParams) -> dict[str, Any]:
-    """The nodes of the largest segment: sizes, and split axis and value or centre and radius."""
-    return call.view.tree(params.depth)
+def drop(target: Target, request: Nothing) -> Answer:
+    target.database.drop(target.name)
+    return {}
+
+
+def describe_tree(target: Target, request: TreeParams) -> Answer:
+    return target.index.view.tree(request.depth)
+
+
+def plan_health(target: Target, request: Nothing) -> Plan:
+    return Step(lambda: {"status": "ok"}, seconds=0)
+
+
+def plan_ready(target: Target, request: Nothing) -> Plan:
+    if not target.database.ready:
+        raise UnavailableError("the stored indexes are still loading", "loading")
+    return plan_health(target, request)

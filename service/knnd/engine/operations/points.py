@@ -1,125 +1,101 @@
 """Writing, reading, listing and deleting points."""
 
 import base64
-import re
 from bisect import bisect_right
-from typing import Any
-from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import orjson
 
-from knnd.engine.inputs import one_id
+from knnd.engine import inputs
+from knnd.engine.answers import Answer, StoredMetadata, StoredVectors, are_few, dumps
+from knnd.engine.operations.searches import search_cost
+from knnd.engine.plans import Plan, Step, Target
 from knnd.engine.writes import Write
-from knnd.errors import InvalidInputError, NotFoundError
-from knnd.model import points as schemas
+from knnd.errors import InvalidInputError, NotFoundError, Place
+from knnd.model.fields import Nothing
+from knnd.model.points import Deletion, Listing, MetadataPatch, NewPoints
 from knnd.resources import cancellation
 from knnd.search.protocol import SearchParams
-from knnd.server.json import json_stream
-from knnd.server.routing import INDEX, POINT, Router
-from knnd.server.service import Call
 from knnd.store import reads
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Id, Ids, Points, id_at, id_order
 from knnd.store.protocol import View
 
-router = Router("Vectors")
-
 _DEFAULT_PAGE = 100
 _IDS = Columns(ids=True)
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 
 
-@router.add("POST", INDEX + "/vectors", schemas.Written, "write")
-def write_vectors(call: Call, body: schemas.NewPoints) -> dict[str, Any]:
-    """Add or replace points, all or nothing. A write that names its ids is safe to repeat."""
-    write = Write(body.ids, body.vectors, body.metadata, body.labels)
-    if not write.lengths:
+def write(target: Target, request: NewPoints) -> Answer:
+    state = target.index.view.state
+    change = Write(
+        vectors=None if request.vectors is None else inputs.vectors(request.vectors, state),
+        ids=None if request.ids is None else inputs.ids(request.ids, state),
+        labels=None if request.labels is None else inputs.labels(request.labels),
+        metadata=None if request.metadata is None else inputs.metadata(request.metadata),
+    )
+    if not change.lengths:
         raise InvalidInputError("a write needs vectors, or ids with labels or metadata", "missing_vector")
-    ids, count = call.index.write(write)
-    return {"ids": json_stream.flat(ids), "count": count}
+    ids, count = target.index.write(change)
+    return {"ids": ids, "count": count}
 
 
-@router.add("GET", POINT, schemas.Point, "inline")
-def get_vector(call: Call) -> dict[str, Any]:
-    """One point, as it was written."""
-    call.expect(1, SearchParams(k=1), None, STORED)
-    return _point(reads.stored(call.view, _id_in_path(call)))
+def plan_get(target: Target, request: Nothing) -> Plan:
+    view = target.index.view
+    point_id = inputs.id_from_text(target.id, view.state)
+    return Step(lambda: _point(reads.stored(view, point_id)), search_cost(view, SearchParams(k=1), None, STORED))
 
 
-@router.add("PATCH", POINT, schemas.Point, "write")
-def patch_metadata(call: Call, body: schemas.MetadataPatch) -> dict[str, Any]:
-    """Merge into one point's metadata. Its vector stays."""
-    return _point(call.index.patch_metadata(_id_in_path(call), body.metadata))
+def patch(target: Target, request: MetadataPatch) -> Answer:
+    index = target.index
+    return _point(index.patch_metadata(inputs.id_from_text(target.id, index.view.state), request.metadata))
 
 
-@router.add("DELETE", POINT, None, "write", status=204)
-def delete_vector(call: Call) -> None:
-    """Delete one point."""
-    point_id = _id_in_path(call)
-    if not call.index.delete(point_id, None):
-        raise NotFoundError(f"index {call.name!r} has no point with id {id_at(point_id, 0)!r}", "unknown_id")
+def delete_one(target: Target, request: Nothing) -> Answer:
+    point_id = inputs.id_from_text(target.id, target.index.view.state)
+    if not target.index.delete(point_id, None):
+        raise NotFoundError(f"index {target.name!r} has no point with id {id_at(point_id, 0)!r}", "unknown_id")
+    return {}
 
 
-@router.add("POST", INDEX + "/vectors/list", schemas.Page, "long")
-def list_vectors(call: Call, body: schemas.Listing) -> dict[str, Any]:
-    """A page of points in id order. Ids that are not stored are passed over."""
-    view, limit = call.view, body.limit or _DEFAULT_PAGE
-    after = None if body.cursor is None else _read_cursor(body.cursor, view)
-    is_at_hand = not body.sample and body.ids is None and json_stream.are_few(view, limit)
-    if body.sample:
-        if body.ids is not None or after is not None:
+def delete(target: Target, request: Deletion) -> Answer:
+    index = target.index
+    ids = None if request.ids is None else inputs.ids(request.ids, index.view.state)
+    where = inputs.where(request.filter)
+    for name, selector in (("ids", ids), ("filter", where)):
+        if selector is None and name in request.model_fields_set:  # Passing over it would delete more than was meant.
+            raise InvalidInputError(("on a delete, ", Place(name), " may be neither null nor {}"), "empty_selector")
+    return {"deleted": index.delete(ids, where)}
+
+
+def list_page(target: Target, request: Listing) -> Answer:
+    view, limit, where = target.index.view, request.limit or _DEFAULT_PAGE, inputs.where(request.filter)
+    after = None if request.cursor is None else _read_cursor(request.cursor, view)
+    is_at_hand = not request.sample and request.ids is None and are_few(view, limit)
+    if request.sample:
+        if request.ids is not None or after is not None:
             raise InvalidInputError("a sample takes neither ids nor a cursor")
-        points, total = _sample(view, body.filter, limit)
-    elif body.ids is None:
-        points = view.page(after, limit + 1, STORED if is_at_hand else _IDS, body.filter)
-        total = view.count(body.filter)
+        points, total = _sample(view, where, limit)
+    elif request.ids is None:
+        points, total = view.page(after, limit + 1, STORED if is_at_hand else _IDS, where), view.count(where)
     else:
-        points, total = _page_of_ids(view, body.ids, body.filter, after, limit + 1)
+        points, total = _page_of_ids(view, inputs.ids(request.ids, view.state), where, after, limit + 1)
     cursor = None
     if len(points) > limit:
         points = points.take(np.arange(limit))
         cursor = base64.urlsafe_b64encode(orjson.dumps(id_at(points.ids, limit - 1))).decode()
-    stored = json_stream.Stored(view, points.ids, points if is_at_hand else None)
-    return {
-        "ids": json_stream.flat(points.ids),
-        "vectors": stored.packed_vectors() if body.packed else json_stream.flat(stored.vectors()),
-        "metadata": json_stream.flat(stored.metadata()),
-        "total": total,
-        "cursor": cursor,
-    }
+    ids, at_hand = points.ids, points if is_at_hand else None
+    stored = {"vectors": StoredVectors(view, ids, at_hand), "metadata": StoredMetadata(view, ids, at_hand)}
+    return {"ids": ids, **stored, "total": total, "cursor": cursor}
 
 
-@router.add("POST", INDEX + "/vectors/delete", schemas.Deleted, "write")
-def delete_vectors(call: Call, body: schemas.Deletion) -> dict[str, Any]:
-    """Delete by ids, by filter, or the points that meet both."""
-    for name in body.model_fields_set:
-        if getattr(body, name) is None:  # Passing over it would delete more than was meant.
-            raise InvalidInputError(f"on a delete, {name} may be neither null nor {{}}", "empty_selector")
-    return {"deleted": call.index.delete(body.ids, body.filter)}
-
-
-def _id_in_path(call: Call) -> Ids:
-    state = call.view.state
-    try:
-        text = unquote_to_bytes(call.point).decode()
-    except UnicodeDecodeError:
-        raise InvalidInputError("the id in the path is not percent-encoded UTF-8", "invalid_id") from None
-    return one_id(int(text) if state.id_kind != "string" and _INTEGER.fullmatch(text) else text, state)
-
-
-def _point(points: Points) -> dict[str, Any]:
+def _point(points: Points) -> Answer:
     metadata = orjson.loads(points.metadata.data.data or b"{}")
-    return {
-        "id": points.ids.tolist()[0],
-        "vector": points.vectors[0],
-        "label": metadata.get("label"),
-        "metadata": metadata,
-    }
+    vector = orjson.Fragment(dumps(points.vectors[0]))
+    return {"id": points.ids.tolist()[0], "vector": vector, "label": metadata.get("label"), "metadata": metadata}
 
 
 def _page_of_ids(view: View, ids: Ids, where: Filter | None, after: Id | None, limit: int) -> tuple[Points, int]:
-    found = view.get(ids, Columns(ids=True), where)[1]
+    found = view.get(ids, _IDS, where)[1]
     distinct = found.ids.take(np.unique(found.ages, return_index=True)[1])
     order = id_order(distinct)
     start = 0 if after is None else bisect_right(order, after, key=lambda position: id_at(distinct, position))
@@ -127,13 +103,13 @@ def _page_of_ids(view: View, ids: Ids, where: Filter | None, after: Id | None, l
 
 
 def _sample(view: View, where: Filter | None, limit: int) -> tuple[Points, int]:
-    """In id order, and the same for as long as the index is."""
+    """Some matching points in id order, which stay the same for as long as the index does."""
     total = view.count(where)
     if total <= limit:
         return view.page(None, limit, _IDS, where), total
     chosen = np.sort(np.random.default_rng(0).choice(total, limit, replace=False))
     parts, start = [], 0
-    for chunk in view.chunks(Columns(ids=True), where):
+    for chunk in view.chunks(_IDS, where):
         cancellation.check()
         first, last = chosen.searchsorted((start, start + len(chunk)))
         parts.append(chunk.take(chosen[first:last] - start))
@@ -145,7 +121,7 @@ def _sample(view: View, where: Filter | None, limit: int) -> tuple[Points, int]:
 def _read_cursor(cursor: str, view: View) -> Id:
     try:
         after: Id = orjson.loads(base64.urlsafe_b64decode(cursor))
-        one_id(after, view.state)
-    except (ValueError, InvalidInputError):
-        raise InvalidInputError("cursor is not one that this index gave out", "invalid_cursor") from None
+        inputs.one_id(after, view.state)
+    except ValueError:
+        raise InvalidInputError((Place("cursor"), " is not one that this index gave out"), "invalid_cursor") from None
     return after

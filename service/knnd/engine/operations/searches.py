@@ -1,83 +1,164 @@
-"""Nearest neighbours of one query or of many."""
+"""Nearest neighbours of one query or of many. A single query is a batch of one."""
 
-from typing import Any
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Generic, Self, TypeVar
 
 import numpy as np
+import orjson
 
-from knnd.model.searches import BatchQuery, BatchResult, Query, QueryResult
+from knnd.engine import answers, inputs
+from knnd.engine.answers import Answer, Grouped, StoredMetadata, StoredVectors
+from knnd.engine.plans import Plan, Target
+from knnd.errors import InvalidInputError, Place
+from knnd.model.arrays import Floats
+from knnd.model.searches import BatchQuery, Many, One, Query
 from knnd.search.protocol import SearchParams
-from knnd.server import replies
-from knnd.server.json import json_stream
-from knnd.server.replies import Reply
-from knnd.server.routing import INDEX, Router
-from knnd.server.service import Call
 from knnd.store import id_rules, reads
-from knnd.store.points import Columns
-from knnd.store.protocol import Found
+from knnd.store.filters.conditions import Filter
+from knnd.store.points import Columns, Ids, concatenate_ids
+from knnd.store.protocol import Found, View
 
-router = Router("Search")
+Asked = TypeVar("Asked", bound=One | Many)
 
 _DEFAULT_K = 10
-_FEW = 64
+_FEW_IN_A_RADIUS = 64
+_SMALL_BATCH = 32  # A larger one may build a structure first, or wait for other threads.
+_UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
+_NUMBER_SECONDS = 50e-9  # To put one in the answer.
 
 
-@router.add("POST", INDEX + "/query", QueryResult, "inline", gathers=True)
-def query(call: Call, body: Query) -> list[dict[str, Any]]:
-    """The nearest `k` points (10 by default), or those within `radius`."""
-    found = _search(call, body, None, "vector")
-    lists = json_stream.neighbor_lists(call.view, found, body.include)
-    return [{"neighbors": neighbors, "exact": found.exact} for neighbors in lists]
+def search_cost(view: View, search: SearchParams, where: Filter | None, columns: Columns) -> float:
+    """Roughly the seconds that one query takes."""
+    settings, seconds = view.state.settings, view.query_seconds(where, columns)
+    if seconds == math.inf or search.k is None or (search.exact and settings.recall < 1):
+        seconds = _UNKNOWN_SECONDS
+    seconds *= max(search.k or 0, search.ef or 0, 10) / 10
+    return seconds + (search.k or 0) * (10 + columns.vectors * settings.dimension) * _NUMBER_SECONDS
 
 
-@router.add("POST", INDEX + "/query/batch", BatchResult, "inline")
-def query_batch(call: Call, body: BatchQuery) -> dict[str, Any] | Reply:
-    """Many queries, on all cores. `packed` answers are several times faster to write and to read."""
-    include = body.include or ()
-    found = _search(call, body, Columns(ids=True, fields=("label",) if "label" in include else ()), "vectors[{}]")
-    ids = found.points.ids
-    if not len(ids):  # An index without points has no column that would tell the kind.
-        ids = id_rules.parse_ids((), call.view.state.id_kind)
-    stored = json_stream.Stored(call.view, ids)
-    sources: dict[str, json_stream.Source] = {"ids": ids, "distances": found.distances}
-    if "vector" in include:
-        sources["vectors"] = stored.vectors()
-    if "metadata" in include:
-        sources["metadata"] = stored.metadata()
-    if "label" in include:
-        sources["labels"] = found.points.fields["label"]
-    if not body.packed:
-        lists = {name: json_stream.grouped(source, found.offsets) for name, source in sources.items()}
-        return {**lists, "exact": found.exact}
-    others: dict[str, Any] = {"exact": found.exact}
-    if sources.pop("vectors", None):
-        others["vectors"] = stored.packed_vectors()
-    return _flat_answer(sources | {"counts": np.diff(found.offsets)}, others, call.wants_frame)
+class SearchPlan(Plan, Generic[Asked]):
+    """Any operation that finds the neighbours of vectors or of stored points, and answers from them."""
+
+    vectors: Floats | None = None
+    ids: Ids | None = None
+    queries = 1
+
+    def __init__(self, target: Target, request: Asked, default_k: int, ef: int | None = None) -> None:
+        self.request, self.view = request, target.index.view
+        state = self.view.state
+        if isinstance(request, One):
+            if (request.vector is None) == (request.id is None):
+                raise InvalidInputError("give either vector or id")
+            if request.id is None:
+                self.vectors = inputs.vector(request.vector, state)
+            else:
+                self.ids = inputs.one_id(request.id, state)
+        elif (request.vectors is None) == (request.ids is None):
+            raise InvalidInputError("give either vectors or ids")
+        elif request.ids is None:
+            self.vectors = inputs.vectors(request.vectors, state)
+            self.queries = len(self.vectors)
+        else:
+            self.ids = inputs.ids(request.ids, state)
+            self.queries = len(self.ids)
+        k = default_k if request.k is None and request.radius is None else request.k
+        self.search = SearchParams(k, request.radius, bool(request.exact), ef, target.result_limit)
+        self.where = inputs.where(request.filter)
+
+    @abstractmethod
+    def columns(self, search: SearchParams) -> Columns:
+        """What the answers need to know about each neighbour."""
+
+    @abstractmethod
+    def answers(self, found: Found) -> list[Answer]: ...
+
+    def run(self) -> list[Answer]:
+        return self.answers(self.find(self.search))
+
+    def find(self, search: SearchParams) -> Found:
+        try:
+            return reads.neighbors(self.view, search, self.columns(search), self.where, self.vectors, self.ids)
+        except InvalidInputError as error:
+            if isinstance(self.request, One):
+                error.relocate(lambda _: Place("vector"))
+            raise
+
+    def cost(self) -> float:
+        return self.cost_of(self.search)
+
+    def cost_of(self, search: SearchParams) -> float:
+        columns, queries = self.columns(search), self.queries
+        if getattr(self.request, "include", None):
+            columns = columns._replace(vectors=True)
+        seconds = queries * search_cost(self.view, search, self.where, columns)
+        return max(seconds, _UNKNOWN_SECONDS) if queries > _SMALL_BATCH else seconds
+
+    def batch_key(self) -> Hashable | None:
+        """Single queries share a search if they differ only in their vector, or only in their id."""
+        if not isinstance(self.request, One):
+            return None
+        try:
+            options = orjson.dumps(self.request.__dict__ | {"vector": None, "id": None})
+        except TypeError:  # A filter may hold an integer that orjson does not write.
+            return None
+        return self.__class__.__name__, self.ids.__class__.__name__, id(self.view.state.settings), options
+
+    def joined(self, earlier: Sequence[Self]) -> Self:
+        """This plan's view is the newest, so it shows every write that any of the callers has seen."""
+        plans, joined = [*earlier, self], copy.copy(self)
+        joined.queries = len(plans)
+        if self.ids is None:
+            joined.vectors = np.concatenate([plan.vectors for plan in plans if plan.vectors is not None])
+        else:
+            joined.ids = concatenate_ids([plan.ids for plan in plans if plan.ids is not None])
+        return joined
 
 
-def _flat_answer(
-    sources: dict[str, json_stream.Source], others: dict[str, Any], framed: bool
-) -> dict[str, Any] | Reply:
-    arrays = {name: source for name, source in sources.items() if framed and isinstance(source, np.ndarray)}
-    fields = {
-        name: json_stream.packed_if_numbers(source) for name, source in sources.items() if name not in arrays
-    } | others
-    return replies.frame(arrays, fields) if framed else fields
+class QueryPlan(SearchPlan[Query]):
+    """The neighbours of one query, as objects."""
+
+    def __init__(self, target: Target, request: Query) -> None:
+        super().__init__(target, request, _DEFAULT_K, request.ef)
+
+    def columns(self, search: SearchParams) -> Columns:
+        return answers.neighbor_columns(self.view, search.k and search.k * self.queries, self.request.include)
+
+    def answers(self, found: Found) -> list[Answer]:
+        lists = answers.neighbor_lists(self.view, found, self.request.include)
+        return [{"neighbors": neighbors, "exact": found.exact} for neighbors in lists]
+
+    def run_within(self, seconds: float) -> list[Answer] | None:
+        """A radius has no bound on its cost, but mostly the nearest few are all that it holds."""
+        if self.search.k is not None or self.queries > 1:
+            return super().run_within(seconds)
+        bounded = self.search._replace(k=_FEW_IN_A_RADIUS, exact=True)
+        if self.cost_of(bounded) > seconds:
+            return None
+        found = self.find(bounded)
+        return self.answers(found) if len(found.distances) < _FEW_IN_A_RADIUS else None
 
 
-def _search(call: Call, body: Query | BatchQuery, of_batch: Columns | None, place: str) -> Found:
-    vectors, ids, count = body.queries()
-    request = body.request(_DEFAULT_K, body.ef)
+class QueryBatchPlan(SearchPlan[BatchQuery]):
+    """The neighbours of many queries, as columns."""
 
-    def search(request: SearchParams) -> Found:
-        columns = of_batch or json_stream.neighbor_columns(call.view, count, request.k, body.include)
-        call.expect(count, request, body.filter, columns._replace(vectors=True) if body.include else columns)
-        return reads.neighbors(
-            call.view, vectors=vectors, ids=ids, request=request, where=body.filter, columns=columns, place=place
-        )
+    def __init__(self, target: Target, request: BatchQuery) -> None:
+        super().__init__(target, request, _DEFAULT_K, request.ef)
 
-    if request.k is None and call.inline and count == 1:
-        # A radius has no bound on its cost, so it needs a thread. Mostly, a search with a bound finds everything.
-        found = search(request._replace(k=_FEW, exact=True))
-        if len(found.distances) < _FEW:
-            return found
-    return search(request)
+    def columns(self, search: SearchParams) -> Columns:
+        return Columns(ids=True, fields=("label",) if "label" in (self.request.include or ()) else ())
+
+    def answers(self, found: Found) -> list[Answer]:
+        include, ids = self.request.include or (), found.points.ids
+        if not len(ids):  # An index without points has no column that would tell the kind.
+            ids = id_rules.parse_ids((), self.view.state.id_kind)
+        columns: Answer = {"ids": ids, "distances": found.distances}
+        if "vector" in include:
+            columns["vectors"] = StoredVectors(self.view, ids)
+        if "metadata" in include:
+            columns["metadata"] = StoredMetadata(self.view, ids)
+        if "label" in include:
+            columns["labels"] = found.points.fields["label"]
+        return [{name: Grouped(column, found.offsets) for name, column in columns.items()} | {"exact": found.exact}]

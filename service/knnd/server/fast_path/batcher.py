@@ -1,53 +1,81 @@
-"""Small requests for inline routes, answered together.
+"""Small searches, answered together.
 
 Most of the cost of a single query is per search, not per query: Python's overhead in few dimensions, and reading the
-index from memory in many. So queries that are waiting at the same moment, and differ only in their vectors or ids,
-share one search. None is ever held back to wait for company.
+index from memory in many. So queries that are waiting at the same moment, and whose plans have one batch key, share a
+search. None is ever held back to wait for company.
 """
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import NamedTuple
 
+from starlette.routing import compile_path
+
+from knnd.engine.answers import Answer
+from knnd.engine.plans import Plan
 from knnd.errors import UnavailableError
-from knnd.model.searches import One
-from knnd.server import handling, replies
-from knnd.server.handling import Arguments
+from knnd.model import operations
+from knnd.model.fields import Request
+from knnd.model.operations import Operation
+from knnd.resources import threads
+from knnd.server import replies
 from knnd.server.replies import Reply
-from knnd.server.routing import Match
 from knnd.server.service import Call, Service
 
 _GROUP = 32
+_SEARCHES = [(compile_path(each.path)[0], each) for each in operations.ALL if each.workload == "search"]
+
+
+class Address(NamedTuple):
+    """What a URL asks for."""
+
+    operation: Operation
+    name: str = ""
+    id: str = ""
 
 
 @dataclass(slots=True, eq=False)
 class Ticket:
-    match: Match
+    """A request that took the short cut."""
+
+    address: Address
     headers: Mapping[bytes, bytes]
     body: bytes
     began: float
-    respond: Callable[["Ticket", Reply | None], None]  # None: this request has to take the general path.
+    respond: Callable[["Ticket", Reply | None], None]  # None: this request has to take its route after all.
     is_wanted: bool = True
 
 
-class _Parsed(NamedTuple):
+class _Planned(NamedTuple):
     ticket: Ticket
     call: Call
-    arguments: Arguments
+    request: Request
+    plan: Plan
 
 
-class Gatherer:
-    """Lives on the event loop."""
+@lru_cache(maxsize=256)
+def search_at(method: bytes, url: bytes) -> Address | None:
+    """The search that a plain URL asks for, if any. Escapes and query strings are left to the routes."""
+    if b"%" in url or b"?" in url or not url.isascii():
+        return None
+    for pattern, operation in _SEARCHES:
+        if method.decode() == operation.method and (match := pattern.match(url.decode())):
+            return Address(operation, **match.groupdict())
+    return None
 
-    def __init__(self, service: Service, parallel_searches: int) -> None:
-        self._service, self._parallel_searches = service, parallel_searches
-        self._lane = service.lanes["quick"]
+
+class Batcher:
+    """Plans the requests that arrive in one turn of the event loop, and runs those that are alike as one."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._parallel_searches = service, threads.thread_count() // 2 or 1
+        self._pool = service.pools["quick"]
         self._arrived: list[Ticket] = []
-        self._waiting: dict[Hashable, list[_Parsed]] = {}
+        self._waiting: dict[Hashable, list[_Planned]] = {}
         self._running: Counter[Hashable] = Counter()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -57,76 +85,81 @@ class Gatherer:
         self._arrived.append(ticket)
 
     def _sort_arrivals(self) -> None:
-        tickets, self._arrived = self._arrived, []
-        kinds = {}
+        tickets, self._arrived, service = self._arrived, [], self._service
+        keys = {}
         for ticket in tickets:
+            operation, name, point = ticket.address
             try:
-                call = self._service.admit(ticket.match, ticket.headers)
-                arguments = handling.read_arguments(call, b"", ticket.body)
-                kind = (call.name, arguments["body"].batch_key()) if call.route.gathers else ticket
-                waiting = kinds[kind] = self._waiting.setdefault(kind, [])
+                caller = service.guard.admit(ticket.headers, operation.access)
+                call = service.call(operation, caller, name, point, ticket.headers)
+                request = call.request(b"", ticket.body)
+                plan = call.plan(request)
+                key = plan.batch_key() or ticket
+                waiting = keys[key] = self._waiting.setdefault(key, [])
             except Exception as error:
                 ticket.respond(ticket, replies.failure(error))
                 continue
-            if len(waiting) < self._lane.limit:
-                waiting.append(_Parsed(ticket, call, arguments))
+            if len(waiting) < self._pool.limit:
+                waiting.append(_Planned(ticket, call, request, plan))
             else:
                 ticket.respond(ticket, None)
-        for kind in kinds:
-            self._start(kind)
+        for key in keys:
+            self._start(key)
 
-    def _start(self, kind: Hashable) -> None:
-        while (waiting := self._waiting.get(kind)) and self._running[kind] < self._parallel_searches:
+    def _start(self, key: Hashable) -> None:
+        while (waiting := self._waiting.get(key)) and self._running[key] < self._parallel_searches:
             group = [each for each in waiting[:_GROUP] if each.ticket.is_wanted]
             del waiting[:_GROUP]
             if not waiting:
-                del self._waiting[kind]
-            if not group:
-                continue
-            try:
-                outcome = handling.attempt(*_joined(group))
-            except Exception as error:
-                outcome = _failures(error, len(group))
-            if outcome == "quick":
-                self._running[kind] += 1
-                task = asyncio.create_task(self._search_on_a_thread(kind, group))
+                del self._waiting[key]
+            if group:
+                self._answer(key, group)
+
+    def _answer(self, key: Hashable, group: list[_Planned]) -> None:
+        try:
+            plan = group[-1].plan.joined([each.plan for each in group[:-1]]) if len(group) > 1 else group[0].plan
+            answers = self._service.run_inline(plan, len(group))
+            if answers is None and self._service.pool_for(plan, len(group)) == "quick":
+                self._running[key] += 1
+                task = asyncio.create_task(self._search_on_a_thread(key, group, plan))
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
-            else:
-                _respond(group, outcome if isinstance(outcome, list) else [])
+                return
+            outcome = _replies(group, answers or [])
+        except Exception as error:
+            outcome = _failures(error, len(group))
+        _respond(group, outcome)
 
-    async def _search_on_a_thread(self, kind: Hashable, group: list[_Parsed]) -> None:
+    async def _search_on_a_thread(self, key: Hashable, group: list[_Planned], plan: Plan) -> None:
+        index = group[0].call.target.name
         try:
-            with self._lane.holding(index=group[0].call.name):
-                answers = await self._lane.run(partial(_run, group), group[0].call.name)
+            with self._pool.holding(index=index):
+                outcome = await self._pool.run(partial(_run, group, plan), index)
         except UnavailableError as overload:
-            answers = [replies.failure(overload)] * len(group)
-        self._running[kind] -= 1
-        if not self._running[kind]:
-            del self._running[kind]
-        self._start(kind)
-        _respond(group, answers)
+            outcome = [replies.failure(overload)] * len(group)
+        self._running[key] -= 1
+        if not self._running[key]:
+            del self._running[key]
+        self._start(key)
+        _respond(group, outcome)
 
 
-def _joined(group: list[_Parsed]) -> tuple[Call, Arguments]:
-    """The last call's view is the newest, so it shows every write that any of the callers has seen."""
-    _, call, arguments = group[-1]
-    call.gathered = len(group)
-    return call, {"body": One.joined([each.arguments["body"] for each in group])} if len(group) > 1 else arguments
-
-
-def _run(group: list[_Parsed]) -> list[Reply]:
+def _run(group: list[_Planned], plan: Plan) -> list[Reply]:
     try:
-        return handling.run(*_joined(group))
+        return _replies(group, plan.run())
     except Exception as error:
         return _failures(error, len(group))
 
 
+def _replies(group: list[_Planned], answers: list[Answer]) -> list[Reply]:
+    return [each.call.reply(each.request, answer) for each, answer in zip(group, answers, strict=False)]
+
+
 def _failures(error: Exception, requests: int) -> list[Reply]:
-    """One bad vector must not fail the others: a group that failed gets no replies, and is retried singly."""
+    """One bad vector must not fail the others: a group that failed gets no replies, and is tried singly."""
     return [replies.failure(error)] if requests == 1 else []
 
 
-def _respond(group: list[_Parsed], answers: list[Reply]) -> None:
-    for (ticket, _, _), reply in zip_longest(group, answers):
-        ticket.respond(ticket, reply if reply and reply.rest is None else None)
+def _respond(group: list[_Planned], outcome: list[Reply]) -> None:
+    for each, reply in zip_longest(group, outcome):
+        each.ticket.respond(each.ticket, reply if reply and reply.rest is None else None)

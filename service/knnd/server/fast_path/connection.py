@@ -4,7 +4,7 @@ It also answers what uvicorn does not: a request that offers an upgrade, a clien
 HTTP/1.0 when the length of the answer is unknown.
 
 A small search costs less than the task, the events and the two writes that ASGI spends on a request. So a small
-request for an inline route goes to the gatherer instead. Such requests only read, so uvicorn can take one over at any
+request for a search goes to the batcher instead. Such requests only read, so uvicorn can take one over at any
 time: when its answer turns out long, when the client sends another before the answer, or at shutdown.
 """
 
@@ -18,20 +18,25 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from knnd.errors import KnndError
 from knnd.resources.work_space import SMALL_BYTES, Working
 from knnd.server import replies
-from knnd.server.dispatch import Dispatcher
-from knnd.server.fast_path.batcher import Ticket
+from knnd.server.fast_path.batcher import Batcher, Ticket, search_at
 from knnd.server.fast_path.sockets import Outlet, unacknowledged_bytes
-from knnd.server.handling import INLINE_BYTES
+from knnd.server.json.json_parse import SLICE_BYTES
 from knnd.server.replies import Reply
-from knnd.server.routing import Match, RouteTable
+from knnd.server.service import Service
 
 _HEAD_BYTES = 64 << 10
 _PROGRESS_BYTES = 1 << 10  # A client that sends less within the timeout has stalled.
 _NEED_UVICORN = frozenset({b"transfer-encoding", b"expect"})
+_NEED_CORS = frozenset({b"origin"})
 
 
 class Connection(HttpToolsProtocol):
-    app: Dispatcher
+    """One client's connection. Use the subclass that `serving` makes."""
+
+    _service: Service
+    _batcher: Batcher
+    _prefix: bytes
+    _need_a_route: frozenset[bytes] | None  # Headers that the short cut leaves alone, or None if it is off.
 
     _ticket: Ticket | None = None
     _answering: tuple[RequestResponseCycle, Outlet] | None = None  # `cycle` is the last one read, which may wait.
@@ -44,6 +49,18 @@ class Connection(HttpToolsProtocol):
     _requests = 0
     _progress: tuple[int, int, int] | None = None
     _progress_time = 0.0
+
+    @classmethod
+    def serving(cls, service: Service, short_cut: bool) -> type["Connection"]:
+        """The class for uvicorn to make this service's connections from."""
+
+        class Serving(Connection):
+            _service, _batcher, _prefix = service, Batcher(service), service.config.root_path.rstrip("/").encode()
+            _need_a_route = (
+                _NEED_UVICORN | (_NEED_CORS if service.config.allow_origin else set()) if short_cut else None
+            )
+
+        return Serving
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
@@ -113,7 +130,7 @@ class Connection(HttpToolsProtocol):
         self._in_head = True
         self._requests += 1
         if self._ticket:
-            self.app.gatherer.submit(self._ticket)
+            self._batcher.submit(self._ticket)
         else:
             super().on_message_complete()
 
@@ -177,16 +194,16 @@ class Connection(HttpToolsProtocol):
         return not self._ticket and (self.cycle is None or self.cycle.response_complete)
 
     def _short_cut(self) -> Ticket | None:
-        match = _inline_match(self.app.table, self.parser.get_method(), self.url)
-        if match is None:
+        address = search_at(self.parser.get_method(), self.url.removeprefix(self._prefix))
+        if address is None or self._need_a_route is None:
             return None
         headers = dict(self.headers)
-        if int(headers.get(b"content-length", 0)) > INLINE_BYTES or not _NEED_UVICORN.isdisjoint(headers):
+        if int(headers.get(b"content-length", 0)) > SLICE_BYTES or not self._need_a_route.isdisjoint(headers):
             return None
         lasting = self.parser.should_keep_alive() and self.parser.get_http_version() == "1.1"
         if not lasting or not self._is_idle() or self.flow.write_paused:
             return None
-        return Ticket(match, headers, b"", perf_counter(), self._respond)
+        return Ticket(address, headers, b"", perf_counter(), self._respond)
 
     def _respond(self, ticket: Ticket, reply: Reply | None) -> None:
         if ticket is not self._ticket:
@@ -197,13 +214,13 @@ class Connection(HttpToolsProtocol):
             self._ticket, self._progress = None, None
             if len(reply.body) > SMALL_BYTES:
                 try:
-                    self._unsent = self.app.service.database.budget.working(len(reply.body))
+                    self._unsent = self._service.database.budget.working(len(reply.body))
                 except KnndError as refusal:
                     reply = replies.failure(refusal)
             self._write(reply)
             if self._unsent and not self.flow.write_paused:
                 self._unsent.release()
-            self.app.service.record(ticket.match, reply.status, ticket.began)
+            self._service.record(ticket.address.operation.name, ticket.address.name, reply.status, ticket.began)
 
     def _hand_over(self) -> None:
         ticket, self._ticket = self._ticket, None
@@ -247,12 +264,6 @@ async def _unchunked(app: Any, cycle: RequestResponseCycle, scope: Any, receive:
         await send(message)
 
     await app(scope, receive, send_plainly)
-
-
-@lru_cache(maxsize=64)
-def _inline_match(table: RouteTable, method: bytes, url: bytes) -> Match | None:
-    match = table.find(method.decode(), url)
-    return match if match.route and match.route.lane == "inline" and method != b"HEAD" and b"?" not in url else None
 
 
 @lru_cache(maxsize=8)

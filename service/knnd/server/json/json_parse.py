@@ -9,16 +9,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jiter import from_json
 
+from knnd.engine.inputs import Part, SlicedList
 from knnd.errors import InvalidInputError
 from knnd.kernels.columns import json_cuts
 from knnd.resources import cancellation
-
-Part = TypeVar("Part")
 
 SLICE_BYTES = 128 << 10
 PARSED_SHARE = 2  # A large body's columns take about this many times its size.
@@ -34,7 +33,7 @@ _parsing, _next_in_line = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
-class LongList:
+class LongList(SlicedList):
     """A JSON array that has not been parsed yet."""
 
     name: str
@@ -43,7 +42,6 @@ class LongList:
     stop: int
 
     def converted(self, convert: Callable[[list[Any]], Part]) -> Iterator[Part]:
-        """`convert` applied to the elements of each slice in turn."""
         for start, stop, values in _cuts(self.body, self.start, self.stop, b"]", SLICE_BYTES):
             cancellation.check()
             with _turn():
@@ -66,12 +64,9 @@ def _turn() -> Iterator[None]:
 
 
 def parse(body: bytes | bytearray) -> Any:
-    """NaN and infinities are let through, for validators to refuse by their place. No body counts as {}."""
+    """The value of a body, where none counts as {}. NaN and infinities pass, to be refused by their place."""
     if len(body) <= SLICE_BYTES:
-        try:
-            return _loads(body.removeprefix(_BYTE_ORDER_MARK) or b"{}")
-        except ValueError as error:
-            raise _malformed(str(error)) from None
+        return _loads(body.removeprefix(_BYTE_ORDER_MARK) or b"{}")
     body = body if isinstance(body, bytearray) else bytearray(body)
     start = _skip_space(body, len(_BYTE_ORDER_MARK) * body.startswith(_BYTE_ORDER_MARK))
     if not body.startswith(b"{", start):
@@ -128,19 +123,20 @@ def _cuts(body: bytearray, opening: int, end: int, closer: bytes, least_bytes: i
 def _parse_piece(name: str, text: bytes | bytearray, start: int, values: int) -> Any:
     if values > _MOST_VALUES:
         raise InvalidInputError(f"{name} holds a value made of {values:,} parts, which is past its limit")
-    try:
-        return _loads(text)
-    except ValueError as error:
-        raise _malformed(f"{_PLACE.sub('', str(error))} between bytes {start} and {start + len(text)}") from None
+    return _loads(text, start)
 
 
-def _loads(text: bytes | bytearray) -> Any:
+def _loads(text: bytes | bytearray, start: int | None = None) -> Any:
+    """Parse a whole body or, with `start`, a piece that begins at that byte."""
     try:
         return from_json(bytes(text), cache_mode="keys", catch_duplicate_keys=True)
     except ValueError as error:
-        if key := _REPEATED.match(str(error)):
-            raise _repeated(key[1]) from None
-        raise
+        cause = str(error)
+    if key := _REPEATED.match(cause):
+        raise _repeated(key[1])
+    raise _malformed(
+        cause if start is None else f"{_PLACE.sub('', cause)} between bytes {start} and {start + len(text)}"
+    )
 
 
 def _repeated(key: str) -> InvalidInputError:

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels are route templates, statuses, lanes and the names of existing indexes."""
+"""Prometheus metrics. Labels are operations, statuses, worker pools and the names of existing indexes."""
 
 import math
 from bisect import bisect_left
@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from prometheus_client import Metric
+from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
 
 from knnd.engine.database import Database
 from knnd.errors import KnndError
@@ -33,7 +34,7 @@ class _Tally:
 
 
 class Metrics:
-    """Only the event loop counts, so this needs none of the locks that make the library's counters slow."""
+    """Counts and times requests. Only the event loop counts, so this needs none of the library's slow locks."""
 
     def __init__(self) -> None:
         self._tallies: dict[str, _Tally] = defaultdict(_Tally)
@@ -56,14 +57,28 @@ class Metrics:
         yield latency
 
 
-def lane_family(lanes: Mapping[PoolName, WorkerPool]) -> Metric:
+def exposition(metrics: Metrics, pools: Mapping[PoolName, WorkerPool], database: Database) -> bytes:
+    """Every metric, in Prometheus's text format."""
+
+    class Everything(Collector):
+        def collect(self) -> Iterator[Metric]:
+            yield from metrics.families()
+            yield _pool_family(pools)
+            yield from _index_families(database)
+            yield from _memory_families(database.budget)
+            yield from ProcessCollector(registry=None).collect()
+
+    return generate_latest(Everything())
+
+
+def _pool_family(pools: Mapping[PoolName, WorkerPool]) -> Metric:
     family = GaugeMetricFamily("knnd_requests_under_way", "Requests running or waiting.", labels=["lane"])
-    for name, lane in lanes.items():
-        family.add_metric([name], lane.used)
+    for name, pool in pools.items():
+        family.add_metric([name], pool.used)
     return family
 
 
-def index_families(database: Database) -> Iterator[Metric]:
+def _index_families(database: Database) -> Iterator[Metric]:
     """An index that is out of service has only `knnd_index_up`."""
     descriptions = database.descriptions()
     up = GaugeMetricFamily("knnd_index_up", "0 while damaged, loading or without a shard.", labels=["index"])
@@ -80,7 +95,7 @@ def index_families(database: Database) -> Iterator[Metric]:
         yield family
 
 
-def memory_families(budget: MemoryBudget) -> Iterator[Metric]:
+def _memory_families(budget: MemoryBudget) -> Iterator[Metric]:
     work = budget.work_space
     yield GaugeMetricFamily("knnd_memory_limit_bytes", "What indexes may hold.", budget.limit or math.inf)
     yield GaugeMetricFamily("knnd_memory_used_bytes", "What counts against the memory limit.", budget.used)

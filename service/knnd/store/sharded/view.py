@@ -52,7 +52,7 @@ class ShardedView:
             found = merging.merged(self.group.read_all_with_others(read), request.k)
         else:
             if where is None and request.radius is None and request.k is not None:
-                check_total(len(queries) * (min(request.k, self.count()) - request.spare))
+                check_total(len(queries) * (min(request.k, self.count()) - request.spare), request.limit)
             found = merging.joined(list(self._rounds(queries, request, where, columns)))
         return found if len(found.distances) else found._replace(points=self._typed(found.points))
 
@@ -105,7 +105,7 @@ class ShardedView:
                 self._read_all(reads.search, where, queries[start : start + size], request, columns), k
             )
             start, total = start + size, total + len(found.distances)
-            check_total(total - request.spare * min(start, len(queries)))
+            check_total(total - request.spare * min(start, len(queries)), request.limit)
             yield found
             if start >= len(queries):
                 return

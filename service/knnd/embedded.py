@@ -1,0 +1,138 @@
+"""`knnd.open`: the engine in this process, with the methods of `Client` and no server."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+import numpy as np
+import orjson
+from pydantic import ByteSize, Field
+
+from knnd.client import files
+from knnd.client.calls import Call, as_json
+from knnd.client.methods import BlockingMethods
+from knnd.engine import answers, planner
+from knnd.engine.answers import COLUMN_TYPES, NeighborList, StoredMetadata, StoredVectors
+from knnd.engine.database import Database
+from knnd.engine.plans import Target
+from knnd.errors import UnavailableError
+from knnd.model.fields import Request
+from knnd.model.validation import validated
+from knnd.resources import threads
+from knnd.storage.disk import explained_failures
+from knnd.store.points import Field as FieldValues
+from knnd.store.texts import Texts
+
+_PLAIN = frozenset({int, float, str, bool})
+_TO_CONVERT = COLUMN_TYPES | {orjson.Fragment}
+# Arrays that the engine takes as they are: the field, its number of axes, and its kinds of value.
+_ARRAYS = {("vector", 1, "f"), ("vector", 1, "d"), ("vectors", 2, "f"), ("vectors", 2, "d"), ("ids", 1, "l")}
+
+
+class _Options(Request):
+    memory_limit: ByteSize | None = None
+    threads: int | None = Field(None, ge=1, le=1_024)
+
+
+class LocalClient(BlockingMethods):
+    """The engine in this process. It has the methods, results and errors of `Client`, and threads may share one."""
+
+    chunk_bytes = None
+
+    def __init__(self, database: Database) -> None:
+        self._database: Database | None = database
+
+    def close(self) -> None:
+        """Free the indexes and, if there is one, the data directory."""
+        database, self._database = self._database, None
+        if database:
+            database.close()
+
+    async def send(self, call: Call) -> Any:
+        operation = call.operation
+        if self._database is None:
+            raise UnavailableError("this database has been closed", "closed")
+        target = Target(self._database, call.name, call.id)
+        fields = {
+            name: value if type(value) in _PLAIN else _as_request_value(name, value)
+            for name, value in call.fields.items()
+            if value is not None
+        }
+        request = validated(operation.request, fields, strict=None if operation.has_body else False)
+        if operation.file == "upload":
+            planner.check_upload(operation, target, request)
+            with _at_a_path(self._database, call) as target.file:
+                return planner.plan(operation, target, request).run()[0]
+        [answer] = planner.plan(operation, target, request).run()
+        if operation.file == "download":
+            return _save(answer["content"], call)
+        if _TO_CONVERT.isdisjoint(map(type, answer.values())):
+            return answer
+        return {name: _as_result_value(value) for name, value in answers.flattened(answer).items()}
+
+
+def open(path: str | os.PathLike[str] | None = None, **options: Any) -> LocalClient:
+    """Open the engine in this process, to be closed with `close` or by a `with` block.
+
+    Without a path its indexes live in memory. With one, they are in that data directory, as durable as a server's and
+    under the same lock. The options are `memory_limit` (none by default) and `threads`, which holds for the process.
+    """
+    given = validated(_Options, options, "option", strict=False)
+    if given.threads:
+        threads.set_threads(given.threads)
+    database = Database(None if path is None else Path(path), given.memory_limit)
+    try:
+        database.load()
+    except BaseException:
+        database.close()
+        raise
+    return LocalClient(database)
+
+
+def _as_request_value(name: str, value: Any) -> Any:
+    """A value as a server would get it, so that both read it alike."""
+    if type(value) is np.ndarray and (name, value.ndim, value.dtype.char) in _ARRAYS:
+        return value
+    return orjson.loads(as_json(name, value))
+
+
+def _as_result_value(value: Any) -> Any:
+    match value:
+        case Texts() | FieldValues():
+            return value.tolist()
+        case StoredVectors():
+            return value.rows(0, len(value.ids))
+        case StoredMetadata():
+            return value.rows(0, len(value.ids)).parsed()
+        case NeighborList():
+            return orjson.loads(value.json(0, len(value.span)))
+        case orjson.Fragment():
+            return orjson.loads(orjson.dumps(value))
+    return value
+
+
+@contextmanager
+def _at_a_path(database: Database, call: Call) -> Iterator[Path]:
+    """The file of an upload as a plain one, which can be read more than once."""
+    assert call.file is not None
+    with files.reading(call.file) as source, database.scratch_file() as path:
+        if isinstance(call.file, str | os.PathLike) and Path(call.file).is_file():
+            path = Path(call.file).absolute()
+        else:
+            with explained_failures(), path.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        yield path
+        if call.progress:
+            call.progress(path.stat().st_size, path.stat().st_size)
+
+
+def _save(blocks: Iterator[bytes], call: Call) -> None:
+    size = 0
+    for block in blocks:
+        cast("IO[bytes]", call.file).write(block)
+        size += len(block)
+        if call.progress:
+            call.progress(size, None)

@@ -1,0 +1,82 @@
+"""Requests that are ready to run. Planning checks and estimates, and has no effect; `run` does the work.
+
+So a server can choose where a plan runs, and can let several single queries share one search.
+"""
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from knnd.engine.answers import Answer
+from knnd.engine.database import Database
+from knnd.engine.index import Index
+from knnd.errors import UnavailableError
+
+
+@dataclass(slots=True)
+class Target:
+    """What a request is addressed to, and the limit that its door puts on the answer."""
+
+    database: Database
+    name: str = ""
+    id: str = ""  # Of a point, as text.
+    result_limit: int = sys.maxsize  # Neighbours or values in one answer.
+    file: Path = Path()  # Of an upload.
+    _index: Index | None = None
+
+    @property
+    def index(self) -> Index:
+        """The index of that name. It is looked up once, so a request never meets two."""
+        if self._index is None:
+            self._index = self.database.get(self.name)
+        return self._index
+
+    def check_in_service(self) -> None:
+        """Raise if the index was dropped or replaced since it was looked up, so that long reads stop."""
+        if self._index and self._index.is_retired:
+            self.database.get(self.name)  # Raises if it was dropped.
+            raise UnavailableError(f"index {self.name} was just replaced; try again", "replaced")
+
+
+class Plan(ABC):
+    """One request, or several that were joined."""
+
+    __slots__ = ()
+
+    def cost(self) -> float:
+        """Roughly the seconds that `run` takes. Infinite if it may wait, or the time cannot be told."""
+        return math.inf
+
+    def batch_key(self) -> Hashable | None:
+        """Plans with equal keys can be `joined`. None if this one cannot."""
+        return None
+
+    def joined(self, earlier: Sequence[Self]) -> Self:
+        """One plan for the requests of `earlier` and then this one's."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def run(self) -> list[Answer]:
+        """Carry the plan out. There is an answer for each of its requests."""
+
+    def run_within(self, seconds: float) -> list[Answer] | None:
+        """The answers if they can be had in about that time, or else None."""
+        return self.run() if self.cost() <= seconds else None
+
+
+@dataclass(slots=True)
+class Step(Plan):
+    """A plan that is just one function."""
+
+    work: Callable[[], Answer]
+    seconds: float = math.inf
+
+    def cost(self) -> float:
+        return self.seconds
+
+    def run(self) -> list[Answer]:
+        return [self.work()]

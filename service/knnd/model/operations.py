@@ -1,0 +1,189 @@
+"""Every operation, defined once. Routes, the clients, `knnd.open` and the schema all read this table.
+
+To add one: define its request and result, list it here, implement it in `engine.planner`, and give it a method in
+`client.methods`.
+"""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Literal
+
+from knnd.model import imports, indexes, points, predictions, searches
+from knnd.model.fields import ARRAY, Nothing, Request, Result
+from knnd.model.settings import IndexChanges, NewIndex
+
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+Access = Literal["public", "read", "write"]
+# How a server schedules it: `search` by its estimated cost, and each of the others in a worker pool of its own.
+Workload = Literal["search", "quick", "long", "write", "status"]
+
+INDEX = "/indexes/{name}"
+POINT = INDEX + "/vectors/{id}"
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """One thing that a caller can ask for. `name` is its id in the schema and its label in metrics."""
+
+    name: str
+    method: Method
+    path: str
+    summary: str
+    _: KW_ONLY
+    access: Access
+    workload: Workload
+    request: type[Request] = Nothing
+    result: type[Result] | None = None
+    status: int = 200
+    file: Literal["upload", "download"] | None = None
+    repeatable: bool = False  # Carrying it out twice changes neither the index nor the answer.
+    slow: bool = False  # Its time grows with the index or the file, so clients set no time limit.
+
+    @cached_property
+    def has_body(self) -> bool:
+        """Whether the request travels as JSON. Otherwise it is in the query string."""
+        return self.request is not Nothing and self.method != "GET" and self.file is None
+
+    @cached_property
+    def arrays(self) -> tuple[str, ...]:
+        """The fields of the result that Python callers get as NumPy arrays."""
+        fields = self.result.model_fields if self.result else {}
+        return tuple(name for name, field in fields.items() if ARRAY in field.metadata)
+
+
+def _search(name: str, path: str, summary: str, request: type[Request], result: type[Result]) -> Operation:
+    return Operation(
+        name, "POST", INDEX + path, summary, access="read", workload="search", request=request, result=result,
+        repeatable=True,
+    )  # fmt: skip
+
+
+# fmt: off
+CREATE_INDEX = Operation(
+    "create_index", "POST", "/indexes",
+    "Only `name` and `dimension` are needed. The default is exact euclidean search by the fastest algorithm.",
+    access="write", workload="write", request=NewIndex, result=indexes.Description, status=201,
+)
+LIST_INDEXES = Operation(
+    "list_indexes", "GET", "/indexes", "Every index, by name.",
+    access="read", workload="status", result=indexes.Indexes, repeatable=True,
+)
+DESCRIBE_INDEX = Operation(
+    "describe_index", "GET", INDEX, "The settings, the size, and the algorithm in use.",
+    access="read", workload="status", result=indexes.Description, repeatable=True,
+)
+CHANGE_INDEX = Operation(
+    "change_index", "PATCH", INDEX,
+    "Reads and writes go on meanwhile. A scale is fitted to the points stored now, and other `shards` move them all.",
+    access="write", workload="write", request=IndexChanges, result=indexes.Description, slow=True,
+)
+DROP_INDEX = Operation(
+    "drop_index", "DELETE", INDEX, "Frees its memory and disk.",
+    access="write", workload="write", status=204,
+)
+DESCRIBE_TREE = Operation(
+    "describe_tree", "GET", INDEX + "/tree",
+    "The nodes of the largest segment: sizes, and split axis and value or centre and radius.",
+    access="read", workload="long", request=indexes.TreeParams, result=indexes.Tree, repeatable=True,
+)
+
+WRITE_VECTORS = Operation(
+    "write_vectors", "POST", INDEX + "/vectors",
+    "Add or replace points, all or nothing. A write that names its ids is safe to repeat.",
+    access="write", workload="write", request=points.NewPoints, result=points.Written,
+)
+GET_VECTOR = Operation(
+    "get_vector", "GET", POINT, "One point, as it was written.",
+    access="read", workload="search", result=points.Point, repeatable=True,
+)
+PATCH_METADATA = Operation(
+    "patch_metadata", "PATCH", POINT, "Merge into one point's metadata. Its vector stays.",
+    access="write", workload="write", request=points.MetadataPatch, result=points.Point, repeatable=True,
+)
+DELETE_VECTOR = Operation(
+    "delete_vector", "DELETE", POINT, "Delete one point.",
+    access="write", workload="write", status=204,
+)
+LIST_VECTORS = Operation(
+    "list_vectors", "POST", INDEX + "/vectors/list",
+    "A page of points in id order. Ids that are not stored are passed over.",
+    access="read", workload="long", request=points.Listing, result=points.Page, repeatable=True,
+)
+DELETE_VECTORS = Operation(
+    "delete_vectors", "POST", INDEX + "/vectors/delete", "Delete by ids, by filter, or the points that meet both.",
+    access="write", workload="write", request=points.Deletion, result=points.Deleted,
+)
+
+QUERY = _search(
+    "query", "/query", "The nearest `k` points (10 by default), or those within `radius`.",
+    searches.Query, searches.QueryResult,
+)
+QUERY_BATCH = _search(
+    "query_batch", "/query/batch",
+    "Many queries, on all cores. `packed` answers are several times faster to write and to read.",
+    searches.BatchQuery, searches.BatchResult,
+)
+
+CLASSIFY = _search(
+    "classify", "/classify",
+    "The label that most of the neighbours have. A tie goes to the tied label with the nearest member.",
+    predictions.Classify, predictions.Classification,
+)
+CLASSIFY_BATCH = _search(
+    "classify_batch", "/classify/batch", "Many classifications, on all cores.",
+    predictions.ClassifyBatch, predictions.Classifications,
+)
+REGRESS = _search(
+    "regress", "/regress", "The mean of the neighbours' values.",
+    predictions.Regress, predictions.Regression,
+)
+REGRESS_BATCH = _search(
+    "regress_batch", "/regress/batch", "Many regressions, on all cores.",
+    predictions.RegressBatch, predictions.Regressions,
+)
+EVALUATE = Operation(
+    "evaluate", "POST", INDEX + "/evaluate",
+    "Score every combination of `k`, `weights` and `scale`, by leave-one-out unless told otherwise.",
+    access="read", workload="long", request=predictions.Evaluate, result=predictions.Evaluation, slow=True,
+)
+
+IMPORT_FILE = Operation(
+    "import_file", "POST", INDEX + "/import",
+    "Store the rows of the file in the body, all or none, and create the index if it is missing.",
+    access="write", workload="write", request=imports.Import, result=imports.Imported, file="upload", slow=True,
+)
+
+TAKE_SNAPSHOT = Operation(
+    "take_snapshot", "POST", INDEX + "/snapshot", "Write a snapshot now and trim the log. This also happens by itself.",
+    access="write", workload="write", result=indexes.Description, repeatable=True, slow=True,
+)
+DOWNLOAD_SNAPSHOT = Operation(
+    "download_snapshot", "GET", INDEX + "/snapshot", "One self-contained file with the index as it is now.",
+    access="read", workload="quick", file="download", slow=True,
+)
+RESTORE_SNAPSHOT = Operation(
+    "restore_snapshot", "PUT", INDEX + "/snapshot", "Make an index of this name from a downloaded snapshot.",
+    access="write", workload="write", request=indexes.Restore, result=indexes.Description, status=201, file="upload",
+    slow=True,
+)
+
+HEALTH = Operation(
+    "health", "GET", "/health", "The process is alive.",
+    access="public", workload="search", result=indexes.Status,
+)
+READY = Operation(
+    "ready", "GET", "/ready", "The stored indexes are loaded.",
+    access="public", workload="search", result=indexes.Status,
+)
+# fmt: on
+
+BY_TOPIC: dict[str, tuple[Operation, ...]] = {
+    "Indexes": (CREATE_INDEX, LIST_INDEXES, DESCRIBE_INDEX, CHANGE_INDEX, DROP_INDEX, DESCRIBE_TREE),
+    "Vectors": (WRITE_VECTORS, GET_VECTOR, PATCH_METADATA, DELETE_VECTOR, LIST_VECTORS, DELETE_VECTORS),
+    "Search": (QUERY, QUERY_BATCH),
+    "Prediction": (CLASSIFY, CLASSIFY_BATCH, REGRESS, REGRESS_BATCH, EVALUATE),
+    "Import": (IMPORT_FILE,),
+    "Snapshots": (TAKE_SNAPSHOT, DOWNLOAD_SNAPSHOT, RESTORE_SNAPSHOT),
+    "Operations": (HEALTH, READY),
+}
+ALL = tuple(operation for operations in BY_TOPIC.values() for operation in operations)
