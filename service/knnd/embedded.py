@@ -19,6 +19,7 @@ from knnd.engine.answers import COLUMN_TYPES, NeighborList, StoredMetadata, Stor
 from knnd.engine.database import Database
 from knnd.engine.plans import Target
 from knnd.errors import UnavailableError
+from knnd.model import operations
 from knnd.model.fields import Request
 from knnd.model.validation import validated
 from knnd.resources import threads
@@ -26,6 +27,7 @@ from knnd.storage.disk import explained_failures
 from knnd.store.points import Field as FieldValues
 from knnd.store.texts import Texts
 
+_OPERATIONS = {operation.name: operation for operation in operations.ALL}
 _PLAIN = frozenset({int, float, str, bool})
 _TO_CONVERT = COLUMN_TYPES | {orjson.Fragment}
 # Arrays that the engine takes as they are: the field, its number of axes, and its kinds of value.
@@ -52,7 +54,7 @@ class LocalClient(BlockingMethods):
             database.close()
 
     async def send(self, call: Call) -> Any:
-        operation = call.operation
+        operation = _OPERATIONS[call.operation.name]
         if self._database is None:
             raise UnavailableError("this database has been closed", "closed")
         target = Target(self._database, call.name, call.id)

@@ -9,8 +9,12 @@ import time
 import numpy as np
 import pytest
 
+from knnd.engine.database import Database
+from knnd.engine.operations.searches import QueryPlan
+from knnd.engine.plans import Target
 from knnd.model.packed import pack
 from knnd.model.searches import Query
+from knnd.model.settings import NewIndex
 from knnd.server import receiving
 from knnd.server.worker_pools import Quota
 from tests.api.answers import ok, refused
@@ -152,4 +156,7 @@ def test_queries_with_nested_fields_can_be_gathered():
         more: dict
 
     values = [{"a": [[1]]}, {"a": [[1]]}, {"a": [[True]]}, {"b": [[1]]}]
-    assert len({Nested(more=value).batch_key() for value in values}) == 3
+    with Database(None) as database:
+        database.create(NewIndex(name="a", dimension=1))
+        plans = [QueryPlan(Target(database, "a"), Nested(vector=[0], more=value)) for value in values]
+    assert len({plan.batch_key() for plan in plans}) == 3

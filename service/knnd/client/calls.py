@@ -8,8 +8,8 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import orjson
 
 from knnd.client.foreign_values import plain
+from knnd.client.operations import Operation
 from knnd.errors import InvalidInputError, Place
-from knnd.model.operations import Operation
 
 File: TypeAlias = str | PathLike[str] | IO[bytes]
 Progress: TypeAlias = Callable[[int, int | None], object]  # Called with the work done and, if known, all of it.

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from knnd.client import operations
 from knnd.client.calls import Call
 from knnd.client.door import Door
 from knnd.errors import InvalidInputError
-from knnd.model import operations
 from knnd.model.names import folded
 
 

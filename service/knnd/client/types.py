@@ -1,4 +1,4 @@
-"""Options and results, written by scripts/generate_types.py from `knnd.model`. A result is a plain dict."""
+"""Options and results, written by scripts/generate.py from `knnd.model`. A result is a plain dict."""
 
 # fmt: off
 from collections.abc import Mapping, Sequence

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from knnd.client import columns, errors
+from knnd.client import columns, errors, operations
 from knnd.client.calls import Call, Progress, json_body
 from knnd.client.columns import Column
 from knnd.client.door import Door
 from knnd.client.types import Written
 from knnd.errors import InvalidInputError, KnndError
-from knnd.model import operations
 
 _SAMPLE_ROWS = 64
 _FILL = 0.9  # Of `chunk_bytes`, since later rows may be longer than those measured.

@@ -1,7 +1,7 @@
 """Every operation, defined once. Routes, the clients, `knnd.open` and the schema all read this table.
 
-To add one: define its request and result, list it here, implement it in `engine.planner`, and give it a method in
-`client.methods`.
+To add one: define its request and result, list it here, implement it in `engine.planner`, run
+scripts/generate.py, and give it a method in `client.methods`.
 """
 
 from dataclasses import KW_ONLY, dataclass

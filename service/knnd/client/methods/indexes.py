@@ -3,7 +3,7 @@
 import time
 from typing import Unpack, cast
 
-from knnd.client import files
+from knnd.client import files, operations
 from knnd.client.calls import Call, File, Progress
 from knnd.client.door import Door, method
 from knnd.client.types import (
@@ -16,7 +16,6 @@ from knnd.client.types import (
     Tree,
 )
 from knnd.errors import KnndError, UnavailableError
-from knnd.model import operations
 
 _POLL_SECONDS = 0.05
 

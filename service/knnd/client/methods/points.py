@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
+from knnd.client import operations
 from knnd.client.calls import Call, Progress, id_text
 from knnd.client.door import Door, method
 from knnd.client.named_columns import has_names, in_index_order
 from knnd.client.types import DeletionOptions, ListingOptions, NewPointsOptions, Page, Point, Written
-from knnd.model import operations
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

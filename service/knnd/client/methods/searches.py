@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from knnd.client import types
+from knnd.client import operations, types
 from knnd.client.calls import Call, Progress
 from knnd.client.door import Door, method
 from knnd.client.named_columns import has_names, in_index_order
-from knnd.model import operations
-from knnd.model.operations import Operation
+from knnd.client.operations import Operation
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -1,9 +1,11 @@
-"""Write the Python methods' option and result types from the operations' definitions.
+"""Write what the client knows about the operations, from their definitions in `knnd.model`.
 
-Run `python scripts/generate_types.py` after changing anything in `knnd.model`. A test fails until then.
+It does not read those itself, since importing pydantic takes longer than a command does. Run
+`python scripts/generate.py` after changing a definition. A test fails until then.
 """
 
 import inspect
+import json
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -14,8 +16,28 @@ from pydantic.fields import FieldInfo
 from knnd.model import operations
 from knnd.model.fields import InPython, Result
 
-TARGET = Path(__file__).parents[1] / "service" / "knnd" / "client" / "types.py"
-HEAD = '''"""Options and results, written by scripts/generate_types.py from `knnd.model`. A result is a plain dict."""
+PACKAGE = Path(__file__).parents[1] / "service" / "knnd"
+OPERATIONS_HEAD = '''"""How each operation is called, written by scripts/generate.py from `knnd.model.operations`."""
+
+# fmt: off
+from typing import NamedTuple
+
+
+class Operation(NamedTuple):
+    """What a client needs of an operation's definition."""
+
+    name: str
+    method: str
+    path: str
+    has_body: bool
+    file: str | None
+    repeatable: bool
+    slow: bool
+    arrays: tuple[str, ...]
+
+
+'''
+TYPES_HEAD = '''"""Options and results, written by scripts/generate.py from `knnd.model`. A result is a plain dict."""
 
 # fmt: off
 from collections.abc import Mapping, Sequence
@@ -28,13 +50,21 @@ if TYPE_CHECKING:  # Calls without arrays do not load NumPy.
 POSITIONAL = {"name", "dimension", "vector", "vectors", "Deletion.ids", "MetadataPatch.metadata", "TreeParams.depth"}
 
 
-def source() -> str:
+def operations_source() -> str:
+    lines = []
+    for each in operations.ALL:
+        values = each.name, each.method, each.path, each.has_body, each.file, each.repeatable, each.slow, each.arrays
+        lines.append(f"{each.name.upper()} = Operation{values!r}\n".replace("'", '"'))
+    return OPERATIONS_HEAD + "".join(lines)
+
+
+def types_source() -> str:
     classes: dict[str, str] = {}
     for operation in operations.ALL:
         describe(operation.request, classes)
         if operation.result:
             describe(operation.result, classes)
-    return HEAD + "".join(filter(None, classes.values()))
+    return TYPES_HEAD + "".join(filter(None, classes.values()))
 
 
 def describe(model: type[BaseModel], classes: dict[str, str]) -> str:
@@ -75,7 +105,7 @@ def written(kind: Any, is_result: bool, classes: dict[str, str]) -> str:
     if origin is Annotated:
         return written(arguments[0], is_result, classes)
     if origin is Literal:
-        return f"Literal[{', '.join(f'{chr(34)}{value}{chr(34)}' for value in arguments)}]"
+        return f"Literal{json.dumps(arguments)}"
     parts = [written(argument, is_result, classes) for argument in arguments]
     if origin in (Union, UnionType):
         return " | ".join(sorted(dict.fromkeys(parts), key="None".__eq__))
@@ -87,5 +117,8 @@ def written(kind: Any, is_result: bool, classes: dict[str, str]) -> str:
     return "None" if kind is NoneType else kind.__name__
 
 
+FILES = {PACKAGE / "client" / "operations.py": operations_source, PACKAGE / "client" / "types.py": types_source}
+
 if __name__ == "__main__":
-    TARGET.write_text(source())
+    for file, source in FILES.items():
+        file.write_text(source())
