@@ -21,9 +21,9 @@ from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.writes import Write
 from knnd.model.settings import NewIndex
 from knnd.resources import threads
-from knnd.storage.connection import PRAGMAS
-from knnd.storage.index_files import IndexFiles
-from knnd.storage.reserve import DiskReserve
+from knnd.storage.directory.connection import PRAGMAS
+from knnd.storage.directory.index_files import IndexFiles
+from knnd.storage.directory.reserve import DiskReserve
 from knnd.store import metadata
 from knnd.store.points import Points
 from knnd.store.protocol import Change

@@ -23,7 +23,7 @@ from knnd.model import operations
 from knnd.model.fields import Request
 from knnd.model.validation import validated
 from knnd.resources import threads
-from knnd.storage.disk import explained_failures
+from knnd.storage.failures import explained_failures
 from knnd.store.points import Field as FieldValues
 from knnd.store.texts import Texts
 

@@ -26,7 +26,7 @@ ENDLESS = {
 GATED = """
 import os, sys, time
 from knnd.cli import main
-from knnd.storage.index_files import IndexFiles
+from knnd.storage.directory.index_files import IndexFiles
 
 append = IndexFiles.append
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from knnd.errors import OutOfSpaceError
-from knnd.storage.disk import Disk
+from knnd.storage.directory.disk import Disk
 from knnd.store.filters.parser import parse_filter
 from tests.index.catalogs import new, opened, some_ids, writing
 

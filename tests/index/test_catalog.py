@@ -11,7 +11,7 @@ import pytest
 from knnd.engine.database import Database
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError, OutOfSpaceError, UnavailableError
-from knnd.storage.disk import Disk
+from knnd.storage.directory.disk import Disk
 from knnd.store.memory.store import MemoryStore
 from tests.index.catalogs import everything_after_a_kill, exported, new, opened, points_in, some_ids, writing
 

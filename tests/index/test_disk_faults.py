@@ -12,7 +12,7 @@ import pytest
 from knnd.engine.database import Database
 from knnd.errors import OutOfSpaceError, UnavailableError
 from knnd.model.settings import Changes
-from knnd.storage import log
+from knnd.storage.directory import log
 from knnd.store.filters.parser import parse_filter
 from tests.index.catalogs import (
     NEVER,

@@ -10,7 +10,7 @@ from knnd.search import build
 from knnd.search.protocol import Tuning
 from knnd.search.quantized.scan import CodeScan
 from knnd.search.space import Space
-from knnd.storage import container
+from knnd.storage.format import container
 from tests.index.catalogs import everything_after_a_kill, everything_in, file_of, new, opened, some_ids, writing
 
 

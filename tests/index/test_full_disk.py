@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from knnd.engine.snapshots.policy import SnapshotPolicy
-from knnd.storage.reserve import DiskReserve
+from knnd.storage.directory.reserve import DiskReserve
 from tests.index.catalogs import everything_after_a_kill, new, opened, some_ids, writing
 from tests.storage.disks import FailingDisk
 

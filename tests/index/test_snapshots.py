@@ -13,7 +13,7 @@ from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.model.settings import Changes
 from knnd.search import build
 from knnd.search.protocol import SearchParams
-from knnd.storage import index_files
+from knnd.storage.directory import index_files
 from knnd.store.points import Columns
 from tests.index.catalogs import (
     copy_as_if_killed,

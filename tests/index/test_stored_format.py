@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from knnd.storage import container
+from knnd.storage.format import container
 from tests.index.catalogs import opened, points_in, writing
 
 STORED = Path(__file__).with_name("stored")

@@ -10,7 +10,7 @@ from knnd.errors import ConflictError, InvalidInputError, OutOfSpaceError, TooLa
 from knnd.model import limits
 from knnd.model.settings import Changes
 from knnd.resources.work_space import Working, WorkSpace
-from knnd.storage import container, untrusted_snapshots
+from knnd.storage.format import container, untrusted_snapshots
 from knnd.store.filters.parser import parse_filter
 from knnd.store.memory import table
 from knnd.store.texts import Texts

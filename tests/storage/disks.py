@@ -5,7 +5,7 @@ import itertools
 import os
 import sqlite3
 
-from knnd.storage.disk import Disk
+from knnd.storage.directory.disk import Disk
 
 
 class WatchedDisk(Disk):

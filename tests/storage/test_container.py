@@ -3,8 +3,9 @@ import io
 import numpy as np
 import pytest
 
-from knnd.storage import container
-from knnd.storage.container import FormatError, Section
+from knnd.storage.failures import FormatError
+from knnd.storage.format import container
+from knnd.storage.format.container import Section
 
 SECTIONS = [
     Section({"note": "é"}, {"empty": np.empty((0, 3)), "scalar": np.array(2.5), "text": np.array(["why"])}),

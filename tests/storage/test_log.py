@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from knnd.errors import OutOfSpaceError, UnavailableError
-from knnd.storage.container import Section
-from knnd.storage.disk import Disk, explained_failures
-from knnd.storage.log import WriteLog
+from knnd.storage.directory.disk import Disk
+from knnd.storage.directory.log import WriteLog
+from knnd.storage.failures import explained_failures
+from knnd.storage.format.container import Section
 from tests.storage.disks import WatchedDisk
 
 LARGE = 200_000

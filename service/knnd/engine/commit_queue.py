@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 from knnd.errors import KnndError, UnavailableError
 from knnd.resources import cancellation
-from knnd.storage.disk import explained_failures
+from knnd.storage.failures import explained_failures
 from knnd.storage.journal import Journal
 from knnd.store import change_batching
 from knnd.store.points import Id, Ids

@@ -18,9 +18,10 @@ from knnd.errors import ConflictError, InvalidInputError, KnndError, OutOfSpaceE
 from knnd.model.settings import Changes, IndexChanges, NewIndex, Settings, parse_new_index
 from knnd.resources import cancellation
 from knnd.resources.memory_budget import MemoryBudget
-from knnd.storage import untrusted_snapshots
-from knnd.storage.directory import DataDirectory
-from knnd.storage.disk import Disk, explained_failures, is_full
+from knnd.storage.directory.catalog import DataDirectory
+from knnd.storage.directory.disk import Disk
+from knnd.storage.failures import explained_failures, is_full
+from knnd.storage.format import untrusted_snapshots
 from knnd.storage.journal import Catalog, Journal, Staged
 from knnd.storage.no_journal import NoCatalog
 from knnd.store.memory.store import MemoryStore

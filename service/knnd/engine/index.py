@@ -18,8 +18,8 @@ from knnd.engine.writes import Write, Written
 from knnd.errors import KnndError, OutOfSpaceError, UnavailableError
 from knnd.model.settings import Changes, Settings
 from knnd.resources import cancellation
-from knnd.storage import snapshots
-from knnd.storage.disk import explained_failures, is_full
+from knnd.storage.failures import explained_failures, is_full
+from knnd.storage.format import snapshots
 from knnd.storage.journal import Journal
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Ids, Points, concatenate_ids

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 from knnd.engine.index import Index
 from knnd.errors import KnndError, NotFoundError, UnavailableError
-from knnd.storage.disk import explained_failures
+from knnd.storage.failures import explained_failures
 from knnd.storage.journal import UncertainOutcomeError
 
 

@@ -18,7 +18,7 @@ from knnd.resources.cancellation import CancelledError
 from knnd.resources.memory_budget import MemoryBudget
 from knnd.server.json.json_parse import PARSED_SHARE, SLICE_BYTES
 from knnd.server.worker_pools import Quota
-from knnd.storage.disk import explained_failures
+from knnd.storage.failures import explained_failures
 
 _STEP_BYTES = 1 << 20
 _UNWATCHED_SECONDS = 0.1

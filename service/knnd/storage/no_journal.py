@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import NoReturn
 
-from knnd.storage.disk import explained_failures
+from knnd.storage.failures import explained_failures
 from knnd.storage.journal import JournalSize, Staged
 from knnd.store.protocol import Change, State, View
 

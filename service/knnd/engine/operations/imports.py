@@ -18,7 +18,7 @@ from knnd.importing.table import Column, Table
 from knnd.model.imports import Import
 from knnd.model.names import folded
 from knnd.model.settings import Changes, NewIndex, Settings, parse_new_index
-from knnd.storage.disk import explained_failures
+from knnd.storage.failures import explained_failures
 from knnd.store.protocol import View
 
 _PREVIEW_ROWS = 10

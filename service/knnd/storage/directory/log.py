@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from knnd.storage import codec
-from knnd.storage.connection import LazyConnection
-from knnd.storage.container import FormatError, Section, naming_file_in_errors
-from knnd.storage.disk import DISK_ERRORS, Disk, discard, write_durably
+from knnd.storage.directory.connection import LazyConnection
+from knnd.storage.directory.disk import Disk, discard, write_durably
+from knnd.storage.failures import DISK_ERRORS, FormatError, naming_file_in_errors
+from knnd.storage.format import codec
+from knnd.storage.format.container import Section
 
 _LARGEST_ROW = 1 << 20
 _ROWS_PER_READ = 16

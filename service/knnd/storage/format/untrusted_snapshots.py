@@ -22,8 +22,9 @@ from knnd.model.settings import Settings, parse_new_index
 from knnd.resources import cancellation
 from knnd.resources.work_space import Working, WorkSpace
 from knnd.search.space import Space
-from knnd.storage import codec, container
-from knnd.storage.container import FormatError, Section
+from knnd.storage.failures import FormatError
+from knnd.storage.format import codec, container
+from knnd.storage.format.container import Section
 from knnd.store import id_rules, metadata
 from knnd.store.columns.hash_index import Keys
 from knnd.store.points import Points, id_at

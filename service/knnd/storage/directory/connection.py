@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from knnd.storage.disk import Disk
+from knnd.storage.directory.disk import Disk
 
 PRAGMAS = (
     "locking_mode = EXCLUSIVE",

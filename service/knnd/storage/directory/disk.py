@@ -1,18 +1,13 @@
 """The one seam through which stored data reaches the disk, so that tests can fail each step."""
 
-import errno
 import fcntl
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
-
-from knnd.errors import OutOfSpaceError, UnavailableError
-
-DISK_ERRORS = (OSError, sqlite3.Error)
 
 _FLUSH_BYTES = 16 << 20  # A commit has to wait for any flush that is under way, so flushes are kept short.
 
@@ -94,31 +89,3 @@ def discard(disk: Disk, path: Path) -> None:
     """Remove what nothing refers to. If that fails, a later sweep tries again."""
     with suppress(OSError):
         disk.remove(path)
-
-
-@contextmanager
-def explained_failures() -> Iterator[None]:
-    """Turn a failure to store something into the error that a caller is shown."""
-    try:
-        yield
-    except MemoryError:
-        raise OutOfSpaceError("the server is out of memory; nothing was stored", "out_of_memory") from None
-    except DISK_ERRORS as error:
-        if is_full(error):
-            raise OutOfSpaceError("the disk is full; nothing was stored", "disk_full") from error
-        problem = f"the disk failed ({reason(error)}); the change may or may not have been stored"
-        raise UnavailableError(problem, "disk_error") from error
-
-
-def reason(error: Exception) -> str:
-    """What went wrong, without the absolute path that an OSError would show."""
-    return getattr(error, "strerror", None) or str(error)
-
-
-def is_full(error: Exception) -> bool:
-    """Whether a full disk is the cause, explained or not."""
-    if isinstance(error, OutOfSpaceError):
-        return error.code == "disk_full"
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL

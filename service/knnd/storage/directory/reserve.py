@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from knnd.storage.disk import Disk
+from knnd.storage.directory.disk import Disk
 
 _MARGIN_BYTES = 256 << 10  # For a new log, a journal and folder entries.
 _STEPS = 16  # It grows by this fraction more than is needed, so that few writes have to grow it.

@@ -7,12 +7,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from itertools import islice
 from pathlib import Path
 
-from knnd.storage import codec, container, snapshots
-from knnd.storage.container import FormatError, Section, naming_file_in_errors
-from knnd.storage.disk import DISK_ERRORS, Disk, discard, explained_failures, is_full, write_durably
+from knnd.storage.directory.disk import Disk, discard, write_durably
+from knnd.storage.directory.log import WriteLog
+from knnd.storage.directory.reserve import DiskReserve
+from knnd.storage.failures import DISK_ERRORS, FormatError, explained_failures, is_full, naming_file_in_errors
+from knnd.storage.format import codec, container, snapshots
+from knnd.storage.format.container import Section
 from knnd.storage.journal import JournalSize
-from knnd.storage.log import WriteLog
-from knnd.storage.reserve import DiskReserve
 from knnd.store.points import Points
 from knnd.store.protocol import Change, SavedStructures, Snapshot, State, View
 

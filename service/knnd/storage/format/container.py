@@ -11,20 +11,16 @@ Nothing is compressed, so a file can never unpack to more than its size. See doc
 import math
 import os
 import re
-import sqlite3
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import orjson
 
-from knnd.errors import UnavailableError
 from knnd.model.arrays import Array
-from knnd.storage.disk import reason
+from knnd.storage.failures import FormatError
 
 VERSION = 1
 
@@ -42,20 +38,6 @@ class Section(NamedTuple):
 
     fields: dict[str, Any]
     arrays: Mapping[str, Array]
-
-
-class FormatError(Exception):
-    """Bytes are damaged, or in another format. The message completes a sentence that starts with a file's name."""
-
-
-@contextmanager
-def naming_file_in_errors(path: Path) -> Iterator[None]:
-    """Report a failure to read an index's file under that file's name within the data directory."""
-    try:
-        yield
-    except (FormatError, OSError, sqlite3.Error, UnicodeDecodeError) as error:
-        problem = error if isinstance(error, FormatError) else f"cannot be read ({reason(error)})"
-        raise UnavailableError(f"{Path(*path.parts[-3:])} {problem}", "damaged") from error
 
 
 def encode(kind: Kind, sections: Iterable[Section]) -> Iterator[Buffer]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import BinaryIO
 
-from knnd.storage import codec, container
-from knnd.storage.container import Buffer, Section
+from knnd.storage.format import codec, container
+from knnd.storage.format.container import Buffer, Section
 from knnd.store.points import Points
 from knnd.store.protocol import Snapshot, View
 

@@ -6,8 +6,9 @@ from typing import Any, BinaryIO
 
 from knnd.model.arrays import Array
 from knnd.model.settings import Settings
-from knnd.storage import container
-from knnd.storage.container import Buffer, FormatError, Section
+from knnd.storage.failures import FormatError
+from knnd.storage.format import container
+from knnd.storage.format.container import Buffer, Section
 from knnd.store.points import Ids, Points
 from knnd.store.protocol import Change, State
 from knnd.store.texts import Texts

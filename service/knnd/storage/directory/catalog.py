@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from knnd.errors import ConflictError, UnavailableError
-from knnd.storage.disk import Disk, discard, explained_failures, is_full, reason
-from knnd.storage.index_files import IndexFiles
+from knnd.storage.directory.disk import Disk, discard
+from knnd.storage.directory.index_files import IndexFiles
+from knnd.storage.directory.reserve import DiskReserve
+from knnd.storage.failures import explained_failures, is_full, reason
 from knnd.storage.journal import Staged, UncertainOutcomeError
-from knnd.storage.reserve import DiskReserve
 
 _FOLDER_NAME = re.compile(r"((?:[2-7][0-9a-f])+)\.([1-9]\d*)")
 

@@ -1,0 +1,1 @@
+"""The data directory: a catalog and journals made of files and SQLite logs."""
