@@ -10,7 +10,7 @@ from benchmarks.data.high_dimensional import fashion_mnist, glosses
 from benchmarks.harness import Options
 from knnd.search import build
 from knnd.search.batch import search
-from knnd.search.protocol import Neighbors, Rows, SearchParams, Structure, Tuning
+from knnd.search.protocol import Neighbors, SearchParams, Structure, Tuning, VisibleRows
 from knnd.search.space import Space
 
 
@@ -26,8 +26,8 @@ class Case:
         return Space(self.points.shape[1], self.metric, "float32")
 
     @cached_property
-    def table(self) -> Rows:
-        return Rows(self.points, np.zeros(len(self.points), np.int64), 0, False)
+    def table(self) -> VisibleRows:
+        return VisibleRows(self.points, np.zeros(len(self.points), np.int64), 0, False)
 
     def build(self, tuning: Tuning, rows: np.ndarray | None = None, previous: Structure | None = None) -> Structure:
         rows = np.arange(len(self.points)) if rows is None else rows

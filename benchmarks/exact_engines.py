@@ -14,7 +14,7 @@ from knnd.model.arrays import Floats
 from knnd.resources import threads
 from knnd.search import build
 from knnd.search.batch import search
-from knnd.search.protocol import Neighbors, Rows, SearchParams, Structure, Tuning
+from knnd.search.protocol import Neighbors, SearchParams, Structure, Tuning, VisibleRows
 from knnd.search.space import Space
 
 _PILOT_QUERIES = 1_000
@@ -22,13 +22,13 @@ _PILOT_QUERIES = 1_000
 
 class Knnd(NamedTuple):
     space: Space
-    rows: Rows
+    rows: VisibleRows
     structure: Structure
 
     @classmethod
     def build(cls, space: Space, tuning: Tuning, points: Floats) -> "Knnd":
         structure = build.best(space, tuning, points, np.arange(len(points)), None, lambda: False)
-        return cls(space, Rows(points, np.zeros(len(points), np.int64), 0, False), structure)
+        return cls(space, VisibleRows(points, np.zeros(len(points), np.int64), 0, False), structure)
 
     def search(self, queries: Floats, request: SearchParams) -> Neighbors:
         return search(self.space, self.rows, [self.structure], queries, request)

@@ -43,8 +43,8 @@ class Workload:
         for start in range(0, len(answers), 100):
             queries = self.queries[start : min(start + 100, len(answers))].astype(np.float64)
             scores = np.where(matching, norms - 2 * queries @ points.T, np.inf)
-            reach = np.partition(scores, K - 1)[:, K - 1] + 1e-14 * norms.max()
+            kth_distances = np.partition(scores, K - 1)[:, K - 1] + 1e-14 * norms.max()
             hits += sum(
-                (row[ids] <= most).sum() for row, most, ids in zip(scores, reach, answers[start:], strict=False)
+                (row[ids] <= most).sum() for row, most, ids in zip(scores, kth_distances, answers[start:], strict=False)
             )
         return hits / (K * len(answers))

@@ -10,7 +10,7 @@ from benchmarks.data.high_dimensional import glosses
 from benchmarks.embedding_cases import Case, real_cases
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
 from knnd.search.protocol import SearchParams, Tuning
-from knnd.search.tree.tree_building import Shape, build_tree
+from knnd.search.tree.building import Shape, build_tree
 
 _BATCH, _SINGLES = 1_024, 30
 _BRUTE = Tuning("brute")
@@ -56,7 +56,7 @@ def _beside_faiss(table: Table, case: Case, options: Options, ks: tuple[int, ...
 
 
 def _beside_plain_scan(options: Options) -> None:
-    table = Table("Data that codes badly, 30k x 256, one thread", "data", "queries", "plain scan", "knnd", "lead")
+    table = Table("Data that quantises badly, 30k x 256, one thread", "data", "queries", "plain scan", "knnd", "lead")
     base, random = glosses()[:30_256], np.random.default_rng(0)
     shapes = {
         "one dimension 100x wider": base * np.r_[100, np.ones(255)],

@@ -34,5 +34,5 @@ def _growth(threads: int) -> None:
 
 
 def _memory(case: Case, structure: Structure) -> str:
-    """Vectors, codes and graph, as a multiple of the vectors."""
+    """Vectors, quantised vectors and graph, as a multiple of the vectors."""
     return f"{1 + structure.nbytes / case.points.nbytes:.2f}x"

@@ -99,11 +99,11 @@ def radius(chosen: list[Case], options: Options) -> None:
     table = Table("Radius search, microseconds a query", "Data", "Mean found", "Threads", "knnd", "scipy", "Lead")
     for name, space, points, all_queries in chosen:
         ours, tree, queries = Knnd.build(space, KD_TREE, points), KDTree(points, 16), all_queries[:SLOW_QUERIES]
-        reach = float(np.median(ours.search(queries, SearchParams(10)).distances[9::10])) * 1.0001
+        radius_of_ten = float(np.median(ours.search(queries, SearchParams(10)).distances[9::10])) * 1.0001
         for threads in options.threads:
             contenders = {
-                "knnd": partial(ours.search, queries, SearchParams(radius=reach)),
-                "scipy": partial(tree.query_ball_point, queries, reach, workers=threads, return_sorted=False),
+                "knnd": partial(ours.search, queries, SearchParams(radius=radius_of_ten)),
+                "scipy": partial(tree.query_ball_point, queries, radius_of_ten, workers=threads, return_sorted=False),
             }
             with using_threads(threads):
                 mine, peer = race(contenders, options.repeats).values()

@@ -8,7 +8,7 @@ import pytest
 
 from knnd.search import build
 from knnd.search.protocol import Tuning
-from knnd.search.quantized.scan import CodeScan
+from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
 from knnd.storage.format import container
 from tests.index.catalogs import everything_after_a_kill, everything_in, file_of, new, opened, some_ids, writing
@@ -87,7 +87,7 @@ def test_saved_codes_hold_none_of_a_removed_point(is_graph):
     if is_graph:
         structure = build.best(space, Tuning("hnsw", 0.9), vectors, rows, None, lambda: False)
     else:
-        structure = CodeScan.build(space, vectors, rows, with_coarse=True)
+        structure = QuantizedScan.build(space, vectors, rows, with_4bit=True)
     scan, is_kept = structure.scan if is_graph else structure, rows % 20 > 0
     saved = structure.renumbered(np.where(is_kept, is_kept.cumsum() - 1, -1)).arrays()
     content = b"".join(array.tobytes() for array in saved.values())

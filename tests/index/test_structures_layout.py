@@ -10,7 +10,7 @@ import numpy as np
 
 from knnd.search import build
 from knnd.search.protocol import Tuning
-from knnd.search.quantized.scan import CodeScan
+from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
 from knnd.storage.directory.index_files import STRUCTURES_LAYOUT
 
@@ -25,7 +25,7 @@ def structures():
             Space(3, "euclidean", "float64"), Tuning(algorithm, leaf_size=32), random.random((1_000, 3)), rows
         )
     space, vectors = Space(96, "euclidean", "float32"), random.random((1_000, 96), np.float32)
-    yield CodeScan.build(space, vectors, rows, with_coarse=True)
+    yield QuantizedScan.build(space, vectors, rows, with_4bit=True)
     yield build.best(space, Tuning("hnsw", 0.9, m=8), vectors, rows, None, lambda: False)
 
 

@@ -4,15 +4,15 @@ import llvmlite.binding as llvm
 import pytest
 from llvmlite import ir
 
-from knnd.kernels.simd.byte_products import GROUP, TILE, Arithmetic, emit_group, emit_tile
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.quantized.byte_products import GROUP, TILE, Arithmetic, emit_group, emit_tile
+from knnd.kernels.simd import LANES
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
 
 def _module(features):
     module, pointer = ir.Module(), ir.IntType(8).as_pointer()
-    for name in ("fine", "coarse", "tile"):
+    for name in ("bits8", "bits4", "tile"):
         result = ir.VoidType() if name == "tile" else ir.VectorType(ir.IntType(32), GROUP)
         function = ir.Function(module, ir.FunctionType(result, [ir.IntType(64), *[pointer] * (GROUP + 3)]), name)
         builder, (size, query, starts, target, *rows) = ir.IRBuilder(function.append_basic_block()), function.args
@@ -20,7 +20,7 @@ def _module(features):
             emit_tile(Arithmetic(builder, features.__contains__, LANES), rows[:TILE], query, size, starts, target)
             builder.ret_void()
         else:
-            builder.ret(emit_group(Arithmetic(builder, features.__contains__), name == "coarse", rows, query, size))
+            builder.ret(emit_group(Arithmetic(builder, features.__contains__), name == "bits4", rows, query, size))
     return module
 
 

@@ -2,8 +2,8 @@ import numba
 import numpy as np
 import pytest
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, kernel
-from knnd.kernels.simd import simd
 
 pytestmark = pytest.mark.kernels
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnd.search.protocol import Rows
+from knnd.search.protocol import VisibleRows
 
 ROUNDING = 1e-12
 
@@ -13,7 +13,7 @@ def table_of(vectors, hidden=None):
     if hidden is not None:
         died[::3] = 9
         died[hidden] = 5
-    return Rows(vectors, died, 7, hidden is not None)
+    return VisibleRows(vectors, died, 7, hidden is not None)
 
 
 def _unit(vectors):

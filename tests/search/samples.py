@@ -13,7 +13,7 @@ TUNINGS = {
     "cyclic": Tuning("kd_tree", split="cyclic", leaf_size=1),
     "ball_tree": Tuning("ball_tree"),
     "brute": Tuning("brute"),
-    "unbuilt": Tuning("brute"),
+    "linear_scan": Tuning("brute"),
 }
 METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine")
 KINDS = ("gaussian", "grid", "duplicates", "offset", "far clusters", "outlier", "tiny", "huge")
@@ -25,7 +25,7 @@ def supports(engine, metric, dtype):
 
 def structure_of(engine, space, vectors, rows=None):
     rows = np.arange(len(vectors)) if rows is None else rows
-    return LinearScan(space, rows) if engine == "unbuilt" else build.quick(space, TUNINGS[engine], vectors, rows)
+    return LinearScan(space, rows) if engine == "linear_scan" else build.quick(space, TUNINGS[engine], vectors, rows)
 
 
 def random_space(random, metric, dtype):

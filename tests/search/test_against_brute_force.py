@@ -55,7 +55,7 @@ def test_answers_equal_brute_force(engine, metric, dtype):
         for request in requests_for(random, space, vectors, queries[1]):
             found = search(space, table, parts, queries, request)
             assert_same(found, search(space, table, [scan], queries, request))
-            if engine == "unbuilt":
+            if engine == "linear_scan":
                 assert_exact(space, vectors, queries, request, found, candidates)
 
 

@@ -12,7 +12,7 @@ from knnd.search import build
 from knnd.search.batch import search
 from knnd.search.graph.hnsw import Hnsw
 from knnd.search.protocol import BuildCancelledError, SearchParams, Tuning
-from knnd.search.quantized.scan import CodeScan
+from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
 from tests.search.reference import assert_exact, table_of, true_distances
 
@@ -24,8 +24,8 @@ TUNING = Tuning("hnsw", 0.95)
 @pytest.fixture(autouse=True)
 def slow_scans(monkeypatch):
     """On so few points the scan would answer most requests, so make it look as it does on many."""
-    seconds = CodeScan.seconds
-    monkeypatch.setattr(CodeScan, "seconds", lambda scan, queries, k: 1_000 * seconds(scan, queries, k))
+    seconds = QuantizedScan.seconds
+    monkeypatch.setattr(QuantizedScan, "seconds", lambda scan, queries, k: 1_000 * seconds(scan, queries, k))
 
 
 def points(count, seed=0, rank=20):
@@ -117,7 +117,7 @@ def test_a_filter_is_scanned_until_it_has_been_calibrated_in_the_background():
     for thread in threading.enumerate():
         if thread.name == "calibrating":
             thread.join()
-    assert graph.settings[10].recall >= 0.95
+    assert graph.calibrations[10].recall >= 0.95
     assert not search(SPACE, table, [graph], QUERIES[:1], SearchParams(10)).exact
 
 
@@ -154,7 +154,7 @@ def test_grows_by_insertion_without_touching_the_graph_that_readers_use():
         vectors = np.concatenate([vectors, points(750, seed=10 + turn) + 3 * turn])
         alive = np.concatenate([alive, np.ones(750, bool)])
         graph = built(vectors, rows=np.flatnonzero(alive), previous=graph)
-        assert graph.wear > 0
+        assert graph.deleted_share > 0
     assert (first.graph.links == links).all()
     for queries in (QUERIES, QUERIES + 9):
         assert recall_of(graph, vectors, queries=queries, candidates=alive) >= 0.94
@@ -173,7 +173,7 @@ def test_holes_after_compaction_survive_saving_and_are_mended():
 
 
 def test_is_built_afresh_once_most_points_are_gone():
-    assert built(VECTORS, rows=np.arange(1_000), previous=usual_graph()).wear == 0
+    assert built(VECTORS, rows=np.arange(1_000), previous=usual_graph()).deleted_share == 0
 
 
 @pytest.mark.kernels
@@ -220,5 +220,5 @@ def test_haversine_and_tiny_indexes_are_answered_exactly():
 def test_auto_takes_the_graph_only_below_recall_1_and_only_if_it_is_faster(monkeypatch):
     assert not isinstance(built(VECTORS, tuning=Tuning("auto", 1.0)), Hnsw)
     assert isinstance(built(VECTORS, tuning=Tuning("auto", 0.9)), Hnsw)
-    monkeypatch.setattr(CodeScan, "seconds", lambda scan, queries, k: 1e-7)
+    monkeypatch.setattr(QuantizedScan, "seconds", lambda scan, queries, k: 1e-7)
     assert not isinstance(built(VECTORS, tuning=Tuning("auto", 0.9)), Hnsw)

@@ -100,17 +100,18 @@ def test_a_query_far_outside_the_points(engine):
 @pytest.mark.parametrize("engine", TREES)
 @pytest.mark.parametrize("values", [1, 2])
 def test_heaps_of_duplicates_are_pruned(engine, values, monkeypatch):
-    space, nominees = Space(3), []
+    space, candidates = Space(3), []
     vectors = np.arange(200_000)[:, None] % values * np.ones(3)
     tree = structure_of(engine, space, vectors)
     assert search(space, table_of(vectors), [tree], vectors[:1], SearchParams(10)).rows.tolist() == list(
         range(0, 10 * values, values)
     )
     monkeypatch.setattr(
-        "knnd.search.tree.structure.judge_nominees", lambda batch, rows, spans, extra: nominees.append(spans[-1, 1])
+        "knnd.search.tree.structure.rerank_candidates",
+        lambda batch, rows, spans, extra: candidates.append(spans[-1, 1]),
     )
     search(space, table_of(vectors), [tree], vectors[:1] - 0.1, SearchParams(10))
-    assert 10 <= sum(nominees) <= 200
+    assert 10 <= sum(candidates) <= 200
 
 
 @pytest.mark.parametrize("engine", TREES)

@@ -20,7 +20,9 @@ def choose(vectors, metric="euclidean", tuning=None, cancelled=lambda: False):
 
 def costs(monkeypatch, **seconds):
     """Trials report these figures, so that no test depends on the clock."""
-    monkeypatch.setattr(exact._Trial, "_seconds", lambda self, structure, k: seconds[f"{structure.plan.algorithm}_{k}"])
+    monkeypatch.setattr(
+        exact._SpeedTrial, "_seconds", lambda self, structure, k: seconds[f"{structure.plan.algorithm}_{k}"]
+    )
 
 
 def test_many_real_dimensions_get_a_scan_without_a_trial():

@@ -9,56 +9,66 @@ import numpy as np
 from knnd.errors import InvalidInputError
 from knnd.kernels.compiler.direct import Direct
 from knnd.kernels.distance.metrics import Metric
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import Collector, close_gaps
 from knnd.kernels.topk.pairs import Pairs
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import cancellation, reservation, threads
 from knnd.search.buffers import PAIR_CAPACITY, empty_pairs, per_thread
-from knnd.search.protocol import Batch, Neighbors, Rows, SearchParams, Structure
+from knnd.search.protocol import Neighbors, QueryBatch, SearchParams, Structure, VisibleRows
 from knnd.search.space import Space
 
 _WORTH_A_THREAD = 150e-6  # Seconds of work.
 _FIRST_STEP_SECONDS = 0.04  # By the estimate, which may be far too low.
 _STEP_SECONDS = 0.3
 _LEAST_STEP = 16  # Queries.
-_FIRST_ROUND = 32  # Queries that show how much room the others will need.
-_FIRST_ROOM = 2_048
-_ROOM_PER_ROUND = 1 << 20
+_FIRST_ROUND = 32  # Queries that show how much capacity the others will need.
+_FIRST_CAPACITY = 2_048
+_CAPACITY_PER_ROUND = 1 << 20
 
 
-_Job = tuple[Metric, Rows, Sequence[Structure], SearchParams]
+_Inputs = tuple[Metric, VisibleRows, Sequence[Structure], SearchParams]
 _close_gaps = Direct(close_gaps)
 
 
-def search(space: Space, rows: Rows, parts: Sequence[Structure], queries: Floats, request: SearchParams) -> Neighbors:
-    """`parts` cover disjoint rows, oldest first. `queries` have passed `space.checked`."""
-    job, queries = (space.kernel_metric, rows, parts, request), np.ascontiguousarray(queries, rows.vectors.dtype)
+def search(
+    space: Space, rows: VisibleRows, parts: Sequence[Structure], queries: Floats, request: SearchParams
+) -> Neighbors:
+    """Find each query's neighbours among the visible rows.
+
+    `parts` cover disjoint rows, oldest first. `queries` have passed `space.checked`.
+    """
+    inputs, queries = (space.kernel_metric, rows, parts, request), np.ascontiguousarray(queries, rows.vectors.dtype)
     if request.k is None:
-        return _within(job, queries, _FIRST_ROOM, 0) if len(queries) <= 1 else _in_rounds(job, queries, None)
+        return _within(inputs, queries, _FIRST_CAPACITY, 0) if len(queries) <= 1 else _in_rounds(inputs, queries, None)
     k = min(request.k, len(rows.vectors)) or 1
     if len(queries) * (k - request.spare) > request.limit:
-        return _in_rounds(job, queries, k)
-    return _nearest(job, queries, k)
+        return _in_rounds(inputs, queries, k)
+    return _nearest(inputs, queries, k)
 
 
-def search_on_this_thread(space: Space, rows: Rows, structure: Structure, queries: Floats, k: int) -> Collector:
-    """For trials, which time the calling thread. The lists come back as the structure left them."""
+def search_on_this_thread(space: Space, rows: VisibleRows, structure: Structure, queries: Floats, k: int) -> Collector:
+    """Search one structure on the calling thread alone, so that it can be timed.
+
+    The lists come back as the structure left them.
+    """
     batch = new_batch(space, rows, queries, SearchParams(k))
     structure.search(batch)
     return batch.collector
 
 
-def new_batch(space: Space, rows: Rows, queries: Floats, request: SearchParams) -> Batch:
+def new_batch(space: Space, rows: VisibleRows, queries: Floats, request: SearchParams) -> QueryBatch:
+    """A batch with an empty collector, for calling a structure directly. `request.k` must be set."""
     assert request.k
     size, queries = len(queries) * request.k, np.ascontiguousarray(queries, rows.vectors.dtype)
     collector = _new_collector(request, np.arange(0, size + 1, request.k), size)
-    return Batch(space.kernel_metric, rows, queries, request, collector)
+    return QueryBatch(space.kernel_metric, rows, queries, request, collector)
 
 
-def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:
+def _nearest(inputs: _Inputs, queries: Floats, k: int) -> Neighbors:
+    """Search for the k nearest. Lists that come out shorter are packed together."""
     size = len(queries) * k
-    collector, exact = _collect(job, queries, np.arange(0, size + 1, k), size)
+    collector, exact = _collect(inputs, queries, np.arange(0, size + 1, k), size)
     if (collector.counts[0] if size == k else collector.counts.min(initial=k)) == k:
         return Neighbors(collector.offsets, collector.rows, collector.distances, exact)
     offsets = offsets_of(collector.counts)
@@ -67,56 +77,61 @@ def _nearest(job: _Job, queries: Floats, k: int) -> Neighbors:
     return Neighbors(offsets, pairs.rows, pairs.distances, exact)
 
 
-def _in_rounds(job: _Job, queries: Floats, k: int | None) -> Neighbors:
-    """For answers of unknown size. Rounds grow, so that a request past the limit is refused early."""
+def _in_rounds(inputs: _Inputs, queries: Floats, k: int | None) -> Neighbors:
+    """Search in growing rounds when the answer's size is unknown, so that one past the limit is refused early."""
     answers: list[Neighbors] = []
     start = total = counted = 0
-    size, room = _FIRST_ROUND, k or _FIRST_ROOM
+    size, capacity = _FIRST_ROUND, k or _FIRST_CAPACITY
     while start < len(queries):
         if start:
             cancellation.check()
         some = queries[start : start + size]
-        answers.append(_nearest(job, some, k) if k else _within(job, some, room, counted))
+        answers.append(_nearest(inputs, some, k) if k else _within(inputs, some, capacity, counted))
         start, total = start + len(some), total + len(answers[-1].rows)
-        check_total(counted := total - job[3].spare * start, job[3].limit)
+        check_total(counted := total - inputs[3].spare * start, inputs[3].limit)
         if start < len(queries):
-            room = k or 4 * total // start + LANES
-            size = max(_FIRST_ROUND, min(16 * size, _ROOM_PER_ROUND // room))
+            capacity = k or 4 * total // start + LANES
+            size = max(_FIRST_ROUND, min(16 * size, _CAPACITY_PER_ROUND // capacity))
     return answers[0] if len(answers) == 1 else _joined(answers)
 
 
-def _within(job: _Job, queries: Floats, room: int, total_so_far: int) -> Neighbors:
-    size = len(queries) * room
-    collector, exact = _collect(job, queries, np.arange(0, size + 1, room), size)
+def _within(inputs: _Inputs, queries: Floats, capacity: int, total_so_far: int) -> Neighbors:
+    """Search by radius alone. Queries that find more than `capacity` are searched again, with as much as they need."""
+    size = len(queries) * capacity
+    collector, exact = _collect(inputs, queries, np.arange(0, size + 1, capacity), size)
     offsets = offsets_of(collector.counts)
     total = int(offsets[-1])
-    check_total(total_so_far + total - job[3].spare * len(queries), job[3].limit)
-    reservation.hold(total * job[3].neighbor_bytes)
+    check_total(total_so_far + total - inputs[3].spare * len(queries), inputs[3].limit)
+    reservation.hold(total * inputs[3].neighbor_bytes)
     pairs = empty_pairs(total)
     _copy_lists(collector, offsets, pairs)
-    if total > room and len(crowded := np.flatnonzero(collector.counts > room)):
-        rooms = offsets_of(collector.counts[crowded])
-        _copy_lists(_collect(job, queries[crowded], rooms, rooms[-1])[0], offsets[crowded], pairs)
+    if total > capacity and len(crowded := np.flatnonzero(collector.counts > capacity)):
+        capacities = offsets_of(collector.counts[crowded])
+        _copy_lists(_collect(inputs, queries[crowded], capacities, capacities[-1])[0], offsets[crowded], pairs)
     return Neighbors(offsets, pairs.rows, pairs.distances, exact)
 
 
-def _collect(job: _Job, queries: Floats, offsets: Ints, size: int) -> tuple[Collector, bool]:
-    _, _, parts, request = job
+def _collect(inputs: _Inputs, queries: Floats, offsets: Ints, size: int) -> tuple[Collector, bool]:
+    """Fill a new collector, on several threads if that pays. Also returns whether the answers are exact."""
+    _, _, parts, request = inputs
     count, collector = len(queries), _new_collector(request, offsets, size)
     if count == 1:
-        return collector, _visit(job, queries, collector)
+        return collector, _visit(inputs, queries, collector)
     seconds = sum(part.query_seconds for part in parts) * count * (1 + (request.k or 10) / 20)
     step = int(count * _FIRST_STEP_SECONDS / seconds) if seconds and cancellation.current() else count
-    exact = threads.run(lambda span: _visit_in_steps(job, queries, collector, span, step), _spans(count, seconds))
+    exact = threads.run(lambda span: _visit_in_steps(inputs, queries, collector, span, step), _spans(count, seconds))
     return collector, all(exact)
 
 
-def _visit_in_steps(job: _Job, queries: Floats, collector: Collector, span: slice, step: int) -> bool:
-    """Kernels cannot be interrupted, so a long search is cut into steps, each sized by the time of the last."""
+def _visit_in_steps(inputs: _Inputs, queries: Floats, collector: Collector, span: slice, step: int) -> bool:
+    """Search a span of the queries in steps, between which it can be cancelled.
+
+    Kernels cannot be interrupted, so a long search is cut into steps, each sized by the time of the last.
+    """
     start, exact = span.start, True
     while True:
         some, began = slice(start, min(start + max(step, _LEAST_STEP), span.stop)), perf_counter()
-        exact &= _visit(job, queries[some], _share(collector, some))
+        exact &= _visit(inputs, queries[some], _share(collector, some))
         if some.stop == span.stop:
             return exact
         cancellation.check()
@@ -128,16 +143,16 @@ def _new_collector(request: SearchParams, offsets: Ints, size: int) -> Collector
     return Collector(offsets, np.zeros(len(offsets) - 1, np.int64), *empty_pairs(size), radius, request.k is None)
 
 
-def _visit(job: _Job, queries: Floats, collector: Collector) -> bool:
-    metric, rows, parts, request = job
-    batch, exact = Batch(metric, rows, queries, request, collector), True
+def _visit(inputs: _Inputs, queries: Floats, collector: Collector) -> bool:
+    metric, rows, parts, request = inputs
+    batch, exact = QueryBatch(metric, rows, queries, request, collector), True
     for part in parts:
         exact &= part.search(batch)
     return exact
 
 
 def _spans(count: int, seconds: float) -> list[slice]:
-    """One span a thread, since a structure gains from seeing many queries at once."""
+    """Divide the queries among threads. One span a thread, since a structure gains from seeing many queries at once."""
     pieces = min(threads.thread_count(), int(seconds / _WORTH_A_THREAD))
     return [slice(*span) for span in threads.spans(count, pieces)]
 
@@ -147,6 +162,7 @@ def _share(collector: Collector, span: slice) -> Collector:
 
 
 def _copy_lists(collector: Collector, offsets: Ints, target: Pairs) -> None:
+    """Copy each query's list, sorted, to its offset in `target`."""
     if len(target.rows) + LANES <= PAIR_CAPACITY:
         _close_gaps[None](collector, offsets, target, *per_thread.pairs)
         return
@@ -160,6 +176,7 @@ def _copy_lists(collector: Collector, offsets: Ints, target: Pairs) -> None:
 
 
 def offsets_of(counts: Ints) -> Ints:
+    """Where lists of these lengths start when laid end to end, and where the last one ends."""
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.add.accumulate(counts, out=offsets[1:])
     return offsets

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.simd import LANES
 from knnd.kernels.topk.pairs import Pairs
-from knnd.kernels.tree.tree_walk import STACK_SIZE, Walker
+from knnd.kernels.tree.walk import STACK_SIZE, TreeWalker
 from knnd.model import limits
 from knnd.model.arrays import Array
 
@@ -39,10 +39,10 @@ def restored(saved: Array) -> Any:
     return aligned(saved, saved.dtype) if saved.ndim else saved.item()
 
 
-def new_walker(capacity: int, dtype: DTypeLike) -> Walker:
+def new_walker(capacity: int, dtype: DTypeLike) -> TreeWalker:
     rows, spans = np.empty(capacity, np.int32), np.empty((_WALKER_QUERIES, 2), np.int64)
     stack = aligned_empty((STACK_SIZE + limits.DIMENSION,), dtype)
-    return Walker(rows, spans, np.empty(capacity, dtype), np.empty(capacity, dtype), stack)
+    return TreeWalker(rows, spans, np.empty(capacity, dtype), np.empty(capacity, dtype), stack)
 
 
 def empty_pairs(count: int) -> Pairs:

@@ -7,13 +7,13 @@ from knnd.model.arrays import Array, Floats, Ints
 from knnd.search.graph.hnsw import Hnsw
 from knnd.search.linear_scan import LinearScan
 from knnd.search.protocol import Structure, Tuning
-from knnd.search.quantized.scan import CodeScan, warm_code_scan
+from knnd.search.quantized.scan import QuantizedScan, warm_quantized_scan
 from knnd.search.selector import approximate
-from knnd.search.selector.builders import build_exact, scans_codes
+from knnd.search.selector.builders import build_exact, scans_quantized
 from knnd.search.selector.exact import choose_exact
 from knnd.search.space import Space
+from knnd.search.tree.building import restore_tree, warm_trees
 from knnd.search.tree.outline import describe_tree as describe_tree
-from knnd.search.tree.tree_building import restore_tree, warm_trees
 
 _NO_TUNING = Tuning()
 
@@ -38,15 +38,16 @@ def best(
 
 
 def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:
+    """The structure that `Structure.arrays` saved. Its kind is told by the names of the arrays."""
     if "links" in arrays:
-        return Hnsw.restore(CodeScan.restore(space, arrays), arrays)
+        return Hnsw.restore(QuantizedScan.restore(space, arrays), arrays)
     if "fine_values" in arrays:
-        return CodeScan.restore(space, arrays)
+        return QuantizedScan.restore(space, arrays)
     return restore_tree(space, arrays) if "tree" in arrays else None
 
 
 def warm(space: Space, tuning: Tuning) -> None:
     """Compile, or load, what the first writes and searches need."""
     warm_trees(space)
-    if scans_codes(space):
-        warm_code_scan(space)
+    if scans_quantized(space):
+        warm_quantized_scan(space)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from knnd.model.arrays import Array, Floats, Ints, Mask
-from knnd.search.protocol import Batch, Choice, Structure
-from knnd.search.rerank import judge_nominees
+from knnd.search.protocol import Choice, QueryBatch, Structure
+from knnd.search.rerank import rerank_candidates
 from knnd.search.space import Space
 
 Builder = Callable[[Floats, Ints], Structure]
@@ -44,14 +44,15 @@ class LinearScan:
     def nbytes(self) -> int:
         return 4 * self.count + (self._built.nbytes if self._built else 0)
 
-    def search(self, batch: Batch) -> bool:
+    def search(self, batch: QueryBatch) -> bool:
+        """Rerank every row, or hand over to the built structure. The search that makes building pay also builds."""
         if self._built is None:
             self._seconds_spent = self._seconds_spent * self._builds_quickly + self.query_seconds * len(batch.queries)
             if self._seconds_spent > _BUILD_OVERHEAD + _SCANS_PER_BUILD * self.query_seconds:
                 self._build(batch.rows.vectors)
         if self._built is not None:
             return self._built.search(batch)
-        judge_nominees(batch, self._rows)
+        rerank_candidates(batch, self._rows)
         return True
 
     def _build(self, vectors: Floats) -> None:

@@ -1,7 +1,12 @@
 """What the index asks of a search structure.
 
-An index keeps its points in one append-only table, so a row number is also an age: lower is older.
-A structure covers some of those rows, holds no reference to the table and never changes once built.
+An index keeps its points in one append-only table, so a row number is also an age: lower is older. A structure covers
+some of those rows and holds no reference to the table. The rows that it covers never change, and any number of threads
+may search it at once.
+
+Two structures do change how they search, as they are used. `LinearScan` builds a faster structure once its scans have
+cost as much. `Hnsw` calibrates itself for a new k, on a background thread unless the batch is large, which can change
+its approximate answers. Each publishes a finished result by assignment, so no search sees half of one.
 """
 
 import sys
@@ -12,7 +17,7 @@ import numpy as np
 
 from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.topk.collectors import Collector
-from knnd.kernels.topk.collectors import Rows as Rows
+from knnd.kernels.topk.collectors import VisibleRows as VisibleRows
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.model.settings import Algorithm, Settings, Split
 
@@ -34,13 +39,15 @@ class Tuning(NamedTuple):
 
 @dataclass(frozen=True)
 class Choice:
+    """The algorithm that a structure uses, and why, in words for the user."""
+
     algorithm: Algorithm
     reason: str
     measured_recall: float | None = None
 
 
 class SearchParams(NamedTuple):
-    """At least one of `k` and `radius` is set."""
+    """What a search asks for. At least one of `k` and `radius` is set."""
 
     k: int | None = None
     radius: float | None = None
@@ -52,7 +59,10 @@ class SearchParams(NamedTuple):
 
 
 class Neighbors(NamedTuple):
-    """Query i owns entries offsets[i]:offsets[i + 1], ordered by distance and then by row."""
+    """The answers to a batch of queries.
+
+    Query i owns entries offsets[i]:offsets[i + 1], ordered by distance and then by row.
+    """
 
     offsets: Ints
     rows: Ints
@@ -60,22 +70,24 @@ class Neighbors(NamedTuple):
     exact: bool
 
 
-class Batch(NamedTuple):
+class QueryBatch(NamedTuple):
     """Some queries on their way through the structures, all on one thread."""
 
     metric: Metric
-    rows: Rows
+    rows: VisibleRows
     queries: Floats
     request: SearchParams
     collector: Collector
 
 
-def none_hidden(vectors: Floats) -> Rows:
+def none_hidden(vectors: Floats) -> VisibleRows:
     """The table for trials and warm-ups, which take no account of deletions."""
-    return Rows(vectors, np.empty(0, np.int64), 0, False)
+    return VisibleRows(vectors, np.empty(0, np.int64), 0, False)
 
 
 class Structure(Protocol):
+    """Anything that can search some rows of the table: a tree, a scan or a graph."""
+
     plan: Choice
     query_seconds: float  # Roughly what one query for 10 neighbours costs.
 
@@ -86,17 +98,17 @@ class Structure(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def search(self, batch: Batch) -> bool:
+    def search(self, batch: QueryBatch) -> bool:
         """Offer the collector each visible row that can improve an answer. False if some may have been missed."""
 
     def restricted(self, mask: Mask) -> "Structure":
-        """The same structure with only those table rows as candidates. The index caches it per filter."""
+        """The same structure with only those table rows allowed. The index caches it per filter."""
 
     def renumbered(self, new_rows: Ints) -> "Structure":
         """The same structure after the table was compacted: row r is now new_rows[r], or gone if that is -1."""
 
     def arrays(self) -> dict[str, Array]:
-        """Everything that `algorithms.build.restore` needs, as plain arrays, or nothing if it is not to be saved.
+        """Everything that `build.restore` needs, as plain arrays, or nothing if it is not to be saved.
 
         They hold no coordinates or codes of the points that `renumbered` has removed.
         """

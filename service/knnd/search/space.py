@@ -16,6 +16,8 @@ from knnd.model.settings import Dtype, Metric, Settings
 
 @dataclass(frozen=True)
 class Space:
+    """The dimension, metric, dtype and scaling of an index's vectors."""
+
     dimension: int
     metric: Metric = "euclidean"
     dtype: Dtype = "float64"

@@ -20,7 +20,7 @@ def _is_digit(byte: int) -> bool:
 
 @inner
 def _digits(text: Bytes, at: int, count: int) -> tuple[int, int]:
-    """The number, or -1, and where it ends."""
+    """Read `count` digits. Returns their number, or -1, and where it ends."""
     number = 0
     for i in range(at, at + count):
         if not _is_digit(text[i]):
@@ -75,6 +75,7 @@ def _clock(text: Bytes, at: int) -> tuple[int, bool, int]:
 
 @inline
 def _instant(text: Bytes) -> tuple[int, int]:
+    """Read a quoted date or time as whole seconds and a fraction, which is NO_INSTANT if it is neither."""
     is_date, days, at = _date(text)
     if not is_date:
         return 0, NO_INSTANT

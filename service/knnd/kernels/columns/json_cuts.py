@@ -18,6 +18,7 @@ _BLOCK = 64
 
 @inline
 def _is_plain(block: Bytes) -> bool:
+    """Whether the next _BLOCK bytes hold no quote or backslash, and so can be skipped inside a string."""
     special = 0
     for i in range(_BLOCK):
         special |= (block[i] == QUOTE) | (block[i] == BACKSLASH)

@@ -79,14 +79,15 @@ def _position(path: Bytes, matched: int) -> tuple[int, int]:
 
 
 @inline
-def _enter(stack: Ints, depth: int, at: int, matched: int, reach: int, state: int) -> int:
-    stack[depth + 1, 0], stack[depth + 1, 1], stack[depth + 1, 2], stack[depth + 1, 3] = at + 1, matched, reach, state
+def _enter(stack: Ints, depth: int, at: int, matched: int, route: int, state: int) -> int:
+    """Push the container that opens at `at`, and return the new depth."""
+    stack[depth + 1, 0], stack[depth + 1, 1], stack[depth + 1, 2], stack[depth + 1, 3] = at + 1, matched, route, state
     return depth + 1
 
 
 @inline
 def _emit(value: Bytes, whole: bool, owner: int, found: tuple[Bytes, Ints, Ints], count: int) -> int:
-    """The new number of values, or -1 if there is no room."""
+    """Append a value to `found`. Returns the new number of values, or -1 if it does not fit."""
     out, offsets, owners = found
     hollow = not whole and len(value) > 0 and (value[0] == OPEN_LIST) | (value[0] == OPEN_OBJECT)
     at, size = offsets[count], 2 if hollow else len(value)
@@ -108,18 +109,18 @@ def find_path(
     complement of its row. A blank stands for an object inside a list that lacks the field. Lists and objects are
     copied empty, except for a row's own value if `whole`. `crosses` marks the rows where the path leads through a list.
 
-    A stack entry is (next byte, bytes of the path matched, reach, state). One level may take two entries.
+    A stack entry is (next byte, bytes of the path matched, route, state). One level may take two entries.
     """
     count = found[1][0] = 0
     for row in range(len(offsets) - 1):
         crosses[row] = False
         depth = _enter(stack, -1, offsets[row], 0, _BY_KEYS, _OBJECT) if offsets[row] < offsets[row + 1] else -1
         while depth >= 0:
-            at, matched, reach, state = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
+            at, matched, route, state = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
             top, end, owner = depth, at, ~row
             if (data[at] == CLOSE_OBJECT) | (data[at] == CLOSE_LIST):
                 depth -= 1
-                if state != _OBJECT or reach == _BY_KEYS:
+                if state != _OBJECT or route == _BY_KEYS:
                     continue
             else:
                 at += data[at] == COMMA
@@ -143,12 +144,12 @@ def find_path(
                     stack[top, 3] = _OBJECT_WITH_KEY
                 if after <= len(path):
                     if is_list:
-                        crosses[row], reach = True, max(reach, _BY_POSITION)
-                    depth = _enter(stack, depth, at, after, reach, _position(path, after)[0] if is_list else _OBJECT)
+                        crosses[row], route = True, max(route, _BY_POSITION)
+                    depth = _enter(stack, depth, at, after, route, _position(path, after)[0] if is_list else _OBJECT)
                     continue
                 if is_list and state <= _OBJECT:
                     depth = _enter(stack, depth, at, after, _AS_ELEMENT, _LIST)
-                owner = ~row if reach == _AS_ELEMENT else row
+                owner = ~row if route == _AS_ELEMENT else row
             count = _emit(data[at:end], whole and owner >= 0, owner, found, count)
             if count < 0:
                 return -1

@@ -21,6 +21,8 @@ GROUP = 32
 
 @intrinsic
 def _release_fence(context: Any) -> Any:
+    """Make this thread's earlier writes visible to readers before its later ones."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.fence("release")
 
@@ -67,6 +69,7 @@ def _same_by_type(keys: Any, row: Any, others: Any, position: Any) -> Any:
 
 @inline
 def _home(slots: Ints, keys: Any, position: int, seed: int) -> int:
+    """The slot at which linear probing for a key starts."""
     fraction = (_hash(keys, position, np.uint64(seed)) * _GOLDEN) >> _HALF
     return int(np.int64((fraction * np.uint64(len(slots))) >> _HALF))
 
@@ -87,6 +90,7 @@ def _probe(table: tuple[Ints, Ints], keys: Any, count: int, wanted: Any, positio
 
 @kernel
 def insert(slots: Ints, previous: Ints, seed: int, keys: Any, start: int, stop: int) -> None:
+    """Enter the keys of rows start:stop. The table must keep a free slot."""
     for first in range(start, stop, GROUP):
         last = min(first + GROUP, stop)
         for row in range(first, last):
@@ -99,6 +103,7 @@ def insert(slots: Ints, previous: Ints, seed: int, keys: Any, start: int, stop: 
 
 @kernel
 def find(slots: Ints, previous: Ints, seed: int, keys: Any, count: int, wanted: Any, rows: Ints) -> None:
+    """Fill `rows` with each wanted key's newest row below `count`, or -1."""
     for first in range(0, len(rows), GROUP):
         last = min(first + GROUP, len(rows))
         for position in range(first, last):
@@ -109,5 +114,6 @@ def find(slots: Ints, previous: Ints, seed: int, keys: Any, count: int, wanted: 
 
 @kernel
 def homes(slots: Ints, seed: int, keys: Any, out: Ints) -> None:
+    """Fill `out` with the slot at which probing for each key starts."""
     for position in range(len(out)):
         out[position] = _home(slots, keys, position, seed)

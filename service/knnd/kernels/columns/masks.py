@@ -8,6 +8,7 @@ from knnd.model.arrays import Ints, Mask
 
 @kernel
 def look_up(accepted: Mask, codes: Ints, out: Mask) -> None:
+    """Set out[i] to accepted[codes[i]]."""
     for i in range(len(codes)):
         out[i] = accepted[np.uint32(codes[i])]
 
@@ -24,5 +25,6 @@ def look_up_lists(accepted: Mask, rows: Ints, offsets: Ints, codes: Ints, first_
 
 @kernel
 def visible(died: Ints, sequence: int, out: Mask) -> None:
+    """Mark the rows that had not been deleted by `sequence`."""
     for i in range(len(died)):
         out[i] = (died[i] == 0) | (died[i] > sequence)

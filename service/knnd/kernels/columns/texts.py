@@ -12,6 +12,7 @@ _HEX_DIGITS = tuple(b"0123456789abcdef")
 
 @inline
 def copy_span(source: Bytes, start: int, stop: int, out: Bytes, at: int) -> int:
+    """Copy source[start:stop] to `out` at `at`, and return where it ends."""
     text, target = source[start:stop], out[at:]
     for i in range(len(text)):
         target[i] = text[i]
@@ -20,7 +21,7 @@ def copy_span(source: Bytes, start: int, stop: int, out: Bytes, at: int) -> int:
 
 @inline
 def compare(left: Bytes, right: Bytes) -> int:
-    """Negative, zero or positive. Byte order is code point order in UTF-8."""
+    """Order two texts: negative, zero or positive. Byte order is code point order in UTF-8."""
     for i in range(min(len(left), len(right))):
         if left[i] != right[i]:
             return 1 if left[i] > right[i] else -1
@@ -34,6 +35,7 @@ def _precedes(data: Bytes, offsets: Ints, left: int, right: int) -> bool:
 
 @kernel
 def measure(offsets: Ints, positions: Ints, new_offsets: Ints) -> int:
+    """Fill in the offsets that the texts at `positions` will have once gathered, and return their total size."""
     size = new_offsets[0] = 0
     for i, position in enumerate(positions):
         size += offsets[position + 1] - offsets[position]
@@ -43,6 +45,7 @@ def measure(offsets: Ints, positions: Ints, new_offsets: Ints) -> int:
 
 @kernel
 def gather(data: Bytes, offsets: Ints, positions: Ints, out: Bytes) -> None:
+    """Copy the texts at `positions` into `out`, end to end."""
     at = 0
     for position in positions:
         at = copy_span(data, offsets[position], offsets[position + 1], out, at)
@@ -50,7 +53,7 @@ def gather(data: Bytes, offsets: Ints, positions: Ints, out: Bytes) -> None:
 
 @inline
 def _close_list(out: Bytes, at: int) -> int:
-    """Replace the comma after the last element, if there is one."""
+    """Put brackets around a list. The closing one replaces the comma after the last element, if there is one."""
     at = max(at - 1, 1)
     out[0], out[at] = OPEN_LIST, CLOSE_LIST
     return at + 1
@@ -58,6 +61,7 @@ def _close_list(out: Bytes, at: int) -> int:
 
 @kernel
 def join_values(data: Bytes, offsets: Ints, blank: Bytes, out: Bytes) -> int:
+    """Write JSON values as one JSON list, with `blank` for each empty one. Returns its size."""
     at = 1
     for i in range(len(offsets) - 1):
         if offsets[i] == offsets[i + 1]:
@@ -71,6 +75,7 @@ def join_values(data: Bytes, offsets: Ints, blank: Bytes, out: Bytes) -> int:
 
 @kernel
 def join_strings(data: Bytes, offsets: Ints, out: Bytes) -> int:
+    """Write plain texts as a JSON list of strings, escaped. Returns its size."""
     at = 1
     for i in range(len(offsets) - 1):
         out[at] = QUOTE

@@ -15,6 +15,8 @@ _HEADROOM = 2.0**32  # Sums are kept this much smaller, so that the mean of fini
 
 
 class Voters(NamedTuple):
+    """The neighbour lists of some queries, and whether nearer neighbours weigh more."""
+
     offsets: Ints
     distances: Floats
     by_distance: bool
@@ -22,7 +24,10 @@ class Voters(NamedTuple):
 
 @inline
 def _weight(voters: Voters, nearest: int, entry: int) -> float:
-    """Proportional to 1/d, but it cannot overflow, and beside a neighbour at distance 0 the others get 0."""
+    """A neighbour's weight in its query's vote or mean.
+
+    Proportional to 1/d, but it cannot overflow, and beside a neighbour at distance 0 the others get 0.
+    """
     if not voters.by_distance or voters.distances[entry] == 0:
         return 1.0
     return float(voters.distances[nearest] / voters.distances[entry])
@@ -30,7 +35,9 @@ def _weight(voters: Voters, nearest: int, entry: int) -> float:
 
 @kernel
 def elect(voters: Voters, classes: Ints, ks: Ints, votes: Floats, firsts: Ints, winners: Ints, shares: Floats) -> None:
-    """Fill winners[query, k], and shares[query] with the last winner's part of the vote.
+    """Classify by vote: fill winners[query, k], and shares[query] with the last winner's part of the vote.
+
+    Of classes with equal votes, the one with the nearest neighbour wins.
 
     `votes` (zeros) and `firsts` are scratch space, one slot for each class.
     """
@@ -39,23 +46,23 @@ def elect(voters: Voters, classes: Ints, ks: Ints, votes: Floats, firsts: Ints, 
         entry, winner, most, total = start, NO_CLASS, 0.0, 0.0
         for column, k in enumerate(ks):
             while entry < stop and entry - start < k:
-                candidate, weight = classes[entry], _weight(voters, start, entry)
-                if votes[candidate] == 0:
-                    firsts[candidate] = entry
-                votes[candidate] += weight
+                label, weight = classes[entry], _weight(voters, start, entry)
+                if votes[label] == 0:
+                    firsts[label] = entry
+                votes[label] += weight
                 total += weight
-                if votes[candidate] > most or (votes[candidate] == most and firsts[candidate] < firsts[winner]):
-                    winner, most = candidate, votes[candidate]
+                if votes[label] > most or (votes[label] == most and firsts[label] < firsts[winner]):
+                    winner, most = label, votes[label]
                 entry += 1
             winners[query, column] = winner
         shares[query] = most / total
-        for candidate in classes[start:entry]:
-            votes[candidate] = 0
+        for label in classes[start:entry]:
+            votes[label] = 0
 
 
 @kernel
 def tally(voters: Voters, classes: Ints, shares: Floats) -> None:
-    """Fill shares[query, class], which starts as zeros."""
+    """Fill shares[query, class], which starts as zeros, with each class's part of the vote."""
     for query in range(len(shares)):
         start, stop = voters.offsets[query], voters.offsets[query + 1]
         total = 0.0
@@ -70,7 +77,7 @@ def tally(voters: Voters, classes: Ints, shares: Floats) -> None:
 
 @kernel
 def average(voters: Voters, values: Floats, ks: Ints, means: Floats) -> None:
-    """Fill means[query, k]; NaN without a neighbour."""
+    """Fill means[query, k] with the weighted mean of the k nearest values; NaN without a neighbour."""
     for query in range(len(means)):
         start, stop = voters.offsets[query], voters.offsets[query + 1]
         entry, weighted, total = start, 0.0, 0.0

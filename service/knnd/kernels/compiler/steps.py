@@ -18,6 +18,8 @@ class _StepLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class StepCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Numba's pipeline, stopped before it optimises and makes machine code. It relies on Numba's internals."""
+
     def compile_extra(self, function: Any) -> Any:
         state = self.state
         state.library = _StepLibrary(state.targetctx.codegen(), function.__qualname__)

@@ -1,6 +1,6 @@
 """The one function that reports distances.
 
-Search structures only nominate rows. `distance` judges them, in float64, from the vectors as written, and adds in
+Search structures only find candidates. `distance` measures them, in float64, from the vectors as written, and adds in
 one fixed order, so a pair of vectors has the same distance in every structure.
 """
 
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line
-from knnd.kernels.simd import simd
 from knnd.model.arrays import Floats
 
 _NAMES = ("euclidean", "manhattan", "chebyshev", "minkowski", "dot", "cosine", "haversine")
@@ -27,12 +27,14 @@ _SHORT_ARC = 0.05  # The haversine of about 2,900 km. Up to here, the arcsine's 
 
 
 class Metric(NamedTuple):
+    """An index's metric as kernels take it. `kind` is one of KINDS, and `p` counts only under MINKOWSKI."""
+
     kind: int
     p: float
     divisors: Floats  # float64; empty if there are none.
 
 
-class Probe(NamedTuple):
+class PreparedQuery(NamedTuple):
     """A query, with the work that all of its distances share."""
 
     vector: Floats
@@ -40,31 +42,33 @@ class Probe(NamedTuple):
 
 
 @inline
-def probe_of(metric: Metric, vector: Floats) -> Probe:
+def prepare_query(metric: Metric, vector: Floats) -> PreparedQuery:
     if metric.kind == COSINE:
-        return Probe(vector, inverse_length(metric, vector))
-    return Probe(vector, _cosine(vector[0]) if metric.kind == HAVERSINE else 1.0)
+        return PreparedQuery(vector, inverse_length(metric, vector))
+    return PreparedQuery(vector, _cosine(vector[0]) if metric.kind == HAVERSINE else 1.0)
 
 
 @inline
-def distance(metric: Metric, probe: Probe, vector: Floats) -> float:
+def distance(metric: Metric, prepared: PreparedQuery, vector: Floats) -> float:
+    """The distance that is reported between a query and a stored vector."""
     if metric.kind == EUCLIDEAN:
-        return math.sqrt(_fold(EUCLIDEAN, metric.divisors, vector, probe.vector, 1.0, 1.0))
-    return _other_distance(metric, probe, vector)
+        return math.sqrt(_fold(EUCLIDEAN, metric.divisors, vector, prepared.vector, 1.0, 1.0))
+    return _other_distance(metric, prepared, vector)
 
 
 @inline
-def is_plainly_beyond(metric: Metric, probe: Probe, vector: Floats, reach: float) -> bool:
-    """A cheap test that spares the metrics whose distances are costly."""
+def is_plainly_beyond(metric: Metric, prepared: PreparedQuery, vector: Floats, bound: float) -> bool:
+    """Whether a cheap test shows that the vector is beyond `bound`. Only the costly metrics have one."""
     if metric.kind == HAVERSINE:
-        return bool(abs(vector[0] - probe.vector[0]) * (RADIANS * EARTH_RADIUS * 0.999999) > reach + 1e-100)
+        return bool(abs(vector[0] - prepared.vector[0]) * (RADIANS * EARTH_RADIUS * 0.999999) > bound + 1e-100)
     if metric.kind == MINKOWSKI:
-        return _fold(CHEBYSHEV, metric.divisors, vector, probe.vector, 1.0, 1.0) * 0.999999 > reach
+        return _fold(CHEBYSHEV, metric.divisors, vector, prepared.vector, 1.0, 1.0) * 0.999999 > bound
     return False
 
 
 @inner
 def inverse_length(metric: Metric, vector: Floats) -> float:
+    """One over the vector's Euclidean length, even where its squares would underflow."""
     keep_loops_rolled()
     keep_out_of_line()
     square = _fold(DOT, metric.divisors, vector, vector, 1.0, 1.0)
@@ -77,14 +81,15 @@ def inverse_length(metric: Metric, vector: Floats) -> float:
 
 
 @inner
-def _other_distance(metric: Metric, probe: Probe, vector: Floats) -> float:
+def _other_distance(metric: Metric, prepared: PreparedQuery, vector: Floats) -> float:
+    """The distance under every metric but EUCLIDEAN, kept out of line so that the usual loop stays small."""
     keep_loops_rolled()
     keep_out_of_line()
-    kind, divisors, query = metric.kind, metric.divisors, probe.vector
+    kind, divisors, query = metric.kind, metric.divisors, prepared.vector
     if kind == HAVERSINE:
-        return _great_circle(probe, vector)
+        return _great_circle(prepared, vector)
     if kind == COSINE:
-        return 0.5 * _fold(COSINE, divisors, vector, query, inverse_length(metric, vector), probe.factor)
+        return 0.5 * _fold(COSINE, divisors, vector, query, inverse_length(metric, vector), prepared.factor)
     if kind == DOT:
         return 0.0 - _fold(DOT, divisors, vector, query, 1.0, 1.0)
     if kind == MANHATTAN:
@@ -148,11 +153,14 @@ def _sum_of_powers(metric: Metric, left: Floats, right: Floats, unit: float) -> 
 
 
 @inline
-def _great_circle(probe: Probe, place: Floats) -> float:
-    """The haversine formula; past a quarter turn it is applied to the antipode, where it is accurate."""
-    latitude, other_latitude = float(place[0]), float(probe.vector[0])
-    turn = float(place[1] - probe.vector[1])
-    half_turn, cosines = (turn - 360 * np.rint(turn * (1 / 360))) / 2, _cosine(latitude) * probe.factor
+def _great_circle(prepared: PreparedQuery, place: Floats) -> float:
+    """Metres along the Earth's surface, by the haversine formula (Sinnott, "Virtues of the Haversine", 1984).
+
+    Past a quarter turn it is applied to the antipode, where it is accurate.
+    """
+    latitude, other_latitude = float(place[0]), float(prepared.vector[0])
+    turn = float(place[1] - prepared.vector[1])
+    half_turn, cosines = (turn - 360 * np.rint(turn * (1 / 360))) / 2, _cosine(latitude) * prepared.factor
     near = _sine((latitude - other_latitude) / 2) ** 2 + cosines * _sine(half_turn) ** 2
     if near <= _SHORT_ARC:
         return 2 * EARTH_RADIUS * math.sqrt(near) * _series(_ARCSINE_TERMS, near)
@@ -164,7 +172,7 @@ def _great_circle(probe: Probe, place: Floats) -> float:
 
 @inline
 def _sine(degrees: float) -> float:
-    """Up to 90 degrees either way. As accurate as libm's, which takes several times as long."""
+    """The sine of up to 90 degrees either way. As accurate as libm's, which takes several times as long."""
     angle = degrees * RADIANS
     return angle * _series(_SINE_TERMS, angle * angle)
 
@@ -176,7 +184,7 @@ def _cosine(degrees: float) -> float:
 
 @inline
 def _series(terms: Floats, value: float) -> float:
-    """Twelve terms in two interleaved chains, or four where the others would round away."""
+    """Sum a power series: twelve terms in two interleaved chains, or four where the others would round away."""
     square = value * value
     if value < 1e-4:
         return float(terms[0] + (terms[1] * value + (terms[2] + terms[3] * value) * square))

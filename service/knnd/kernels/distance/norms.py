@@ -1,4 +1,4 @@
-"""Keys from one point to 16 others, or to 16 boxes, at once.
+"""Fast, inexact distances for trees: keys from one point to 16 others, or to 16 boxes, at once.
 
 A key grows with the distance: it is the squared distance under EUCLIDEAN, and the distance itself otherwise.
 """
@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line
 from knnd.kernels.distance.metrics import CHEBYSHEV, DOT, EUCLIDEAN, MANHATTAN
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.simd import LANES, Vector
+from knnd.kernels.simd import LANES, Vector
 from knnd.model.arrays import Floats
 
 MINKOWSKI_ERROR = 1e-4  # Relative. `_log2` is within 2e-6 and `_exp2` within 4e-6 of the truth, before rounding.
@@ -20,7 +20,10 @@ _ROOT_HALF_BITS = 0x3F3504F3
 
 @inline
 def keys_to(norm: int, p: float, point: Floats, blocks: Floats, at: int, upper: int) -> Vector:
-    """A block starts at `at`. For boxes it holds the lower corners, and the upper ones lie `upper` further on."""
+    """The keys from `point` to the 16 points of a block or, unless `upper` is 0, to its 16 boxes.
+
+    A block starts at `at`. For boxes it holds the lower corners, and the upper ones lie `upper` further on.
+    """
     if norm != EUCLIDEAN:
         return _other_keys(norm, p, point, blocks, at, upper)
     gaps = _gaps(point, 0, blocks, at, upper)
@@ -74,7 +77,10 @@ def _power(shares: Vector, p: float) -> Vector:
 
 @inline
 def _log2(values: Vector) -> Vector:
-    """The series of atanh, on a mantissa within a factor of root 2 of 1. Exactly 0 at 1, and -127 at 0."""
+    """An approximate base-2 logarithm.
+
+    The series of atanh, on a mantissa within a factor of root 2 of 1. Exactly 0 at 1, and -127 at 0.
+    """
     words = simd.reinterpret(values, np.int32)
     exponents = (words - _ROOT_HALF_BITS) >> 23
     mantissas = simd.reinterpret(words - (exponents << 23), np.float32)
@@ -86,7 +92,7 @@ def _log2(values: Vector) -> Vector:
 
 @inline
 def _exp2(values: Vector) -> Vector:
-    """Taylor's series around the nearest whole power. Never below 2 ** -100."""
+    """An approximate power of two. Taylor's series around the nearest whole power. Never below 2 ** -100."""
     values = simd.maximum(values, -100)
     whole = simd.rounded(values)
     rest = (values - whole) * _LN2

@@ -10,6 +10,7 @@ _MOST_NODES = 1 << 29
 
 @inline
 def key_of(score: float, node: int) -> float:
+    """Pack a float32 score and a node into one float64 that sorts by the score."""
     return np.int64(np.float64(score).view(np.int64) | np.int64(node)).view(np.float64)
 
 
@@ -25,7 +26,7 @@ def score_of(key: float) -> float:
 
 @inline
 def push(heap: Floats, size: int, key: float) -> None:
-    """The heap starts at heap[1], and has `size` keys before this one."""
+    """Add a key. The heap starts at heap[1], and has `size` keys before this one."""
     at, one = np.uint64(size + 1), np.uint64(1)
     while at > one and key < heap[at >> one]:
         heap[at] = heap[at >> one]
@@ -35,6 +36,7 @@ def push(heap: Floats, size: int, key: float) -> None:
 
 @inline
 def replace_least(heap: Floats, size: int, key: float) -> None:
+    """Drop the least of the heap's `size` keys, and add `key`. It overwrites the entry after the last."""
     at, child = np.uint64(1), np.uint64(2)
     heap[np.uint64(size + 1)] = np.inf
     while child <= np.uint64(size):
@@ -47,6 +49,7 @@ def replace_least(heap: Floats, size: int, key: float) -> None:
 
 @inline
 def pop(heap: Floats, size: int) -> float:
+    """Remove and return the least of the heap's `size` keys."""
     least: float = heap[1]
     replace_least(heap, size - 1, heap[np.uint64(size)])
     return least

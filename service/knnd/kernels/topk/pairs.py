@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.simd import LANES
 from knnd.model.arrays import Floats, Ints
 
 _ALL_BUT_SIGN = 2**63 - 1
 
 
 class Pairs(NamedTuple):
+    """Distances and their rows, side by side."""
+
     distances: Floats  # float64
     rows: Ints  # int64
 
@@ -31,8 +33,8 @@ def copy_pairs(source: Pairs, start: int, count: int, target: Pairs, at: int) ->
 
 
 @inline
-def sort_few(source: Pairs, count: int, target: Pairs, at: int, room: int) -> None:
-    """Put up to LANES pairs in order at `at`, as far as there is `room`, by counting the pairs before each."""
+def sort_few(source: Pairs, count: int, target: Pairs, at: int, capacity: int) -> None:
+    """Sort up to LANES pairs into `target` at `at`, by counting the pairs before each. At most `capacity` are kept."""
     distances, rows = simd.load(source.distances, 0), simd.load(source.rows, 0)
     words, ranks = simd.reinterpret(distances, np.int64), simd.splat(0)
     keys = simd.where(words < 0, (words ^ _ALL_BUT_SIGN), words)  # As integers, in the order of the distances.
@@ -42,15 +44,17 @@ def sort_few(source: Pairs, count: int, target: Pairs, at: int, room: int) -> No
         ranks += simd.convert(key - simd.convert(rows > source.rows[i], np.int64) < keys, np.int64)
     for i in range(count):
         rank = simd.lane(ranks, i)
-        if rank < room:
+        if rank < capacity:
             copy_pairs(source, i, 1, target, at + rank)
 
 
 @inner
 def sort_pairs(source: Pairs, count: int, target: Pairs) -> None:
-    """Deal the pairs into buckets by distance, then finish with a Shell sort, which mostly has little to do.
+    """Sort `count` pairs into `target`.
 
-    The rest of `target.rows` holds the buckets, so more room there makes it faster.
+    Deal the pairs into buckets by distance, then finish with a Shell sort, which mostly has little to do.
+
+    The rest of `target.rows` holds the buckets, so a longer one makes it faster.
     """
     keep_loops_rolled()
     keep_out_of_line()
@@ -67,7 +71,7 @@ def sort_pairs(source: Pairs, count: int, target: Pairs) -> None:
 
 @inline
 def _deal(source: Pairs, count: int, target: Pairs) -> int:
-    """Returns the size of the fullest bucket."""
+    """Copy the pairs to `target`, grouped into buckets by distance. Returns the size of the fullest bucket."""
     distances, ends = source.distances, target.rows[count : 3 * count]
     lows = highs = simd.load(distances, count - LANES)
     for at in range(0, count - LANES, LANES):
@@ -82,9 +86,9 @@ def _deal(source: Pairs, count: int, target: Pairs) -> int:
     for bucket in range(len(ends)):
         ends[bucket], total, fullest = total, total + ends[bucket], max(fullest, ends[bucket])
     for i in range(count):
-        home = np.uint32((distances[i] - low) * per_distance)
-        copy_pairs(source, i, 1, target, ends[home])
-        ends[home] += 1
+        bucket_number = np.uint32((distances[i] - low) * per_distance)
+        copy_pairs(source, i, 1, target, ends[bucket_number])
+        ends[bucket_number] += 1
     return fullest
 
 

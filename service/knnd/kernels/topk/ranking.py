@@ -1,13 +1,17 @@
-"""The k-th smallest of some keys: by a sorting network in registers for up to 16, by quickselect for more."""
+"""The k-th smallest of some keys: by a sorting network in registers for up to 16, by quickselect for more.
+
+The network is bitonic (Batcher, "Sorting networks and their applications", 1968). Quickselect is from Hoare, "Algorithm
+65: Find", 1961.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, intrinsic, keep_loops_rolled, keep_out_of_line
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.simd import LANES, Vector
-from knnd.kernels.simd.vector_type import call_llvm, llvm_suffix, shuffled
+from knnd.kernels.compiler.vector_type import call_llvm, llvm_suffix, shuffled
+from knnd.kernels.simd import LANES, Vector
 from knnd.model.arrays import Floats
 
 # A bitonic network: at each step, rank r meets rank r ^ step.
@@ -17,12 +21,18 @@ _MERGE_STEPS = (8, 4, 2, 1)
 
 @inline
 def _lane_of(rank: int) -> int:
-    """Even and odd ranks meet most often, so they get a register each where registers hold 8 lanes."""
+    """The lane in which a sorted vector holds the key of this rank.
+
+    Even and odd ranks meet most often, so they get a register each where registers hold 8 lanes.
+    """
     return rank >> 1 | (rank & 1) << 3
 
 
 def _extreme(builder: Any, name: str, left: Any, right: Any) -> Any:
-    """Keys are never NaN. LLVM would rewrite a comparison and a select here into something far slower."""
+    """Emit a minimum or a maximum.
+
+    Keys are never NaN. LLVM would rewrite a comparison and a select here into something far slower.
+    """
     result = call_llvm(builder, f"llvm.{name}.{llvm_suffix(left.type)}", left.type, left, right)
     result.fastmath.add("nnan")
     return result
@@ -56,11 +66,13 @@ def lowest_of(typing: Any, first: Any, second: Any) -> Any:
 
 @inline
 def ranked(ordered: Vector, rank: int) -> Any:
+    """The key of this rank, from 0, in a result of `in_order` or `lowest_of`."""
     return simd.lane(ordered, _lane_of(rank))
 
 
 @inline
 def first_lanes(count: int) -> int:
+    """A bit for each of the first `count` lanes."""
     return (1 << min(count, LANES)) - 1
 
 
@@ -68,7 +80,7 @@ def first_lanes(count: int) -> int:
 def key_of_rank(keys: Floats, count: int, rank: int, spare: Floats) -> tuple[Any, int]:
     """The key that sorting keys[:count] would put at `rank`, and how many keys are less.
 
-    Both arrays need LANES of room past `count`.
+    Both arrays need LANES spare entries past `count`.
     """
     keep_loops_rolled()
     keep_out_of_line()

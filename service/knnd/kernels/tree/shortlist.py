@@ -1,18 +1,18 @@
 """The points that may be among one query's k nearest, given keys that are only nearly right.
 
 Points within a limit are noted unsorted. Now and then a review lowers the limit to the k-th smallest key, widened by
-the rounding error. Those still within it at the end are the nominees: k of them, unless some are all but tied.
+the rounding error. Those still within it at the end are the candidates: k of them, unless some are all but tied.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.simd import LANES, Vector
+from knnd.kernels.simd import LANES, Vector
 from knnd.kernels.topk.ranking import first_lanes, in_order, key_of_rank, lowest_of, ranked
-from knnd.kernels.tree.frame import Frame, limit_from_key
+from knnd.kernels.tree.transform import Transform, limit_from_key
 from knnd.model.arrays import Floats, Ints
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
@@ -20,7 +20,10 @@ _WORTH_A_REVIEW = 4  # New points, while k <= LANES.
 
 
 class Shortlist(NamedTuple):
-    """What stays the same for a query. Each array needs LANES of room past the points noted."""
+    """One query's candidates, and what stays the same during its walk.
+
+    Each array needs LANES spare entries past the points noted.
+    """
 
     k: int
     slack: float
@@ -30,6 +33,8 @@ class Shortlist(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """What changes during a walk. It is passed by value, so that it can stay in registers."""
+
     limit: Any  # In the dtype of the keys.
     noted: int
     reviewed: int
@@ -45,6 +50,7 @@ def begin(shortlist: Shortlist, limit: float) -> Progress:
 
 @inline
 def note(shortlist: Shortlist, progress: Progress, block: int, keys: Vector, chosen: int) -> Progress:
+    """Append the `chosen` points of a block to the shortlist."""
     limit, noted, reviewed, next_review, lowest = progress
     simd.store_chosen(shortlist.keys, noted, keys, chosen)
     simd.store_chosen(shortlist.places, noted, simd.load(_LANE_NUMBERS, 0) + block * LANES, chosen)
@@ -52,8 +58,8 @@ def note(shortlist: Shortlist, progress: Progress, block: int, keys: Vector, cho
 
 
 @inline
-def review(shortlist: Shortlist, frame: Frame, progress: Progress) -> Progress:
-    """At least k points have been noted."""
+def review(shortlist: Shortlist, transform: Transform, progress: Progress) -> Progress:
+    """Lower the limit to the k-th smallest key, widened by its error. At least k points must have been noted."""
     k, keys = shortlist.k, shortlist.keys
     limit, noted, reviewed, _, lowest = progress
     if k > LANES:
@@ -63,7 +69,7 @@ def review(shortlist: Shortlist, frame: Frame, progress: Progress) -> Progress:
             new = simd.where(simd.load(_LANE_NUMBERS, 0) < noted - at, simd.load(keys, at), np.inf)
             lowest = simd.minimum(lowest, new) if k == 1 else lowest_of(lowest, in_order(new))
         kth_key = simd.smallest(lowest) if k == 1 else ranked(lowest, k - 1)
-    limit = min(limit, keys.dtype.type(limit_from_key(frame, shortlist.slack, kth_key)))
+    limit = min(limit, keys.dtype.type(limit_from_key(transform, shortlist.slack, kth_key)))
     if k <= LANES:
         return Progress(limit, noted, noted, noted + min(k, _WORTH_A_REVIEW), lowest)
     noted = _keep_within(shortlist, noted, limit)
@@ -71,17 +77,18 @@ def review(shortlist: Shortlist, frame: Frame, progress: Progress) -> Progress:
 
 
 @inline
-def finish(shortlist: Shortlist, frame: Frame, progress: Progress) -> int:
-    """Leave the nominees at the start of `places`, and return their number."""
+def finish(shortlist: Shortlist, transform: Transform, progress: Progress) -> int:
+    """Leave the candidates at the start of `places`, and return their number."""
     if progress.noted <= shortlist.k:
         return progress.noted
     if progress.noted > progress.reviewed:
-        progress = review(shortlist, frame, progress)
+        progress = review(shortlist, transform, progress)
     return _keep_within(shortlist, progress.noted, progress.limit)
 
 
 @inline
 def _keep_within(shortlist: Shortlist, count: int, limit: Any) -> int:
+    """Drop the noted points whose keys are above `limit`, and return how many are left."""
     kept = 0
     for at in range(0, count, LANES):
         keys, places = simd.load(shortlist.keys, at), simd.load(shortlist.places, at)

@@ -12,15 +12,16 @@ import numpy as np
 
 from knnd.kernels.compiler.direct import Direct
 from knnd.kernels.distance.metrics import DOT
-from knnd.kernels.graph.graph_walk import Effort, Entries, Graph, Search, Wanted, search_graph
-from knnd.kernels.quantized.codes import Bounds
+from knnd.kernels.graph.walk import Effort, Entries, Graph, GraphSearch, Wanted, search_graph
+from knnd.kernels.quantized.codes import ScoreUnits
 from knnd.model.arrays import Array, Ints, Mask
 from knnd.search import buffers
-from knnd.search.graph.calibration import Setting, Trial, sample_size
-from knnd.search.graph.graph_building import EVERYTHING, entries_of, walkers
-from knnd.search.protocol import Batch, Choice, Rows
-from knnd.search.quantized.quantizer import encode_queries, likely_share
-from knnd.search.quantized.scan import CodeScan, judge_of, warm_code_scan
+from knnd.search.graph.building import EVERYTHING, entries_of, walkers
+from knnd.search.graph.calibration import Calibration, CalibrationSample, sample_size
+from knnd.search.protocol import Choice, QueryBatch, VisibleRows
+from knnd.search.quantized.quantizer import likely_share, quantize_queries
+from knnd.search.quantized.scan import QuantizedScan, warm_quantized_scan
+from knnd.search.rerank import reranker_of
 
 _NO_NODES = np.empty(0, np.int64)
 _ANY_ORDER = Entries(_NO_NODES, _NO_NODES)
@@ -36,23 +37,29 @@ _calibrating = threading.Lock()
 
 @dataclass
 class Hnsw:
-    scan: CodeScan  # Over the same nodes. It knows their rows, and which are candidates.
+    """Approximate search in a graph after HNSW (Malkov and Yashunin, 2016), calibrated to reach `recall`.
+
+    Each batch goes to the graph or to the exact scan, whichever is cheaper. A search may start a calibration for its k,
+    which later searches then use.
+    """
+
+    scan: QuantizedScan  # Over the same nodes. It knows their rows, and which are allowed.
     graph: Graph
-    probes: Mask  # The nodes to calibrate on.
+    calibration_nodes: Mask  # The nodes to calibrate on.
     recall: float
-    wear: float = 0.0  # The share of the nodes that has been cut out since it was built from nothing.
-    settings: dict[int, Setting] = field(default_factory=dict)  # By k, for these candidates. Replaced, never changed.
-    whole: dict[int, Setting] = field(default_factory=dict)  # Those of the graph that a filter made this from.
+    deleted_share: float = 0.0  # The share of the nodes that has been cut out since it was built from nothing.
+    calibrations: dict[int, Calibration] = field(default_factory=dict)  # By k. Replaced, never changed.
+    whole: dict[int, Calibration] = field(default_factory=dict)  # Those of the graph that a filter made this from.
     plan: Choice = field(default=Choice("hnsw", "The algorithm is set to hnsw."))
     query_seconds: float = field(init=False)
 
     def __post_init__(self) -> None:
         self._spent: dict[int, float] = defaultdict(float)
-        self._adopt(self.settings)
+        self._adopt(self.calibrations)
 
-    def _adopt(self, settings: dict[int, Setting]) -> None:
-        self.settings = settings
-        self.query_seconds = min(self._setting_for(10)[1].seconds, self.scan.query_seconds)
+    def _adopt(self, calibrations: dict[int, Calibration]) -> None:
+        self.calibrations = calibrations
+        self.query_seconds = min(self._calibration_for(10)[1].seconds, self.scan.query_seconds)
 
     @property
     def count(self) -> int:
@@ -60,7 +67,7 @@ class Hnsw:
 
     @property
     def nbytes(self) -> int:
-        return self.scan.nbytes + self.probes.nbytes + sum(array.nbytes for array in self.graph[1:])
+        return self.scan.nbytes + self.calibration_nodes.nbytes + sum(array.nbytes for array in self.graph[1:])
 
     @property
     def _share(self) -> float:
@@ -74,35 +81,40 @@ class Hnsw:
         allowed[self.scan.nodes[: self.count]] = True
         return allowed
 
-    def search(self, batch: Batch) -> bool:
+    def search(self, batch: QueryBatch) -> bool:
         k, count = batch.request.k, len(batch.queries)
         if k is None or batch.request.exact or 2 * max(k, batch.request.ef or 0, _NARROWEST) > self.count:
             return self.scan.search(batch)
         if batch.request.ef:
             return self.walk(batch, 0.0, width=max(k, batch.request.ef))
         scan_seconds = self.scan.seconds(count, k)
-        if k not in self.settings:
+        if k not in self.calibrations:
             self._consider_calibrating(batch, k, scan_seconds)
-        width, setting = self._setting_for(k)
+        width, calibration = self._calibration_for(k)
         return (
-            self.scan.search(batch) if scan_seconds <= setting.seconds else self.walk(batch, setting.slack, width=width)
+            self.scan.search(batch)
+            if scan_seconds <= calibration.seconds
+            else self.walk(batch, calibration.slack, width=width)
         )
 
-    def _setting_for(self, k: int) -> tuple[int, Setting]:
-        """A search for more neighbours finds the nearest k more surely than the rest."""
-        settings = self.settings
-        if k not in settings and self._share >= _NEARLY_ALL:
-            settings = self.whole | settings
-        width = k if k in settings else min((known for known in settings if known > k), default=0)
-        return width, settings[width] if width else Setting(0.0, 1.0, math.inf)
+    def _calibration_for(self, k: int) -> tuple[int, Calibration]:
+        """The width and the calibration to use for k: its own, or else those of the next larger k.
 
-    def _consider_calibrating(self, batch: Batch, k: int, scan_seconds: float) -> None:
+        A search for more neighbours finds the nearest k more surely than the rest.
+        """
+        calibrations = self.calibrations
+        if k not in calibrations and self._share >= _NEARLY_ALL:
+            calibrations = self.whole | calibrations
+        width = k if k in calibrations else min((known for known in calibrations if known > k), default=0)
+        return width, calibrations[width] if width else Calibration(0.0, 1.0, math.inf)
+
+    def _consider_calibrating(self, batch: QueryBatch, k: int, scan_seconds: float) -> None:
         """Calibrate once going without has cost as much, so that a filter that is used once pays nothing."""
-        usual = (self.whole or self.settings).get(10)
+        usual = (self.whole or self.calibrations).get(10)
         hoped = usual.seconds * (max(k, 5) / 10 / self._share) ** 0.6 if usual else math.inf
         if hoped >= scan_seconds:
             return
-        self._spent[k] += min(scan_seconds, self._setting_for(k)[1].seconds) * len(batch.queries)
+        self._spent[k] += min(scan_seconds, self._calibration_for(k)[1].seconds) * len(batch.queries)
         size, is_large = sample_size(k), len(batch.queries) >= _LARGE_BATCH
         if self._spent[k] < size * (self.scan.seconds(size, k) + 6 * hoped):
             return
@@ -112,19 +124,20 @@ class Hnsw:
             self._spent[k] = 0
             threading.Thread(target=self._calibrate_once, args=(batch.rows, k), name="calibrating", daemon=True).start()
 
-    def _calibrate_once(self, table: Rows, k: int) -> None:
+    def _calibrate_once(self, table: VisibleRows, k: int) -> None:
         with _calibrating:
-            if k not in self.settings:
+            if k not in self.calibrations:
                 self.calibrate(table, k)
 
-    def calibrate(self, table: Rows, k: int) -> Setting:
-        self._load_kernels()  # Or compiling would be timed.
-        setting = Trial(self.scan, self.probes, table, k).calibrate(self.walk, self.recall)
-        self._adopt(self.settings | {k: setting})
-        return setting
+    def calibrate(self, table: VisibleRows, k: int) -> Calibration:
+        """Measure the slack that k needs, and use it from now on."""
+        self._warm()  # Or compiling would be timed.
+        calibration = CalibrationSample(self.scan, self.calibration_nodes, table, k).calibrate(self.walk, self.recall)
+        self._adopt(self.calibrations | {k: calibration})
+        return calibration
 
-    def walk(self, batch: Batch, slack: float, left_out: Ints = _NO_NODES, width: int = 0) -> bool:
-        """Queries that come up short go to the scan. Returns whether all did."""
+    def walk(self, batch: QueryBatch, slack: float, left_out: Ints = _NO_NODES, width: int = 0) -> bool:
+        """Search the graph. Queries that come up short go to the scan. Returns whether all did."""
         width, total, shorts = max(width or batch.request.k or 0, _NARROWEST), len(batch.queries), 0
         effort = Effort(width, float(slack), max(8_192, len(self.scan.rows) // 4, 64 * width))
         for start in range(0, total, _QUERIES_PER_CALL):
@@ -132,27 +145,30 @@ class Hnsw:
             if len(short):
                 self.scan.answer(batch, short)
                 shorts += len(short)
-                if len(left_out):  # A trial pays for the scan, but must not count the query's own point as a miss.
+                if len(
+                    left_out
+                ):  # A calibration pays for the scan, but must not count the query's own point as a miss.
                     batch.collector.rows.reshape(total, -1)[short] = -1
         return shorts == total
 
-    def _walk(self, batch: Batch, numbers: Ints, effort: Effort, left_out: Ints) -> Ints:
+    def _walk(self, batch: QueryBatch, numbers: Ints, effort: Effort, left_out: Ints) -> Ints:
         scan, table = self.scan, batch.rows
-        queries = encode_queries(scan.space, scan.frame, batch.queries, numbers)
+        queries = quantize_queries(scan.space, scan.quantizer, batch.queries, numbers)
         entries = _ANY_ORDER
         if len(numbers) >= _WORTH_ORDERING:
             entries = entries_of(self.graph, queries, batch.metric.kind == DOT, len(scan.rows))
-        bounds = Bounds(batch.metric.kind, scan.frame.unit, likely_share(scan.space))
+        units = ScoreUnits(batch.metric.kind, scan.quantizer.unit, likely_share(scan.space))
         wanted = Wanted(self._allowed, scan.rows, table.died, table.sequence if table.any_hidden else 0)
-        search = Search(effort, bounds, left_out, entries, buffers.per_thread.shortlist, np.empty_like(numbers))
-        arguments = (self.graph, wanted, queries, search, walkers.get(len(scan.rows)), judge_of(batch, numbers))
+        search = GraphSearch(effort, units, left_out, entries, buffers.per_thread.shortlist, np.empty_like(numbers))
+        arguments = (self.graph, wanted, queries, search, walkers.get(len(scan.rows)), reranker_of(batch, numbers))
         return search.short[: _search_graph[batch.queries.itemsize](*arguments)]
 
-    def _load_kernels(self) -> None:
-        self._walk(warm_code_scan(self.scan.space), _NO_NODES, Effort(1, 0.0, 1), _NO_NODES)
+    def _warm(self) -> None:
+        """Compile, or load, the graph's kernels by walking for no queries."""
+        self._walk(warm_quantized_scan(self.scan.space), _NO_NODES, Effort(1, 0.0, 1), _NO_NODES)
 
     def restricted(self, mask: Mask) -> Self:
-        return replace(self, scan=self.scan.restricted(mask), settings={}, whole=self.whole or self.settings)
+        return replace(self, scan=self.scan.restricted(mask), calibrations={}, whole=self.whole or self.calibrations)
 
     def renumbered(self, new_rows: Ints) -> Self:
         return replace(self, scan=self.scan.renumbered(new_rows))
@@ -160,14 +176,22 @@ class Hnsw:
     def arrays(self) -> dict[str, Array]:
         if (stand_ins := self._stand_ins()) is None:
             return {}
-        settings = np.array([(k, *setting) for k, setting in self.settings.items()])
-        fields = {**self.graph._asdict(), "codes": self.graph.codes.is_coarse, "settings": settings, "wear": self.wear}
+        calibrations = np.array([(k, *calibration) for k, calibration in self.calibrations.items()])
+        fields = {
+            **self.graph._asdict(),
+            "codes": self.graph.codes.is_4bit,
+            "settings": calibrations,
+            "wear": self.deleted_share,
+        }
         fields |= {"recall": self.recall, "reason": self.plan.reason, "measured_recall": self.plan.measured_recall}
-        fields["probes"] = self.probes
+        fields["probes"] = self.calibration_nodes
         return self.scan.arrays_with_codes_of(stand_ins) | {name: np.asarray(value) for name, value in fields.items()}
 
     def _stand_ins(self) -> Ints | slice | None:
-        """Walks still pass through removed nodes, so each is saved as a copy of a neighbour. None if too many are."""
+        """For each node, the node whose codes it is saved with. None if too many have been removed.
+
+        Walks still pass through removed nodes, so each is saved as a copy of a neighbour.
+        """
         is_live = self.scan.rows >= 0
         if not len(removed := np.flatnonzero(~is_live)):
             return slice(None)
@@ -179,11 +203,13 @@ class Hnsw:
         return nodes
 
     @classmethod
-    def restore(cls, scan: CodeScan, arrays: Mapping[str, Array]) -> Self:
-        codes = scan.coarse if scan.coarse and arrays["codes"] else scan.fine
+    def restore(cls, scan: QuantizedScan, arrays: Mapping[str, Array]) -> Self:
+        codes = scan.codes4 if scan.codes4 and arrays["codes"] else scan.codes8
         graph = Graph(codes, *(buffers.restored(arrays[name]) for name in Graph._fields[1:]))
-        settings = {int(k): Setting(*values) for k, *values in arrays["settings"].tolist()}
+        calibrations = {int(k): Calibration(*values) for k, *values in arrays["settings"].tolist()}
         plan = Choice("hnsw", arrays["reason"].item(), arrays["measured_recall"].item())
-        hnsw = cls(scan, graph, arrays["probes"], arrays["recall"].item(), arrays["wear"].item(), settings, plan=plan)
-        hnsw._load_kernels()
+        hnsw = cls(
+            scan, graph, arrays["probes"], arrays["recall"].item(), arrays["wear"].item(), calibrations, plan=plan
+        )
+        hnsw._warm()
         return hnsw

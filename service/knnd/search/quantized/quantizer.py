@@ -1,4 +1,4 @@
-"""Turning points and queries into codes."""
+"""Quantising points and queries. `kernels.quantized.codes` explains the scheme."""
 
 import math
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from knnd.kernels.compiler.direct import Direct
 from knnd.kernels.distance import metrics
-from knnd.kernels.quantized.codes import CodeFrame, Codes, encode
-from knnd.kernels.simd.byte_products import STEP
+from knnd.kernels.quantized.byte_products import STEP
+from knnd.kernels.quantized.codes import QuantizedVectors, Quantizer, quantize
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import threads
 from knnd.search.buffers import aligned_empty
@@ -15,20 +15,20 @@ from knnd.search.space import Space
 
 _SAMPLE = 512
 _VALUES_PER_TASK = 1 << 20
-_encode = Direct(encode)
+_quantize = Direct(quantize)
 
 
-def can_be_coded(space: Space) -> bool:
+def can_be_quantized(space: Space) -> bool:
     return space.kernel_metric.kind in (metrics.EUCLIDEAN, metrics.COSINE, metrics.DOT)
 
 
 def likely_share(space: Space) -> float:
-    """The share of a coding error that may lie along any one direction: three standard deviations."""
+    """The share of a quantisation error that may lie along any one direction: three standard deviations."""
     return min(1.0, 3 / math.sqrt(space.dimension))
 
 
-def frame_for(space: Space, vectors: Floats, rows: Ints) -> CodeFrame:
-    """Fitted to a sample without its furthest tenth, so that outliers spoil only their own codes."""
+def fit_quantizer(space: Space, vectors: Floats, rows: Ints) -> Quantizer:
+    """Fit the centre and the scale to a sample. Its furthest tenth is left out, so that outliers spoil no others."""
     size = min(len(rows), _SAMPLE, max(16, (_VALUES_PER_TASK >> 3) // space.dimension))
     sample = vectors[rows[np.arange(size) * len(rows) // size]].astype(np.float64)
     divisors = np.array(space.divisors or np.ones(space.dimension))
@@ -43,28 +43,32 @@ def frame_for(space: Space, vectors: Floats, rows: Ints) -> CodeFrame:
     unit = max(unit, offset * 1e-6, 1e-9 * (space.metric == "cosine"))
     least_error = (1e-13 if space.metric == "cosine" else 1e-150 + offset * 2**-17) / unit
     with np.errstate(over="ignore"):
-        return CodeFrame(centre, 1 / unit / divisors, unit, least_error)
+        return Quantizer(centre, 1 / unit / divisors, unit, least_error)
 
 
-def encode_points(space: Space, frame: CodeFrame, vectors: Floats, rows: Ints, is_coarse: bool = False) -> Codes:
-    """`rows` are int64."""
+def quantize_points(
+    space: Space, quantizer: Quantizer, vectors: Floats, rows: Ints, is_4bit: bool = False
+) -> QuantizedVectors:
+    """Quantise the int64 `rows` of `vectors`, on every core."""
     width = _width(space)
-    values = aligned_empty((len(rows), width // 2 if is_coarse else width), np.uint8)
+    values = aligned_empty((len(rows), width // 2 if is_4bit else width), np.uint8)
     terms = aligned_empty((len(rows), 4), np.float32)
 
     def fill(span: tuple[int, int]) -> None:
         part, moved = slice(*span), np.zeros(width, np.float32)
-        codes = Codes(values[part], terms[part], is_coarse)
-        _encode[vectors.itemsize](space.kernel_metric, frame, vectors, rows[part], False, codes, moved)
+        codes = QuantizedVectors(values[part], terms[part], is_4bit)
+        _quantize[vectors.itemsize](space.kernel_metric, quantizer, vectors, rows[part], False, codes, moved)
 
     threads.run(fill, threads.spans(len(rows), len(rows) * width // _VALUES_PER_TASK))
-    return Codes(values, terms, is_coarse)
+    return QuantizedVectors(values, terms, is_4bit)
 
 
-def encode_queries(space: Space, frame: CodeFrame, queries: Floats, numbers: Ints) -> Codes:
+def quantize_queries(space: Space, quantizer: Quantizer, queries: Floats, numbers: Ints) -> QuantizedVectors:
     width = _width(space)
-    codes = Codes(np.empty((len(numbers), width), np.uint8), np.empty((len(numbers), 4), np.float32), False)
-    _encode[queries.itemsize](space.kernel_metric, frame, queries, numbers, True, codes, np.zeros(width, np.float32))
+    codes = QuantizedVectors(np.empty((len(numbers), width), np.uint8), np.empty((len(numbers), 4), np.float32), False)
+    _quantize[queries.itemsize](
+        space.kernel_metric, quantizer, queries, numbers, True, codes, np.zeros(width, np.float32)
+    )
     return codes
 
 

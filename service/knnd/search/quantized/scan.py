@@ -1,4 +1,4 @@
-"""Brute force for many dimensions: exact, but it reads small codes instead of the vectors."""
+"""Brute force for many dimensions: exact, but it reads small quantised vectors instead of the stored ones."""
 
 import math
 from collections.abc import Mapping
@@ -9,17 +9,17 @@ import numpy as np
 
 from knnd.kernels.columns.masks import look_up
 from knnd.kernels.compiler.direct import Direct
-from knnd.kernels.quantized.code_scan import PADDING, Panels, Scanned, Shortlists, scan_codes
-from knnd.kernels.quantized.codes import Bounds, CodeFrame, Codes
-from knnd.kernels.rerank.recheck import Judge
-from knnd.kernels.simd.byte_products import STEP, STRETCH, TILE
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.quantized.byte_products import STEP, STRETCH, TILE
+from knnd.kernels.quantized.codes import QuantizedVectors, Quantizer, ScoreUnits
+from knnd.kernels.quantized.scan import PADDING, Panels, Scanned, Shortlists, scan_quantized
+from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import Collector
 from knnd.model.arrays import Array, Floats, Ints, Mask
-from knnd.search import buffers as scratch
+from knnd.search import buffers
 from knnd.search.batch import new_batch
-from knnd.search.protocol import Batch, Choice, SearchParams, none_hidden
-from knnd.search.quantized.quantizer import encode_points, encode_queries, frame_for
+from knnd.search.protocol import Choice, QueryBatch, SearchParams, none_hidden
+from knnd.search.quantized.quantizer import fit_quantizer, quantize_points, quantize_queries
+from knnd.search.rerank import reranker_of
 from knnd.search.space import Space
 
 _QUERIES_PER_PASS = 512
@@ -27,23 +27,25 @@ _WORTH_A_PANEL = 5  # Queries.
 _LONGEST_LIST = 4_096
 _WORTH_A_GUESS, _SAMPLE_STEP = 64, 16  # Neighbours; one node in so many.
 _NO_PANELS = Panels(np.empty((0, 0, LANES), np.int32), np.empty((0, 0, LANES), np.int32), np.empty(0, np.int32))
-_TRIAL_QUERIES, _TRIAL_K = 8, 11
-_USUAL_READS = 150  # What a trial query reads in full from codes that are as good as can be.
+_SAMPLE_QUERIES, _SAMPLE_K = 8, 11
+_USUAL_READS = 150  # What a sample query reads in full from codes that are as good as can be.
 _READ_SHARE = 0.08  # Reading more of the points than this is slower than a plain scan.
-_COARSE_READ_SHARE, _COARSE_K, _COARSE_BYTES = 0.01, 32, 1 << 20
-_scan_codes = Direct(scan_codes)
+_READ_SHARE_4BIT, _K_4BIT, _BYTES_4BIT = 0.01, 32, 1 << 20
+_scan_quantized = Direct(scan_quantized)
 
 
 @dataclass
-class CodeScan:
+class QuantizedScan:
+    """An exact scan that rules points out by their quantised vectors, and reranks the rest."""
+
     space: Space
-    frame: CodeFrame
-    fine: Codes
-    coarse: Codes | None  # Half as large, for single queries, which wait for memory.
+    quantizer: Quantizer
+    codes8: QuantizedVectors
+    codes4: QuantizedVectors | None  # Half as large, for single queries, which wait for memory.
     rows: Ints  # int32: each node's row in the table, or -1 once that is gone.
-    nodes: Ints  # The candidates, as `Scanned` has them.
+    nodes: Ints  # The allowed nodes, as `Scanned` has them.
     read_share: float = 0.0  # Of the points, beyond the usual few, that a query reads in full.
-    scans_coarse: bool = False
+    scans_4bit: bool = False
     plan: Choice = field(default=Choice("brute", "The algorithm is set to brute."))
     query_seconds: float = field(init=False)
 
@@ -51,23 +53,26 @@ class CodeScan:
         self.query_seconds = self.seconds(1, 10)
 
     @classmethod
-    def build(cls, space: Space, vectors: Floats, rows: Ints, with_coarse: bool = False) -> Self:
-        """Node i is rows[i]."""
-        frame, rows = frame_for(space, vectors, rows), rows.astype(np.int64)
-        fine = encode_points(space, frame, vectors, rows)
-        with_coarse = space.dimension > STEP and (with_coarse or fine.values.nbytes > _COARSE_BYTES)
-        coarse = encode_points(space, frame, vectors, rows, True) if with_coarse else None
-        scan = cls(space, frame, fine, coarse, rows.astype(np.int32), _padded(np.arange(len(rows))))
+    def build(cls, space: Space, vectors: Floats, rows: Ints, with_4bit: bool = False) -> Self:
+        """Quantise some rows, and measure how well that rules them out. Node i is rows[i]."""
+        quantizer, rows = fit_quantizer(space, vectors, rows), rows.astype(np.int64)
+        codes8 = quantize_points(space, quantizer, vectors, rows)
+        with_4bit = space.dimension > STEP and (with_4bit or codes8.values.nbytes > _BYTES_4BIT)
+        codes4 = quantize_points(space, quantizer, vectors, rows, True) if with_4bit else None
+        scan = cls(space, quantizer, codes8, codes4, rows.astype(np.int32), _padded(np.arange(len(rows))))
         if len(rows) <= _USUAL_READS:
             return scan
-        scans_coarse = coarse is not None and scan._trial(coarse, vectors) < _COARSE_READ_SHARE
-        return replace(scan, read_share=0.0 if scans_coarse else scan._trial(fine, vectors), scans_coarse=scans_coarse)
+        scans_4bit = codes4 is not None and scan._measure_read_share(codes4, vectors) < _READ_SHARE_4BIT
+        return replace(
+            scan, read_share=0.0 if scans_4bit else scan._measure_read_share(codes8, vectors), scans_4bit=scans_4bit
+        )
 
-    def _trial(self, codes: Codes, vectors: Floats) -> float:
-        numbers = np.arange(_TRIAL_QUERIES)
-        queries = vectors[self.rows[(2 * numbers + 1) * self.count // (2 * _TRIAL_QUERIES)]]
-        batch = new_batch(self.space, none_hidden(vectors), queries, SearchParams(_TRIAL_K))
-        return max(0, self.scan(batch, numbers, codes) / _TRIAL_QUERIES - _USUAL_READS) / self.count
+    def _measure_read_share(self, codes: QuantizedVectors, vectors: Floats) -> float:
+        """The share of the points, beyond the usual few, that sample queries read in full with these codes."""
+        numbers = np.arange(_SAMPLE_QUERIES)
+        queries = vectors[self.rows[(2 * numbers + 1) * self.count // (2 * _SAMPLE_QUERIES)]]
+        batch = new_batch(self.space, none_hidden(vectors), queries, SearchParams(_SAMPLE_K))
+        return max(0, self.scan(batch, numbers, codes) / _SAMPLE_QUERIES - _USUAL_READS) / self.count
 
     @property
     def beats_plain_scan(self) -> bool:
@@ -79,11 +84,11 @@ class CodeScan:
 
     @property
     def nbytes(self) -> int:
-        codes = (self.fine, self.coarse) if self.coarse else (self.fine,)
+        codes = (self.codes8, self.codes4) if self.codes4 else (self.codes8,)
         return self.rows.nbytes + self.nodes.nbytes + sum(part.values.nbytes + part.terms.nbytes for part in codes)
 
     def seconds(self, queries: int, k: int) -> float:
-        """Roughly, for each of so many queries."""
+        """Estimate the time that each query takes, in a batch of so many."""
         width: int = self._codes_for(queries, k).values.shape[1]
         per_point = 1.5e-9 + width * 35e-12
         if queries >= _WORTH_A_PANEL:
@@ -91,15 +96,15 @@ class CodeScan:
         reads = min(self.count, 10 * k + self.read_share * self.count)
         return self.count * per_point + reads * (20e-9 + self.space.dimension * 0.3e-9)
 
-    def _codes_for(self, queries: int, k: int | None) -> Codes:
-        is_quick = self.scans_coarse and queries < _WORTH_A_PANEL and k is not None and k <= _COARSE_K
-        return self.coarse if self.coarse and is_quick and self.count * 8 > len(self.rows) else self.fine
+    def _codes_for(self, queries: int, k: int | None) -> QuantizedVectors:
+        is_quick = self.scans_4bit and queries < _WORTH_A_PANEL and k is not None and k <= _K_4BIT
+        return self.codes4 if self.codes4 and is_quick and self.count * 8 > len(self.rows) else self.codes8
 
-    def search(self, batch: Batch) -> bool:
+    def search(self, batch: QueryBatch) -> bool:
         self.answer(batch, np.arange(len(batch.queries)))
         return True
 
-    def answer(self, batch: Batch, numbers: Ints) -> None:
+    def answer(self, batch: QueryBatch, numbers: Ints) -> None:
         """Search for only some of the batch's queries."""
         k = batch.request.k or 0
         codes = self._codes_for(len(numbers), batch.request.k)
@@ -110,42 +115,54 @@ class CodeScan:
             if len(some):
                 self.scan(batch, some, codes)
 
-    def _scan_within_guess(self, batch: Batch, numbers: Ints, codes: Codes, k: int) -> Ints:
-        """Returns the queries that found fewer than k within their guess, with their lists emptied.
+    def _scan_within_guess(self, batch: QueryBatch, numbers: Ints, codes: QuantizedVectors, k: int) -> Ints:
+        """Scan within a guessed bound. Returns the queries that found fewer than k there, with their lists emptied.
 
-        A scan that starts with no reach reads several times k rows that nearer ones later push out. So a sample
-        first gives each query a reach that very probably holds k.
+        A scan that starts with no bound reads several times k rows that nearer ones later push out. So a sample first
+        gives each query a bound that very probably holds k.
         """
         expected = k / _SAMPLE_STEP
         rank = math.ceil(expected + 3 * math.sqrt(expected))
-        trial = new_batch(self.space, batch.rows, batch.queries[numbers], SearchParams(rank))
+        sampled = new_batch(self.space, batch.rows, batch.queries[numbers], SearchParams(rank))
         sample = replace(self, nodes=_padded(self.nodes[: self.count : _SAMPLE_STEP]))
-        sample.scan(trial, everyone := np.arange(len(numbers)), codes)
-        reaches = _reaches(trial.collector, everyone)
-        self.scan(batch, numbers, codes, reaches=reaches)
-        short = numbers[_reaches(batch.collector, numbers) > reaches]
+        sample.scan(sampled, everyone := np.arange(len(numbers)), codes)
+        upper_bounds = _kth_distances(sampled.collector, everyone)
+        self.scan(batch, numbers, codes, upper_bounds=upper_bounds)
+        short = numbers[_kth_distances(batch.collector, numbers) > upper_bounds]
         batch.collector.counts[short] = 0
         return short
 
-    def scan(self, batch: Batch, numbers: Ints, codes: Codes, trust: float = 1.0, reaches: Floats | None = None) -> int:
-        """Returns how many rows were read in full. With `trust` below 1 the answers are only likely."""
-        count, room = len(numbers), LANES + min(_LONGEST_LIST, 3 * (batch.request.k or 20) + 13)
+    def scan(
+        self,
+        batch: QueryBatch,
+        numbers: Ints,
+        codes: QuantizedVectors,
+        trust: float = 1.0,
+        upper_bounds: Floats | None = None,
+    ) -> int:
+        """Run the kernel for some of the batch's queries.
+
+        Returns how many rows were read in full. With `trust` below 1 the answers are only likely.
+        """
+        count, capacity = len(numbers), LANES + min(_LONGEST_LIST, 3 * (batch.request.k or 20) + 13)
         tests = np.empty((4, -(-count // LANES) * LANES), np.float32)
         tests[:, count:] = 0  # Stray denormals would be slow.
-        pairs = np.empty((count, room)), np.empty((count, room), np.int64)
-        reaches = np.full(count, np.inf) if reaches is None else reaches
-        lists = Shortlists(*pairs, np.empty(count, np.int64), tests, reaches)
-        panels = _NO_PANELS if codes.is_coarse or count < _WORTH_A_PANEL else self._panels(count)
-        scanned = Scanned(codes, self.rows, self.nodes, Bounds(batch.metric.kind, self.frame.unit, trust))
-        queries = encode_queries(self.space, self.frame, batch.queries, numbers)
-        read: int = _scan_codes[batch.queries.itemsize](scanned, queries, lists, panels, judge_of(batch, numbers))
+        pairs = np.empty((count, capacity)), np.empty((count, capacity), np.int64)
+        upper_bounds = np.full(count, np.inf) if upper_bounds is None else upper_bounds
+        lists = Shortlists(*pairs, np.empty(count, np.int64), tests, upper_bounds)
+        panels = _NO_PANELS if codes.is_4bit or count < _WORTH_A_PANEL else self._panels(count)
+        scanned = Scanned(codes, self.rows, self.nodes, ScoreUnits(batch.metric.kind, self.quantizer.unit, trust))
+        queries = quantize_queries(self.space, self.quantizer, batch.queries, numbers)
+        read: int = _scan_quantized[batch.queries.itemsize](
+            scanned, queries, lists, panels, reranker_of(batch, numbers)
+        )
         return read
 
     def _panels(self, queries: int) -> Panels:
         panels, dimension = -(-queries // LANES), self.space.dimension
         stretches = -(-dimension // STRETCH)
         shapes = (panels, -(-dimension // 4), LANES), (panels, stretches, LANES), ((stretches + 1) * TILE * LANES,)
-        return Panels(*(scratch.aligned(np.zeros(shape, np.int32), np.int32) for shape in shapes))
+        return Panels(*(buffers.aligned(np.zeros(shape, np.int32), np.int32) for shape in shapes))
 
     def restricted(self, mask: Mask) -> Self:
         nodes = self.nodes[: self.count]
@@ -163,44 +180,39 @@ class CodeScan:
         return {} if (self.rows < 0).any() else self.arrays_with_codes_of(slice(None))
 
     def arrays_with_codes_of(self, nodes: Ints | slice) -> dict[str, Array]:
-        """Node i is saved with the codes of nodes[i]."""
-        fields = {**self.frame._asdict(), "rows": self.rows, "nodes": self.nodes, "reason": self.plan.reason}
-        fields |= {"read_share": self.read_share, "scans_coarse": self.scans_coarse}
-        for name, codes in (("fine", self.fine), ("coarse", self.coarse)):
+        """The arrays to save, in which node i has the codes of nodes[i]."""
+        fields = {**self.quantizer._asdict(), "rows": self.rows, "nodes": self.nodes, "reason": self.plan.reason}
+        fields |= {"read_share": self.read_share, "scans_coarse": self.scans_4bit}
+        for name, codes in (("fine", self.codes8), ("coarse", self.codes4)):  # As the saved layout names them.
             fields |= {f"{name}_values": codes.values[nodes], f"{name}_terms": codes.terms[nodes]} if codes else {}
         return {name: np.asarray(value) for name, value in fields.items()}
 
     @classmethod
     def restore(cls, space: Space, arrays: Mapping[str, Array]) -> Self:
         def saved(name: str) -> Any:
-            return scratch.restored(arrays[name])
+            return buffers.restored(arrays[name])
 
-        frame, fine = (
-            CodeFrame._make(map(saved, CodeFrame._fields)),
-            Codes(saved("fine_values"), saved("fine_terms"), False),
+        quantizer = Quantizer._make(map(saved, Quantizer._fields))
+        codes8 = QuantizedVectors(saved("fine_values"), saved("fine_terms"), False)
+        codes4 = (
+            QuantizedVectors(saved("coarse_values"), saved("coarse_terms"), True) if "coarse_values" in arrays else None
         )
-        coarse = Codes(saved("coarse_values"), saved("coarse_terms"), True) if "coarse_values" in arrays else None
-        rest = {name: saved(name) for name in ("rows", "nodes", "read_share", "scans_coarse")}
-        return cls(space, frame, fine, coarse, plan=Choice("brute", saved("reason")), **rest)
+        rows, nodes, read_share, scans_4bit = map(saved, ("rows", "nodes", "read_share", "scans_coarse"))
+        return cls(
+            space, quantizer, codes8, codes4, rows, nodes, read_share, scans_4bit, Choice("brute", saved("reason"))
+        )
 
 
-def warm_code_scan(space: Space) -> Batch:
+def warm_quantized_scan(space: Space) -> QueryBatch:
     """Compile, or load, its kernels by answering a batch of no queries, which is returned."""
     point, none = np.ones((1, space.dimension), space.dtype), np.empty(0, np.int64)
-    scan, batch = (
-        CodeScan.build(space, point, np.arange(1)),
-        new_batch(space, none_hidden(point), point[:0], SearchParams(1)),
-    )
-    scan.scan(batch, none, scan.fine)
+    scan = QuantizedScan.build(space, point, np.arange(1))
+    batch = new_batch(space, none_hidden(point), point[:0], SearchParams(1))
+    scan.scan(batch, none, scan.codes8)
     return batch
 
 
-def judge_of(batch: Batch, numbers: Ints) -> Judge:
-    buffers = scratch.per_thread
-    return Judge(batch.metric, batch.rows, batch.queries, numbers, batch.collector, *buffers.pairs, buffers.sorting)
-
-
-def _reaches(collector: Collector, numbers: Ints) -> Floats:
+def _kth_distances(collector: Collector, numbers: Ints) -> Floats:
     """The k-th distance of each of those queries, or the radius while it has fewer."""
     stops = collector.offsets[numbers + 1]
     is_full = collector.counts[numbers] == stops - collector.offsets[numbers]

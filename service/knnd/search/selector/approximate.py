@@ -6,46 +6,53 @@ from dataclasses import replace
 
 import numpy as np
 
-from knnd.kernels.quantized.codes import Codes
+from knnd.kernels.quantized.codes import QuantizedVectors
 from knnd.model.arrays import Floats, Ints, Mask
-from knnd.search.graph.calibration import Trial, latecomers
-from knnd.search.graph.graph_building import Inherited, build_graph
+from knnd.search.graph.building import Inherited, build_graph
+from knnd.search.graph.calibration import CalibrationSample, last_inserted
 from knnd.search.graph.hnsw import Hnsw
-from knnd.search.protocol import Batch, BuildCancelledError, Choice, Rows, Structure, Tuning, none_hidden
-from knnd.search.quantized.quantizer import can_be_coded, likely_share
-from knnd.search.quantized.scan import CodeScan
+from knnd.search.protocol import BuildCancelledError, Choice, QueryBatch, Structure, Tuning, VisibleRows, none_hidden
+from knnd.search.quantized.quantizer import can_be_quantized, likely_share
+from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.selector.exact import choose_exact, microseconds
 from knnd.search.space import Space
 
 _FEWEST_POINTS = 64
 _FASTEST_WALK = 10e-6  # Seconds. An exact structure as fast as this needs no rival.
-_MOST_WEAR = 0.5
+_MOST_DELETED_SHARE = 0.5
 _USUAL_KS = (10, 1, 100)
 _CEILING_QUERIES = 128
-_COARSE_CEILING, _COARSE_READS = 0.998, 2.0  # Coarse codes may take this many times the reads of fine ones.
+_CEILING_4BIT, _READS_4BIT = 0.998, 2.0  # 4-bit codes may take this many times the reads of 8-bit ones.
 
 
 def choose(
     space: Space, tuning: Tuning, vectors: Floats, rows: Ints, previous: Structure | None, cancelled: Callable[[], bool]
 ) -> Structure:
+    """Build and calibrate a graph, or return the best exact structure where no graph would serve better."""
     exact = choose_exact(space, tuning, vectors, rows, cancelled)
     table, is_asked_for = none_hidden(vectors), tuning.algorithm == "hnsw"
-    if not can_be_coded(space):
+    if not can_be_quantized(space):
         return _because(exact, f"A graph would gain nothing under {space.metric}")
     if len(rows) < _FEWEST_POINTS or (exact.query_seconds < _FASTEST_WALK and not is_asked_for):
         return _because(exact, "An exact answer is as quick as any graph's here")
-    ordered, inherited, probes, wear = _order(rows, previous)
-    scan = CodeScan.build(space, vectors, ordered, with_coarse=True)
-    codes, ceiling = _codes_to_walk(scan, probes, table)
+    ordered, inherited, calibration_nodes, deleted_share = _order(rows, previous)
+    scan = QuantizedScan.build(space, vectors, ordered, with_4bit=True)
+    codes, ceiling = _codes_to_walk(scan, calibration_nodes, table)
     if ceiling < (1 + tuning.recall) / 2:
         return _because(exact, f"A graph's codes blur these points, and would cap its recall at {ceiling:.3f}")
-    hnsw = Hnsw(scan, build_graph(scan.fine, codes, tuning, inherited, cancelled), probes, tuning.recall, wear)
+    hnsw = Hnsw(
+        scan,
+        build_graph(scan.codes8, codes, tuning, inherited, cancelled),
+        calibration_nodes,
+        tuning.recall,
+        deleted_share,
+    )
     for k in _USUAL_KS:
         if cancelled():
             raise BuildCancelledError
         if 2 * k <= len(rows):
             hnsw.calibrate(table, k)
-    _, recall, seconds = hnsw.settings[10]
+    _, recall, seconds = hnsw.calibrations[10]
     if seconds == math.inf:
         return _because(exact, f"A graph did not reach a recall of {tuning.recall:g}")
     figures = (
@@ -59,39 +66,43 @@ def choose(
 
 
 def _because(exact: Structure, reason: str) -> Structure:
+    """Put the reason for having no graph in front of an exact structure's own."""
     exact.plan = replace(exact.plan, reason=f"{reason}. {exact.plan.reason}")
     return exact
 
 
 def _order(rows: Ints, previous: Structure | None) -> tuple[Ints, Inherited | None, Mask, float]:
-    """The rows in the order of their nodes: those of a graph that is worth growing, then the rest at random."""
+    """The rows in the order of their nodes: those of a graph that is worth growing, then the rest at random.
+
+    Also returns the inherited links, the nodes to calibrate on, and the share deleted since a fresh build.
+    """
     random = np.random.default_rng(len(rows))
     if isinstance(previous, Hnsw):
         stays = np.isin(previous.scan.rows, rows)
-        if (wear := previous.wear + 1 - float(stays.mean())) < _MOST_WEAR:
+        if (deleted_share := previous.deleted_share + 1 - float(stays.mean())) < _MOST_DELETED_SHARE:
             kept = previous.scan.rows[stays]
             inherited = Inherited(previous.graph.links, np.where(stays, stays.cumsum() - 1, -1))
             new = random.permutation(rows[~np.isin(rows, kept)])
-            probes = np.concatenate([previous.probes[stays], latecomers(len(new))])
-            return np.concatenate([kept, new]), inherited, probes, wear * len(kept) / len(rows)
-    return random.permutation(rows), None, latecomers(len(rows)), 0.0
+            calibration_nodes = np.concatenate([previous.calibration_nodes[stays], last_inserted(len(new))])
+            return np.concatenate([kept, new]), inherited, calibration_nodes, deleted_share * len(kept) / len(rows)
+    return random.permutation(rows), None, last_inserted(len(rows)), 0.0
 
 
-def _codes_to_walk(scan: CodeScan, probes: Mask, table: Rows) -> tuple[Codes, float]:
+def _codes_to_walk(scan: QuantizedScan, calibration_nodes: Mask, table: VisibleRows) -> tuple[QuantizedVectors, float]:
     """The smallest codes that tell near from far, and the recall of a walk that saw every point by them."""
-    trial = Trial(scan, probes, table, 10, _CEILING_QUERIES)
+    sample = CalibrationSample(scan, calibration_nodes, table, 10, _CEILING_QUERIES)
 
-    def measure(codes: Codes) -> tuple[float, int]:
+    def measure(codes: QuantizedVectors) -> tuple[float, int]:
         reads = []
 
-        def answer(batch: Batch, _: Ints) -> None:
+        def answer(batch: QueryBatch, _: Ints) -> None:
             reads.append(scan.scan(batch, np.arange(len(batch.queries)), codes, likely_share(scan.space)))
 
-        return float(trial.recalls(answer, extra=1)[0].mean()), sum(reads)
+        return float(sample.recalls(answer, extra=1)[0].mean()), sum(reads)
 
-    fine_ceiling, fine_reads = measure(scan.fine)
-    if scan.coarse:
-        ceiling, reads = measure(scan.coarse)
-        if ceiling >= _COARSE_CEILING and reads <= _COARSE_READS * fine_reads:
-            return scan.coarse, ceiling
-    return scan.fine, fine_ceiling
+    ceiling8, reads8 = measure(scan.codes8)
+    if scan.codes4:
+        ceiling, reads = measure(scan.codes4)
+        if ceiling >= _CEILING_4BIT and reads <= _READS_4BIT * reads8:
+            return scan.codes4, ceiling
+    return scan.codes8, ceiling8

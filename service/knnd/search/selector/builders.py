@@ -3,13 +3,13 @@
 from knnd.model.arrays import Floats, Ints
 from knnd.model.settings import Algorithm
 from knnd.search.protocol import Structure, Tuning
-from knnd.search.quantized.quantizer import can_be_coded
-from knnd.search.quantized.scan import CodeScan
+from knnd.search.quantized.quantizer import can_be_quantized
+from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
-from knnd.search.tree.tree_building import Shape, build_tree
+from knnd.search.tree.building import Shape, build_tree
 
 _USUALLY_A_TREE = 12  # Dimensions.
-_CODED_DIMENSION, _CODED_POINTS = 32, 256  # Below either, a plain scan is as fast.
+_QUANTIZED_DIMENSION, _QUANTIZED_POINTS = 32, 256  # Below either, a plain scan is as fast.
 
 
 def usual_algorithm(space: Space) -> Algorithm:
@@ -17,15 +17,19 @@ def usual_algorithm(space: Space) -> Algorithm:
     return "kd_tree" if space.dimension <= _USUALLY_A_TREE and space.metric != "dot" else "brute"
 
 
-def scans_codes(space: Space) -> bool:
-    return can_be_coded(space) and space.dimension >= _CODED_DIMENSION
+def scans_quantized(space: Space) -> bool:
+    """Whether brute force in this space tries quantised vectors."""
+    return can_be_quantized(space) and space.dimension >= _QUANTIZED_DIMENSION
 
 
 def build_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, may_compile: bool = True) -> Structure:
-    """Without `may_compile`, it uses only the kernels that `build.warm` loads."""
+    """Build the exact structure that the tuning names, or the usual one.
+
+    Without `may_compile`, it uses only the kernels that `build.warm` loads.
+    """
     algorithm = usual_algorithm(space) if tuning.algorithm in ("auto", "hnsw") else tuning.algorithm
-    if algorithm == "brute" and scans_codes(space) and len(rows) >= _CODED_POINTS:
-        scan = CodeScan.build(space, vectors, rows)
+    if algorithm == "brute" and scans_quantized(space) and len(rows) >= _QUANTIZED_POINTS:
+        scan = QuantizedScan.build(space, vectors, rows)
         if scan.beats_plain_scan:
             return scan
     return build_tree(space, Shape(algorithm, tuning.split, tuning.leaf_size), vectors, rows, may_compile)

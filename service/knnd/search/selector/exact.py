@@ -1,8 +1,8 @@
 """Choosing the fastest exact structure for some points, by measuring.
 
-A candidate is tried on an eighth of the points, with leaves and k cut alike. The cells and the search radius are
-then about as large as in the real thing, so a query does about an eighth of the real work. The ball tree is no
-candidate: its bounds are looser than the kd-tree's boxes, and it is ahead on no shape in the benchmark.
+Each algorithm is tried on an eighth of the points, with leaves and k cut alike. The cells and the search radius are
+then about as large as in the real thing, so a query does about an eighth of the real work. The ball tree is not tried:
+its bounds are looser than the kd-tree's boxes, and it is ahead on no shape in the benchmark.
 """
 
 import math
@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.simd import LANES
 from knnd.model.arrays import Floats, Ints
 from knnd.model.settings import Algorithm
 from knnd.search.batch import search_on_this_thread
@@ -32,7 +32,7 @@ _CLEARLY = 1.5
 
 def choose_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, cancelled: Callable[[], bool]) -> Structure:
     """Build the structure that answers fastest. Its plan says why, and its `query_seconds` is measured."""
-    trial = _Trial(space, tuning, vectors, rows, cancelled)
+    trial = _SpeedTrial(space, tuning, vectors, rows, cancelled)
     points = f"{len(rows):,} points of {space.dimension:,} dimension{'s' * (space.dimension > 1)}"
     if tuning.algorithm not in ("auto", "hnsw"):
         return trial.final(tuning.algorithm, f"The algorithm is set to {tuning.algorithm}")
@@ -48,7 +48,7 @@ def choose_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, canc
     return _fastest(trial, points)
 
 
-def _fastest(trial: "_Trial", points: str) -> Structure:
+def _fastest(trial: "_SpeedTrial", points: str) -> Structure:
     algorithms: tuple[Algorithm, ...] = ("brute", "kd_tree")
     seconds = {algorithm: trial.predicted_seconds(algorithm) for algorithm in algorithms}
     figures = " and ".join(f"{microseconds(seconds[algorithm])} for {_NAMES[algorithm]}" for algorithm in algorithms)
@@ -63,7 +63,9 @@ def microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:,.{int(seconds < 1e-5)}f} µs"
 
 
-class _Trial:
+class _SpeedTrial:
+    """Builds structures over some rows, and times them with a few of those rows as queries."""
+
     def __init__(
         self, space: Space, tuning: Tuning, vectors: Floats, rows: Ints, cancelled: Callable[[], bool]
     ) -> None:
@@ -81,7 +83,10 @@ class _Trial:
         return rows.compress(self._query_rows.take(self._query_rows.searchsorted(rows), mode="clip") != rows)
 
     def intrinsic_dimension(self) -> float:
-        """In d dimensions, a ball that holds n times the points is the d-th root of n times as wide."""
+        """Estimate how many dimensions the points really spread in.
+
+        In d dimensions, a ball that holds n times the points is the d-th root of n times as wide.
+        """
         others = self._others(min(max(len(self._rows) // 128, 128), 4_096))
         k, queries = len(others) // _SAMPLE_SHARE, self._queries[::2]
         found = search_on_this_thread(self._space, self._table, LinearScan(self._space, others), queries, k)
@@ -96,6 +101,7 @@ class _Trial:
         return self._seconds(structure, 1) * len(self._rows) / len(self.sample)
 
     def final(self, algorithm: Algorithm, reason: str) -> Structure:
+        """Build the chosen structure over all rows, with `reason` in its plan."""
         structure = self._build(self._tuning._replace(algorithm=algorithm), self._rows)
         if algorithm != "brute":  # A scan's cost is known, and timing it would take longer than building it.
             structure.query_seconds = self._seconds(structure, 11)
@@ -111,7 +117,7 @@ class _Trial:
         return structure
 
     def _seconds(self, structure: Structure, k: int) -> float:
-        """By this thread's own clock, which other work on the machine hardly moves."""
+        """Time a query by this thread's own clock, which other work on the machine hardly moves."""
         start = time.thread_time()
         search_on_this_thread(self._space, self._table, structure, self._queries, k)
         return (time.thread_time() - start) / len(self._queries)

@@ -7,35 +7,37 @@ import numpy as np
 
 from knnd.kernels.compiler.direct import Direct
 from knnd.kernels.distance.metrics import Metric
-from knnd.kernels.simd.simd import LANES
-from knnd.kernels.tree.frame import Frame
-from knnd.kernels.tree.tree_nodes import Nodes, allow
-from knnd.kernels.tree.tree_splits import Cuts
-from knnd.kernels.tree.tree_walk import NO_HOME, nominate, order_by_home
+from knnd.kernels.simd import LANES
+from knnd.kernels.tree.nodes import Nodes, allow
+from knnd.kernels.tree.splits import Cuts
+from knnd.kernels.tree.transform import Transform
+from knnd.kernels.tree.walk import FROM_ROOT, find_candidates, order_queries
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.resources import threads
 from knnd.search import buffers
 from knnd.search.linear_scan import Builder, LinearScan
-from knnd.search.protocol import Batch, Choice, Structure
-from knnd.search.rerank import judge_nominees
+from knnd.search.protocol import Choice, QueryBatch, Structure
+from knnd.search.rerank import rerank_candidates
 from knnd.search.space import Space
 
-_AS_GIVEN = np.array([(query, NO_HOME) for query in range(128)])  # So few are not worth ordering.
-_ONLY_TURN = _AS_GIVEN[:1]
+_AS_GIVEN = np.array([(query, FROM_ROOT) for query in range(128)])  # So few are not worth ordering.
+_ONE_QUERY = _AS_GIVEN[:1]
 _CACHED_BYTES = 2 << 20
-_nominate = Direct(nominate)
-_order_by_home = Direct(order_by_home)
+_find_candidates = Direct(find_candidates)
+_order_queries = Direct(order_queries)
 # A filter that passes fewer points than both of these gets a structure of its own.
 _FEW_POINTS, _FEW_SHARE = 32_768, 0.02
 
 
 @dataclass
 class Tree:
+    """An exact kd-tree or ball tree. With all points in one leaf, it is the plain scan."""
+
     space: Space
-    frame: Frame
+    transform: Transform
     nodes: Nodes
     cuts: Cuts
-    count: int  # Of candidates.
+    count: int  # Of allowed points.
     plan: Choice
     query_seconds: float
     builder: Builder  # Makes a tree like this one over other rows.
@@ -45,45 +47,54 @@ class Tree:
     def nbytes(self) -> int:
         return sum(field.nbytes for field in (*self.nodes, *self.cuts) if isinstance(field, np.ndarray))
 
-    def search(self, batch: Batch) -> bool:
+    def search(self, batch: QueryBatch) -> bool:
         queries, blocks = batch.queries.astype(np.float64, copy=False), len(self.nodes.rows) // LANES
         if len(queries) == 1:
-            self._search_window(batch, queries, _ONLY_TURN, (0, blocks))
+            self._search_window(batch, queries, _ONE_QUERY, (0, blocks))
             return True
-        turns = _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.turns_of(batch.metric, queries)
+        query_order = (
+            _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.query_order_of(batch.metric, queries)
+        )
         # A scan takes all queries through one cached stretch before the next, or it would wait for memory.
         pieces = -(-self.nodes.points.nbytes // _CACHED_BYTES) if self.nodes.leaf_blocks == blocks else 1
         for window in threads.spans(blocks, pieces):
-            self._search_window(batch, queries, turns, window)
+            self._search_window(batch, queries, query_order, window)
         return True
 
     def _search_window(
-        self, batch: Batch, queries: Floats, turns: Ints, window: tuple[int, int], is_retry: bool = False
+        self, batch: QueryBatch, queries: Floats, query_order: Ints, window: tuple[int, int], is_retry: bool = False
     ) -> None:
-        """Looking up whether each point met is hidden is slow, so that is left to the few queries that need it."""
+        """Find and rerank candidates among the blocks in `window`.
+
+        Looking up whether each point met is hidden is slow, so that is left to the few queries that need it.
+        """
         metric, table, _, _, collector = batch
-        nodes, frame, died, sequence = self.nodes, self.frame, table.died, table.sequence * is_retry
+        nodes, transform, died, sequence = self.nodes, self.transform, table.died, table.sequence * is_retry
         extra, width = table.any_hidden and not (is_retry or collector.keeps_all), nodes.points.itemsize
-        walker, walk = buffers.per_thread.walkers[width], _nominate[width]
+        walker, walk = buffers.per_thread.walkers[width], _find_candidates[width]
         while True:
-            done, spans = walk(nodes, frame, metric, died, sequence, extra, window, queries, turns, collector, walker)
-            if spans and (undone := judge_nominees(batch, walker.rows, walker.spans[:spans], extra)):
+            done, spans = walk(
+                nodes, transform, metric, died, sequence, extra, window, queries, query_order, collector, walker
+            )
+            if spans and (undone := rerank_candidates(batch, walker.rows, walker.spans[:spans], extra)):
                 retries = walker.spans[:undone].copy()
-                retries[:, 1] = NO_HOME
+                retries[:, 1] = FROM_ROOT
                 self._search_window(batch, queries, retries, window, True)
-            if done == len(turns):
+            if done == len(query_order):
                 return
-            turns = turns[done:]
+            query_order = query_order[done:]
             if not done:
                 walker = buffers.new_walker(len(nodes.rows) + LANES, nodes.points.dtype)
 
-    def turns_of(self, metric: Metric, queries: Floats) -> Ints:
+    def query_order_of(self, metric: Metric, queries: Floats) -> Ints:
         """The order in which to take float64 queries, and where each one starts."""
-        nodes, turns = self.nodes, np.empty((len(queries), 2), np.int64)
-        points = np.empty(LANES * len(self.frame.centre), nodes.points.dtype)
-        homes, starts = np.empty(len(queries), np.int64), np.zeros(nodes.level_starts[1], np.int64)
-        _order_by_home[points.itemsize](nodes, self.frame, metric, queries, points, homes, starts, turns)
-        return turns
+        nodes, query_order = self.nodes, np.empty((len(queries), 2), np.int64)
+        points = np.empty(LANES * len(self.transform.centre), nodes.points.dtype)
+        start_nodes, starts = np.empty(len(queries), np.int64), np.zeros(nodes.level_starts[1], np.int64)
+        _order_queries[points.itemsize](
+            nodes, self.transform, metric, queries, points, start_nodes, starts, query_order
+        )
+        return query_order
 
     def restricted(self, mask: Mask) -> Structure:
         tree = self.masked(mask)
@@ -100,11 +111,12 @@ class Tree:
         return replace(tree, nodes=nodes, has_lost_points=self.has_lost_points or tree.count < self.count)
 
     def masked(self, mask: Mask) -> Self:
+        """The same tree, with only those of its points allowed whose rows are in `mask`."""
         allowed = np.empty_like(self.nodes.allowed)
         count = allow(self.nodes, np.require(mask, bool, ["C", "W"]), allowed)
         return replace(self, nodes=self.nodes._replace(allowed=allowed), count=count)
 
-    def candidates(self) -> Mask:
+    def allowed_places(self) -> Mask:
         """For each place in leaf order, whether its point can be returned."""
         return _unpacked(self.nodes.allowed[: len(self.nodes.rows) // LANES])
 
@@ -112,7 +124,7 @@ class Tree:
         if self.has_lost_points:
             return {}
         fields: dict[str, Any] = {
-            **self.frame._asdict(),
+            **self.transform._asdict(),
             **self.nodes._asdict(),
             **self.cuts._asdict(),
             "tree": self.plan.algorithm,

@@ -13,7 +13,7 @@ from knnd.kernels.columns import masks
 from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search import build
 from knnd.search.batch import search
-from knnd.search.protocol import Choice, Rows, SearchParams, Structure, Tuning
+from knnd.search.protocol import Choice, SearchParams, Structure, Tuning, VisibleRows
 from knnd.search.space import Space
 from knnd.store.filters.cache import FilterCache
 from knnd.store.filters.conditions import Filter
@@ -215,8 +215,8 @@ class MemoryView:
             return self._sealed_tail[0]
 
     @cached_property
-    def _rows(self) -> Rows:
-        return Rows(self.table.vectors.filled, self.table.died.filled, self.state.sequence, self.dead > 0)
+    def _rows(self) -> VisibleRows:
+        return VisibleRows(self.table.vectors.filled, self.table.died.filled, self.state.sequence, self.dead > 0)
 
     @cached_property
     def _searched(self) -> tuple[Segment, ...]:

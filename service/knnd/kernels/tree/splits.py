@@ -2,17 +2,21 @@
 
 A range of leaves is cut after the largest power of two. Points keep their order within each half, so copies of one
 vector stay oldest first.
+
+The kd-tree halves along an axis: each in turn (Bentley, 1975), or the one of widest spread (Friedman, Bentley and
+Finkel, 1977). The ball tree (Omohundro, "Five balltree construction algorithms", 1989) halves along the line between
+two points that lie far apart.
 """
 
 from typing import NamedTuple
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import EUCLIDEAN
 from knnd.kernels.distance.norms import keys_to
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.simd import LANES
 from knnd.kernels.topk.ranking import in_order, key_of_rank, ranked
-from knnd.kernels.tree.tree_nodes import Nodes, block_count
+from knnd.kernels.tree.nodes import Nodes, block_count
 from knnd.model.arrays import Array, Floats, Ints
 
 VARIANCE, CYCLIC, FAR_APART = range(3)
@@ -20,14 +24,17 @@ _SAMPLED_BLOCKS = 8
 
 
 class Cuts(NamedTuple):
-    """Entry i describes the halving between leaves i - 1 and i."""
+    """The axis and the value of each halving. Entry i describes the halving between leaves i - 1 and i."""
 
     axes: Ints
     values: Floats
 
 
 class Workspace(NamedTuple):
-    """The first four have room for the points to be halved and 2 * LANES more; the last two for one point."""
+    """Working memory for `split`.
+
+    The first four hold the points to be halved and 2 * LANES more; the last two for one point.
+    """
 
     keys: Floats
     spare: Floats
@@ -59,6 +66,7 @@ def split(nodes: Nodes, cuts: Cuts, method: int, first: int, widest: int, narrow
 
 @inline
 def _fill_keys(points: Floats, start: int, stop: int, method: int, axis: int, work: Workspace) -> int:
+    """Choose a direction, and fill `work.keys` with each point's place along it. Returns the axis, if it is one."""
     dimension = len(work.pole)
     for step in (max(1, (stop - start) // _SAMPLED_BLOCKS), 1):  # All blocks count if the sample shows no spread.
         spread = 1.0
@@ -83,7 +91,10 @@ def _fill_keys(points: Floats, start: int, stop: int, method: int, axis: int, wo
 
 @inline
 def _widest_axis(points: Floats, dimension: int, start: int, stop: int, step: int) -> tuple[int, float]:
-    """Spread is the mean root of the gaps to a median, since squares would let a few outliers choose the axis."""
+    """The axis along which every `step`-th block spreads most, and that spread.
+
+    Spread is the mean root of the gaps to a median, since squares would let a few outliers choose the axis.
+    """
     best_axis, best_spread = 0, 0.0
     for axis in range(dimension):
         middle = ranked(in_order(simd.load(points, ((start + stop) // 2 * dimension + axis) * LANES)), LANES // 2)
@@ -100,6 +111,7 @@ def _widest_axis(points: Floats, dimension: int, start: int, stop: int, step: in
 
 @inline
 def _furthest(points: Floats, start: int, stop: int, step: int, origin: Floats, out: Floats) -> float:
+    """Copy to `out` the point of every `step`-th block that is furthest from `origin`, and return its key."""
     best_block, best_lane, best_key = start, 0, 0.0
     for block in range(start, stop, step):
         keys = keys_to(EUCLIDEAN, 2.0, origin, points, block * len(origin) * LANES, 0)
@@ -138,6 +150,7 @@ def _halve(nodes: Nodes, start: int, middle: int, stop: int, work: Workspace) ->
 
 @inline
 def _partition(column: Array, at: int, step: int, goes_left: Array, left_count: int, spare: Array) -> None:
+    """Reorder one coordinate, or the rows, so that the points that go left come first. Each half keeps its order."""
     left, right = 0, left_count + LANES  # Stores overshoot, so the halves keep their distance.
     for block in range(len(goes_left)):
         values, chosen = simd.load(column, at + block * step), goes_left[block]

@@ -1,7 +1,7 @@
-"""Portable SIMD steps for kernels. `vector_type` has the operators.
+"""Portable SIMD operations for kernels. `compiler.vector_type` has the type and its operators.
 
-Arrays are C-contiguous and addressed by flat element offset, whatever their shape. A vector has LANES lanes unless
-a constant says otherwise. Loads and stores are bounds-checked when Numba's own indexing is.
+Arrays are C-contiguous and addressed by flat element offset, whatever their shape. A vector has LANES lanes unless a
+constant says otherwise. Loads and stores are bounds-checked when Numba's own indexing is.
 """
 
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from knnd.kernels.compiler.jit import intrinsic
-from knnd.kernels.simd.vector_type import (
+from knnd.kernels.compiler.vector_type import (
     INT32,
     VectorType,
     as_vector,
@@ -60,12 +60,14 @@ def _store(builder: Any, pointer: Any, value: Any) -> None:
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
+    """LANES elements from `offset` on."""
     vector, emit = _loader(array, LANES)
     return vector(array, types.intp), emit
 
 
 @intrinsic
 def load_lanes(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Like `load`, for a constant number of lanes."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector, emit = _loader(array, lanes.literal_value)
@@ -90,7 +92,7 @@ def load_four(typing: Any, array: Any, offset: Any, count: Any) -> Any:
 
 @intrinsic
 def load_spaced(typing: Any, array: Any, offset: Any, step: Any) -> Any:
-    """WorkerPool i comes from offset + i * step."""
+    """Load with a stride: lane i comes from offset + i * step."""
     vector = VectorType(array.dtype, LANES)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -113,7 +115,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def store_chosen(typing: Any, array: Any, offset: Any, vector: Any, chosen: Any) -> Any:
-    """Store side by side, in order, the lanes whose bit is set. A whole vector's room is overwritten."""
+    """Store side by side, in order, the lanes whose bit is set. A whole vector's length is overwritten."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         target, at, source, wanted = values
@@ -146,7 +148,7 @@ def _pack_eight(context: Any, builder: Any, eight: Any, byte: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """A hint, so any offset is safe."""
+    """Ask the CPU to bring an element into its cache. It is only a hint, so any offset is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = builder.bitcast(address(context, builder, array, values[0], values[1], 0), cgutils.voidptr_t)
@@ -157,6 +159,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def splat(typing: Any, number: Any) -> Any:
+    """A vector with `number` in every lane."""
     vector = VectorType(types.unliteral(number), LANES)
     return vector(number), _splatter(number, vector)
 
@@ -215,7 +218,7 @@ def bits(typing: Any, booleans: Any) -> Any:
 
 @intrinsic
 def lanes_of(typing: Any, chosen: Any) -> Any:
-    """The reverse of `bits`."""
+    """A vector of booleans whose lane i is bit i of `chosen`: the reverse of `bits`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(builder.trunc(values[0], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
@@ -236,6 +239,7 @@ def count_bits(typing: Any, word: Any) -> Any:
 
 @intrinsic
 def where(typing: Any, booleans: Any, if_true: Any, if_false: Any) -> Any:
+    """Pick lane by lane, like np.where."""
     vector = common_type(if_true, if_false)
     if vector is None:
         return None
@@ -263,7 +267,10 @@ def _extreme(symbol: str) -> Any:
 
 
 def _reduction(combine: Any) -> Any:
-    """Folds the halves onto each other, so the order is the same on every CPU."""
+    """Make an operation that combines all lanes into one number.
+
+    Folds the halves onto each other, so the order is the same on every CPU.
+    """
 
     def typer(typing: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -1,7 +1,7 @@
-"""Searching a navigable small-world graph on codes.
+"""Searching a navigable small-world graph of quantised vectors.
 
-The graph is the bottom layer of HNSW (Malkov and Yashunin, 2016). A tree of pivots stands in for the upper layers.
-A walk keeps the best `width` nodes, and goes on while an unexplored node scores within `1 + slack` times the worst of
+The graph is the bottom layer of HNSW (Malkov and Yashunin, 2016). A tree of pivots stands in for the upper layers. A
+walk keeps the best `width` nodes, and goes on while an unexplored node scores within `1 + slack` times the worst of
 them, so that hard queries get more work than easy ones.
 
 Memory latency decides its speed. Newly seen nodes are therefore prefetched and wait in a queue, and the next node's
@@ -12,13 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line, kernel
 from knnd.kernels.distance.metrics import DOT
-from knnd.kernels.quantized.codes import Bounds, Codes, Query, least_distance, prefetch_code, query_of, scores_of
-from knnd.kernels.rerank.recheck import Judge, judge_shortlist
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.byte_products import GROUP
-from knnd.kernels.simd.simd import LANES
+from knnd.kernels.quantized.byte_products import GROUP
+from knnd.kernels.quantized.codes import (
+    QuantizedQuery,
+    QuantizedVectors,
+    ScoreUnits,
+    least_distance,
+    prefetch_code,
+    query_of,
+    scores_of,
+)
+from knnd.kernels.rerank import Reranker, rerank_shortlist
+from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import has_died
 from knnd.kernels.topk.heap import key_of, node_of, pop, push, replace_least, score_of
 from knnd.kernels.topk.pairs import Pairs
@@ -31,9 +39,12 @@ _LENGTH_PER_ERROR = 64  # Under dot, a query's error tells its length.
 
 
 class Graph(NamedTuple):
-    """Nodes are uint32, and numbered in the order of their insertion."""
+    """The links between nodes, and the tree of pivots that leads a query to its entry.
 
-    codes: Codes
+    Nodes are uint32, and numbered in the order of their insertion.
+    """
+
+    codes: QuantizedVectors
     links: Ints  # A row for each node, filled up with the node itself.
     child_starts: Ints  # Node i has children[child_starts[i + 1] : child_starts[i + 2]]; ROOT counts as a node.
     children: Ints  # Padded by GROUP.
@@ -49,6 +60,8 @@ class Wanted(NamedTuple):
 
 
 class Effort(NamedTuple):
+    """How hard a walk tries. The module's docstring explains `width` and `slack`."""
+
     width: int
     slack: float
     budget: int  # A walk gives up once it has seen this many nodes.
@@ -61,8 +74,8 @@ class Entries(NamedTuple):
     order: Ints
 
 
-class Walker(NamedTuple):
-    """Room for one thread. All but `seen` hold a little more than the graph has nodes."""
+class GraphWalker(NamedTuple):
+    """Working memory for one thread. All but `seen` hold a little more than the graph has nodes."""
 
     seen: Bytes  # A bit for each node; zero between walks.
     queue: Ints
@@ -82,7 +95,7 @@ def mark_seen(seen: Bytes, node: int) -> None:
 
 
 @inline
-def forget(walker: Walker, count: int) -> None:
+def forget(walker: GraphWalker, count: int) -> None:
     """Unmark the first `count` nodes of the queue."""
     for node in walker.queue[:count]:
         walker.seen[np.uint64(node >> 3)] = 0
@@ -90,13 +103,13 @@ def forget(walker: Walker, count: int) -> None:
 
 @inline
 def fill_group(queue: Ints, count: int) -> None:
-    """Groups are read whole, so what follows the last node must be nodes too."""
+    """Pad the queue past `count` with valid nodes, since groups are read whole."""
     simd.store(queue, count, simd.splat_lanes(np.uint32(0), GROUP))
 
 
 @inner
-def nearest_child(graph: Graph, parent: int, query: Query, linked: int, left_out: int) -> float:
-    """Its key, or infinity. Only nodes below `linked` count."""
+def nearest_child(graph: Graph, parent: int, query: QuantizedQuery, linked: int, left_out: int) -> float:
+    """The key of the child of `parent` that is nearest to the query, or infinity. Only nodes below `linked` count."""
     keep_loops_rolled()
     keep_out_of_line()
     start, stop, best = int(graph.child_starts[parent + 1]), int(graph.child_starts[parent + 2]), np.inf
@@ -113,7 +126,7 @@ def nearest_child(graph: Graph, parent: int, query: Query, linked: int, left_out
 
 
 @inline
-def entry_of(graph: Graph, query: Query, linked: int, left_out: int) -> tuple[int, int]:
+def entry_of(graph: Graph, query: QuantizedQuery, linked: int, left_out: int) -> tuple[int, int]:
     """The best node on the way down the tree, and a number for that way, which is similar for similar queries."""
     best, parent, place, shift = np.inf, ROOT, 0, 48
     while True:
@@ -125,14 +138,19 @@ def entry_of(graph: Graph, query: Query, linked: int, left_out: int) -> tuple[in
 
 
 @kernel
-def find_entries(graph: Graph, queries: Codes, is_dot: bool, linked: int, nodes: Ints, places: Ints) -> None:
+def find_entries(graph: Graph, queries: QuantizedVectors, is_dot: bool, linked: int, nodes: Ints, places: Ints) -> None:
+    """Fill `nodes` and `places` with what `entry_of` gives for each query."""
     for index in range(len(nodes)):
         nodes[index], places[index] = entry_of(graph, query_of(queries, index, is_dot), linked, NO_NODE)
 
 
 @inner
-def walk(graph: Graph, wanted: Wanted, query: Query, entry: int, effort: Effort, walker: Walker) -> tuple[int, float]:
-    """Leaves keys of wanted nodes in the trail, among them the best `width`.
+def walk(
+    graph: Graph, wanted: Wanted, query: QuantizedQuery, entry: int, effort: Effort, walker: GraphWalker
+) -> tuple[int, float]:
+    """Search the graph best first, from `entry`.
+
+    Leaves keys of wanted nodes in the trail, among them the best `width`.
 
     Returns their number and the worst score of those best, which is infinite if the walk came up short.
     """
@@ -176,7 +194,8 @@ def walk(graph: Graph, wanted: Wanted, query: Query, entry: int, effort: Effort,
 
 
 @inline
-def _limit_of(query: Query, worst: float, slack: float) -> float:
+def _limit_of(query: QuantizedQuery, worst: float, slack: float) -> float:
+    """The score up to which nodes are still explored, given the worst of the best `width`."""
     gauge = query.error * _LENGTH_PER_ERROR if query.is_dot else min(max(worst, 0.0), 1e30)
     return worst + slack * gauge
 
@@ -189,7 +208,8 @@ def _is_wanted(wanted: Wanted, node: int) -> bool:
 
 
 @inline
-def _enqueue_links(graph: Graph, node: int, walker: Walker, start: int) -> int:
+def _enqueue_links(graph: Graph, node: int, walker: GraphWalker, start: int) -> int:
+    """Append the node's unseen neighbours to the queue at `start`, and return its new length."""
     seen, queue, stop, links = walker.seen, walker.queue, start, graph.links[node]
     for at in range(0, len(links), 4):
         for lane in (0, 1, 2, 3):
@@ -207,9 +227,11 @@ def _prefetch_links(graph: Graph, node: int) -> None:
         simd.prefetch(graph.links, np.int64(node) * degree + at)
 
 
-class Search(NamedTuple):
+class GraphSearch(NamedTuple):
+    """The options and the buffers of one call to `search_graph`."""
+
     effort: Effort
-    bounds: Bounds
+    units: ScoreUnits
     left_out: Ints  # int64: for each query, a node to treat as not in the graph. May be empty.
     entries: Entries
     shortlist: Pairs
@@ -217,14 +239,24 @@ class Search(NamedTuple):
 
 
 @kernel
-def search_graph(graph: Graph, wanted: Wanted, queries: Codes, search: Search, walker: Walker, judge: Judge) -> int:
-    """Returns how many queries came up short. The collector has nothing from those."""
+def search_graph(
+    graph: Graph,
+    wanted: Wanted,
+    queries: QuantizedVectors,
+    search: GraphSearch,
+    walker: GraphWalker,
+    reranker: Reranker,
+) -> int:
+    """Walk the graph for each query, and rerank what it finds.
+
+    Returns how many queries came up short. The collector has nothing from those.
+    """
     keep_loops_rolled()
     short = 0
-    for turn in range(len(judge.numbers)):
-        index = search.entries.order[turn] if len(search.entries.order) else turn
-        number = judge.numbers[index]
-        query = query_of(queries, index, search.bounds.kind == DOT)
+    for position in range(len(reranker.numbers)):
+        index = search.entries.order[position] if len(search.entries.order) else position
+        number = reranker.numbers[index]
+        query = query_of(queries, index, search.units.kind == DOT)
         left_out = search.left_out[number] if len(search.left_out) else NO_NODE
         if left_out != NO_NODE:
             mark_seen(walker.seen, left_out)
@@ -235,7 +267,7 @@ def search_graph(graph: Graph, wanted: Wanted, queries: Codes, search: Search, w
         if left_out != NO_NODE:
             walker.seen[left_out >> 3] = 0
         if worst < np.inf and query.error < np.inf:
-            _judge_trail(graph, wanted, query, walker.trail[:noted], worst, search, judge, index)
+            _rerank_trail(graph, wanted, query, walker.trail[:noted], worst, search, reranker, index)
         else:
             search.short[short] = number
             short += 1
@@ -243,10 +275,18 @@ def search_graph(graph: Graph, wanted: Wanted, queries: Codes, search: Search, w
 
 
 @inline
-def _judge_trail(
-    graph: Graph, wanted: Wanted, query: Query, trail: Floats, worst: float, search: Search, judge: Judge, index: int
+def _rerank_trail(
+    graph: Graph,
+    wanted: Wanted,
+    query: QuantizedQuery,
+    trail: Floats,
+    worst: float,
+    search: GraphSearch,
+    reranker: Reranker,
+    index: int,
 ) -> None:
-    bounds, rows = shortlist = search.shortlist
+    """Rerank the nodes of a finished walk whose scores are within its limit."""
+    lower_bounds, rows = shortlist = search.shortlist
     limit, count = _limit_of(query, worst, search.effort.slack), 0
     for key in trail:
         trail[np.uint64(count)] = key
@@ -254,6 +294,6 @@ def _judge_trail(
     for start in range(0, count, len(rows) - LANES):
         keys = trail[start : min(count, start + len(rows) - LANES)]
         for at, key in enumerate(keys):
-            bounds[at] = least_distance(search.bounds, graph.codes, node_of(key), score_of(key), query.error)
+            lower_bounds[at] = least_distance(search.units, graph.codes, node_of(key), score_of(key), query.error)
             rows[at] = wanted.rows[node_of(key)]
-        judge_shortlist(judge, index, shortlist, len(keys))
+        rerank_shortlist(reranker, index, shortlist, len(keys))

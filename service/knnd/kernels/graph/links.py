@@ -1,19 +1,23 @@
-"""Choosing a graph's links, always by Euclidean distance between codes.
+"""Choosing a graph's links, always by Euclidean distance between 8-bit quantised vectors.
 
 Nodes are inserted in rounds. First each new node finds its links in the graph as it stands, then the old nodes link
 back. No two threads write one row in either half, so there are no locks, and the graph is the same however many run.
+
+Links are chosen by the heuristic of HNSW (Malkov and Yashunin, 2016), loosened by a factor as in Vamana (Subramanya et
+al., "DiskANN", 2019).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line, kernel
-from knnd.kernels.graph.graph_walk import (
+from knnd.kernels.graph.walk import (
     NO_NODE,
     Effort,
     Graph,
-    Walker,
+    GraphWalker,
     Wanted,
     fill_group,
     forget,
@@ -22,36 +26,39 @@ from knnd.kernels.graph.graph_walk import (
     nearest_child,
     walk,
 )
-from knnd.kernels.quantized.codes import Codes, prefetch_code, query_of, scores_of
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.byte_products import GROUP
+from knnd.kernels.quantized.byte_products import GROUP
+from knnd.kernels.quantized.codes import QuantizedVectors, prefetch_code, query_of, scores_of
 from knnd.kernels.topk.heap import key_of, node_of, pop, push, score_of
 from knnd.model.arrays import Ints
 
 
 class Linking(NamedTuple):
+    """A graph under construction, and the rules by which its nodes get links."""
+
     graph: Graph
-    fine: Codes
+    codes8: QuantizedVectors
     everything: Wanted
     effort: Effort
-    new_links: int  # The most that a node gets when they are chosen. The rest of its row is room for links back.
+    new_links: int  # The most that a node gets when they are chosen. The rest of its row is kept for links back.
     leeway: float  # A candidate is dropped if a chosen node is nearer to it by this factor, in squared distance.
 
 
 @kernel
-def step_down(graph: Graph, fine: Codes, nodes: Ints, parents: Ints) -> None:
+def step_down(graph: Graph, codes8: QuantizedVectors, nodes: Ints, parents: Ints) -> None:
     """Replace each node's parent by the nearest of that parent's children."""
     for at, node in enumerate(nodes):
-        parents[at] = node_of(nearest_child(graph, parents[at], query_of(fine, node, False), len(graph.links), NO_NODE))
+        parents[at] = node_of(
+            nearest_child(graph, parents[at], query_of(codes8, node, False), len(graph.links), NO_NODE)
+        )
 
 
 @kernel
-def link_forward(linking: Linking, nodes: Ints, entries: Ints, walker: Walker) -> None:
+def link_forward(linking: Linking, nodes: Ints, entries: Ints, walker: GraphWalker) -> None:
     """Give each of `nodes` links to those that are linked already."""
     keep_loops_rolled()
     graph = linking.graph
     for at, node in enumerate(nodes):
-        query, entry = query_of(linking.fine, node, False), entries[at]
+        query, entry = query_of(linking.codes8, node, False), entries[at]
         noted, worst = walk(graph, linking.everything, query, entry, linking.effort, walker)
         count = 0
         for key in walker.trail[:noted]:
@@ -61,8 +68,8 @@ def link_forward(linking: Linking, nodes: Ints, entries: Ints, walker: Walker) -
 
 
 @kernel
-def link_back(linking: Linking, start: int, stop: int, first: int, last: int, walker: Walker) -> None:
-    """Answer the links from the nodes start:stop to the nodes first:last."""
+def link_back(linking: Linking, start: int, stop: int, first: int, last: int, walker: GraphWalker) -> None:
+    """Add the reverse of each link from the nodes start:stop to the nodes first:last. A full row is chosen afresh."""
     keep_loops_rolled()
     links, degree = linking.graph.links, linking.graph.links.shape[1]
     for node in range(start, stop):
@@ -80,7 +87,7 @@ def link_back(linking: Linking, start: int, stop: int, first: int, last: int, wa
 
 
 @kernel
-def carry_over(linking: Linking, old_links: Ints, new_nodes: Ints, old_nodes: Ints, walker: Walker) -> None:
+def carry_over(linking: Linking, old_links: Ints, new_nodes: Ints, old_nodes: Ints, walker: GraphWalker) -> None:
     """Copy the links of `old_nodes`. A link to a node whose new number is -1 is made up for from that node's links."""
     keep_loops_rolled()
     seen, queue = walker.seen, walker.queue
@@ -115,26 +122,26 @@ def _count_links(row: Ints, node: int) -> int:
 
 
 @inner
-def _choose(linking: Linking, node: int, kept: int, most: int, count: int, walker: Walker) -> None:
+def _choose(linking: Linking, node: int, kept: int, most: int, count: int, walker: GraphWalker) -> None:
     """After its first `kept` links, link `node` to the nearest of queue[:count] that no earlier link leads towards."""
     keep_loops_rolled()
     keep_out_of_line()
-    fine, row, queue, heap = linking.fine, linking.graph.links[node], walker.queue, walker.frontier
-    query = query_of(fine, node, False)
+    codes8, row, queue, heap = linking.codes8, linking.graph.links[node], walker.queue, walker.frontier
+    query = query_of(codes8, node, False)
     fill_group(queue, count)
     for other in queue[:count]:
-        prefetch_code(fine, other)
+        prefetch_code(codes8, other)
     for at in range(0, count, GROUP):
-        scores = scores_of(fine, queue, at, query)
+        scores = scores_of(codes8, queue, at, query)
         for lane in range(min(GROUP, count - at)):
             push(heap, at + lane, key_of(simd.lane(scores, lane), queue[np.uint64(at + lane)]))
     row[kept:] = node
     while count and kept < most:
         key = pop(heap, count)
         count -= 1
-        candidate, reach = query_of(fine, node_of(key), False), max(score_of(key), 0.0) / linking.leeway
+        candidate, bound = query_of(codes8, node_of(key), False), max(score_of(key), 0.0) / linking.leeway
         for at in range(0, kept, GROUP):
-            if simd.bits(scores_of(fine, row, at, candidate) <= reach) & (1 << min(GROUP, kept - at)) - 1:
+            if simd.bits(scores_of(codes8, row, at, candidate) <= bound) & (1 << min(GROUP, kept - at)) - 1:
                 break
         else:
             row[kept] = node_of(key)

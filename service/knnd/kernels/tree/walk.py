@@ -1,30 +1,34 @@
-"""Walking a tree, nearest child first, to nominate every row that may be in a query's answer."""
+"""Walking a tree, nearest child first, to find as candidates all rows that may be in a query's answer.
+
+This is the branch-and-bound search of Friedman, Bentley and Finkel, "An algorithm for finding best matches in
+logarithmic expected time", 1977.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.distance.norms import keys_to
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.simd import LANES
-from knnd.kernels.topk.collectors import Collector, extra_nominees, has_died, reach_of, room_of
-from knnd.kernels.tree.frame import Frame, limit_from_reach, place, place_query
+from knnd.kernels.simd import LANES
+from knnd.kernels.topk.collectors import Collector, bound_of, capacity_of, extra_candidates, has_died
+from knnd.kernels.tree.nodes import LEVEL_BITS, Nodes, child_keys
 from knnd.kernels.tree.shortlist import Progress, Shortlist, begin, finish, note, review
-from knnd.kernels.tree.tree_nodes import LEVEL_BITS, Nodes, child_keys
+from knnd.kernels.tree.transform import Transform, limit_from_bound, place, place_query
 from knnd.model.arrays import Floats, Ints
 
 STACK_SIZE = 8 * LANES  # Enough levels for 2 ** 31 points.
-NO_HOME = -1
+FROM_ROOT = -1
 _ALL = 1 << 60
 
 
-class Walker(NamedTuple):
-    """Working memory. Floats have the dtype of the tree's points."""
+class TreeWalker(NamedTuple):
+    """Working memory for one thread's walks. Floats have the dtype of the tree's points."""
 
-    rows: Ints  # int32: the nominees of one query after another.
-    spans: Ints  # For each query that has nominees: its number, and where they end in `rows`.
+    rows: Ints  # int32: the candidates of one query after another.
+    spans: Ints  # For each query that has candidates: its number, and where they end in `rows`.
     keys: Floats  # As long as `rows`.
     spare: Floats  # As long as `rows`.
     stack: Floats  # STACK_SIZE keys of children that wait, then the query's coordinates.
@@ -32,7 +36,7 @@ class Walker(NamedTuple):
 
 class _Walk(NamedTuple):
     nodes: Nodes
-    frame: Frame
+    transform: Transform
     p: float
     died: Ints
     sequence: int
@@ -43,7 +47,10 @@ class _Walk(NamedTuple):
 
 
 class _Copies(NamedTuple):
-    """Copies of one vector tie, so no limit prunes them; but once k are seen, the younger ones cannot win."""
+    """How many copies of one vector a walk has seen in a run of leaves.
+
+    Copies of one vector tie, so no limit prunes them; but once k are seen, the younger ones cannot win.
+    """
 
     leaf: int
     run_end: int
@@ -51,47 +58,48 @@ class _Copies(NamedTuple):
 
 
 @kernel
-def nominate(
+def find_candidates(
     nodes: Nodes,
-    frame: Frame,
+    transform: Transform,
     metric: Metric,
     died: Ints,
     sequence: int,
     takes_extra: bool,
     window: tuple[int, int],
     queries: Floats,
-    turns: Ints,
+    query_order: Ints,
     collector: Collector,
-    walker: Walker,
+    walker: TreeWalker,
 ) -> tuple[int, int]:
-    """Take `turns` until the walker is full. Returns how many were done, and how many spans they filled.
+    """Find the candidates of one query after another, until the walker is full.
 
-    A turn is a query's number and the level-0 node to start from, or NO_HOME. Rows that had died by `sequence`
-    are passed over; at 0, `died` is not read. Only the blocks in `window`, a start and a stop, are looked at.
+    Returns how many queries were done, and how many spans they filled. Each row of `query_order` is a query's number
+    and the level-0 node to start from, or FROM_ROOT. Rows that had died by `sequence` are passed over; at 0, `died` is
+    not read. Only the blocks in `window`, a start and a stop, are looked at.
     """
     keep_loops_rolled()
-    point, used, spans = walker.stack[STACK_SIZE : STACK_SIZE + len(frame.centre)], 0, 0
-    for turn in range(len(turns)):
-        query, upcoming = turns[turn, 0], turns[min(turn + 2, len(turns) - 1), 0]
+    point, used, spans = walker.stack[STACK_SIZE : STACK_SIZE + len(transform.centre)], 0, 0
+    for position in range(len(query_order)):
+        query, upcoming = query_order[position, 0], query_order[min(position + 2, len(query_order) - 1), 0]
         simd.prefetch(queries, upcoming * queries.shape[1])
         simd.prefetch(collector.offsets, upcoming)
         simd.prefetch(collector.counts, upcoming)
-        slack = place_query(metric, frame, queries[query], point)
-        limit = limit_from_reach(metric, frame, slack, reach_of(collector, query))
-        k = _ALL if collector.keeps_all else room_of(collector, query)
-        k += extra_nominees(k) if takes_extra else 0
+        slack = place_query(metric, transform, queries[query], point)
+        limit = limit_from_bound(metric, transform, slack, bound_of(collector, query))
+        k = _ALL if collector.keeps_all else capacity_of(collector, query)
+        k += extra_candidates(k) if takes_extra else 0
         shortlist = Shortlist(k, slack, walker.rows[used:], walker.keys, walker.spare)
-        walk = _Walk(nodes, frame, metric.p, died, sequence, window, point, shortlist, walker.stack)
-        progress = _walk(walk, begin(shortlist, limit), turns[turn, 1])
+        walk = _Walk(nodes, transform, metric.p, died, sequence, window, point, shortlist, walker.stack)
+        progress = _walk(walk, begin(shortlist, limit), query_order[position, 1])
         if _is_full(shortlist, progress) or spans == len(walker.spans):
-            return turn, spans
-        count = finish(shortlist, frame, progress)
+            return position, spans
+        count = finish(shortlist, transform, progress)
         for i in range(count):
             shortlist.places[i] = nodes.rows[np.uint32(shortlist.places[i])]
         used += count
         walker.spans[spans, 0], walker.spans[spans, 1] = query, used
         spans += count > 0
-    return len(turns), spans
+    return len(query_order), spans
 
 
 @inline
@@ -100,11 +108,12 @@ def _is_full(shortlist: Shortlist, progress: Progress) -> bool:
 
 
 @inline
-def _walk(walk: _Walk, progress: Progress, home: int) -> Progress:
+def _walk(walk: _Walk, progress: Progress, start_node: int) -> Progress:
+    """Visit every leaf that may hold a point within the limit. From a start node, it climbs until it is at the root."""
     root = len(walk.nodes.level_starts) - 2
-    level, index = (root, 0) if home == NO_HOME else (0, home)
+    level, index = (root, 0) if start_node == FROM_ROOT else (0, start_node)
     highest, copies = level, _Copies(0, 0, 0)
-    waiting = child_keys(walk.nodes, walk.frame, walk.p, walk.point, level, index, 0)
+    waiting = child_keys(walk.nodes, walk.transform, walk.p, walk.point, level, index, 0)
     while not _is_full(walk.shortlist, progress):
         nearest = simd.smallest(waiting)
         if nearest <= progress.limit:
@@ -126,19 +135,20 @@ def _walk(walk: _Walk, progress: Progress, home: int) -> Progress:
                 waiting = simd.load(walk.stack, level * LANES)
                 continue
             highest = level
-        waiting = child_keys(walk.nodes, walk.frame, walk.p, walk.point, level, index, walked)
+        waiting = child_keys(walk.nodes, walk.transform, walk.p, walk.point, level, index, walked)
     return progress
 
 
 @inline
 def _scan_leaf(walk: _Walk, progress: Progress, copies: _Copies, leaf: int) -> tuple[Progress, _Copies]:
-    nodes, frame, p, _, _, window, point, shortlist, _ = walk
+    """Note the leaf's allowed points that are within the limit, and lower the limit now and then."""
+    nodes, transform, p, _, _, window, point, shortlist, _ = walk
     run_end = nodes.run_ends[np.uint64(leaf)]
     start, stop = max(leaf * nodes.leaf_blocks, window[0]), min((leaf + 1) * nodes.leaf_blocks, window[1])
     simd.prefetch(nodes.rows, start * LANES)
     simd.prefetch(nodes.rows, (start + 1) * LANES)
     for block in range(start, stop):
-        keys = keys_to(frame.norm, p, point, nodes.points, block * len(point) * LANES, 0)
+        keys = keys_to(transform.norm, p, point, nodes.points, block * len(point) * LANES, 0)
         hits = simd.bits(keys <= progress.limit) & nodes.allowed[np.uint64(block)]
         if hits:
             hits = _without_hidden(walk, block, hits) if walk.sequence else hits
@@ -149,7 +159,7 @@ def _scan_leaf(walk: _Walk, progress: Progress, copies: _Copies, leaf: int) -> t
                 break
         is_last = block + 1 == stop or (run_end != 0 and copies.seen >= shortlist.k and copies.leaf == leaf)
         if (block & 1 or is_last) and progress.noted >= progress.next_review:
-            progress = review(shortlist, frame, progress)
+            progress = review(shortlist, transform, progress)
         if is_last:
             break
     return progress, copies
@@ -168,6 +178,7 @@ def _are_younger_copies(copies: _Copies, level: int, child: int) -> bool:
 
 @inline
 def _without_hidden(walk: _Walk, block: int, hits: int) -> int:
+    """Clear the bits of the block's hidden points in `hits`."""
     unchecked = hits
     while unchecked:
         lane = simd.lowest_bit(unchecked)
@@ -177,30 +188,37 @@ def _without_hidden(walk: _Walk, block: int, hits: int) -> int:
 
 
 @kernel
-def order_by_home(
-    nodes: Nodes, frame: Frame, metric: Metric, queries: Floats, points: Floats, homes: Ints, starts: Ints, turns: Ints
+def order_queries(
+    nodes: Nodes,
+    transform: Transform,
+    metric: Metric,
+    queries: Floats,
+    points: Floats,
+    start_nodes: Ints,
+    starts: Ints,
+    query_order: Ints,
 ) -> None:
     """Sort the queries by the level-0 node they lie nearest to, so that each finds the last one's memory in cache.
 
-    `starts` holds a zero for each such node, and `points` has room for LANES queries.
+    `starts` holds a zero for each such node, and `points` holds LANES queries.
     """
     keep_loops_rolled()
-    dimension = len(frame.centre)
+    dimension = len(transform.centre)
     for first in range(0, len(queries), LANES):
-        group = homes[first : first + LANES]
+        group = start_nodes[first : first + LANES]
         for i in range(len(group)):
-            place(metric, frame, queries[first + i], points, i * dimension, 1)
+            place(metric, transform, queries[first + i], points, i * dimension, 1)
             group[i] = 0
         for level in range(len(nodes.level_starts) - 2, 0, -1):  # A level at a time, so that the queries overlap.
             for i in range(len(group)):
                 point = points[i * dimension : (i + 1) * dimension]
-                keys = child_keys(nodes, frame, metric.p, point, level, group[i], 0)
+                keys = child_keys(nodes, transform, metric.p, point, level, group[i], 0)
                 group[i] = group[i] * LANES + simd.lowest_bit(simd.bits(keys == simd.smallest(keys)))
-    for home in homes:
-        starts[home] += 1
+    for start_node in start_nodes:
+        starts[start_node] += 1
     total = 0
-    for home in range(len(starts)):
-        starts[home], total = total, total + starts[home]
-    for query, home in enumerate(homes):
-        turns[starts[home], 0], turns[starts[home], 1] = query, home
-        starts[home] += 1
+    for start_node in range(len(starts)):
+        starts[start_node], total = total, total + starts[start_node]
+    for query, start_node in enumerate(start_nodes):
+        query_order[starts[start_node], 0], query_order[starts[start_node], 1] = query, start_node
+        starts[start_node] += 1

@@ -10,23 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import EUCLIDEAN
 from knnd.kernels.distance.norms import keys_to
-from knnd.kernels.simd import simd
-from knnd.kernels.simd.simd import LANES, Vector
-from knnd.kernels.tree.frame import Frame
+from knnd.kernels.simd import LANES, Vector
+from knnd.kernels.tree.transform import Transform
 from knnd.model.arrays import Array, Floats, Ints, Mask
 
 LEVEL_BITS = 4
 
 
 class Nodes(NamedTuple):
+    """A tree's points and the bounds of its nodes, as flat arrays."""
+
     points: Floats  # Flat blocks.
     rows: Ints  # int32: the table row of each point.
     bounds: Floats  # Flat; for each node, a block of lower and one of upper corners, or one of centres and 16 radii.
     level_starts: Ints  # The first node of each level, and the number of nodes.
-    allowed: Array  # uint16: for each block a bit for each candidate, then for each node one for each child with any.
+    allowed: Array  # uint16: for each block a bit for each allowed point, then for each node one per child with any.
     run_ends: Ints  # int32: for a leaf that holds copies of one vector, the end of the run of such leaves; else 0.
     leaf_blocks: int
     has_balls: bool
@@ -43,23 +45,27 @@ def _bounds_size(nodes: Nodes, dimension: int) -> int:
 
 
 @inline
-def child_keys(nodes: Nodes, frame: Frame, p: float, point: Floats, level: int, index: int, walked: int) -> Vector:
-    """For each child, a key that none of its points is below; infinite if it has no candidate or is in `walked`."""
+def child_keys(
+    nodes: Nodes, transform: Transform, p: float, point: Floats, level: int, index: int, walked: int
+) -> Vector:
+    """For each child, a key that none of its points is below; infinite if it has no allowed point or is in `walked`."""
     node, block_size = nodes.level_starts[np.uint64(level)] + index, len(point) * LANES
     at = node * _bounds_size(nodes, len(point))
     if nodes.has_balls:
-        keys = keys_to(frame.norm, p, point, nodes.bounds, at, 0)
+        keys = keys_to(transform.norm, p, point, nodes.bounds, at, 0)
         radii = simd.load(nodes.bounds, at + block_size)
-        keys = (simd.square_root(keys) if frame.norm == EUCLIDEAN else keys) * (2 - frame.growth) - radii
-        if frame.norm == EUCLIDEAN:
+        keys = (simd.square_root(keys) if transform.norm == EUCLIDEAN else keys) * (2 - transform.growth) - radii
+        if transform.norm == EUCLIDEAN:
             keys *= simd.absolute(keys)  # Staying negative inside a ball puts the deepest ball first.
     else:
-        keys = keys_to(frame.norm, p, point, nodes.bounds, at, block_size)
+        keys = keys_to(transform.norm, p, point, nodes.bounds, at, block_size)
     return simd.where(simd.lanes_of(nodes.allowed[np.uint64(block_count(nodes) + node)] & ~walked), keys, np.inf)
 
 
 @kernel
-def bound_children(nodes: Nodes, frame: Frame, p: float, level: int, first: int, last: int, centre: Floats) -> None:
+def bound_children(
+    nodes: Nodes, transform: Transform, p: float, level: int, first: int, last: int, centre: Floats
+) -> None:
     """Fill in the bounds of children first:last of a level's nodes. `centre` is working memory."""
     keep_loops_rolled()
     dimension, child_blocks = len(centre), nodes.leaf_blocks << LEVEL_BITS * level
@@ -75,9 +81,11 @@ def bound_children(nodes: Nodes, frame: Frame, p: float, level: int, first: int,
         if nodes.has_balls:
             furthest = 0.0
             for block in range(start, stop):
-                keys = keys_to(frame.norm, p, centre, nodes.points, block * block_size, 0)
+                keys = keys_to(transform.norm, p, centre, nodes.points, block * block_size, 0)
                 furthest = max(furthest, simd.largest(keys))
-            nodes.bounds[at + block_size] = (np.sqrt(furthest) if frame.norm == EUCLIDEAN else furthest) * frame.growth
+            nodes.bounds[at + block_size] = (
+                np.sqrt(furthest) if transform.norm == EUCLIDEAN else furthest
+            ) * transform.growth
 
 
 @inline
@@ -93,7 +101,10 @@ def _summary(points: Floats, at: int, blocks: int, block_size: int) -> tuple[flo
 
 @kernel
 def find_runs(nodes: Nodes, vectors: Floats, blur: float, least_width: float) -> int:
-    """Fill in `run_ends`. Returns the number of other leaves that are so narrow that rounding blurs them."""
+    """Find the runs of leaves that hold copies of one vector.
+
+    Fill in `run_ends`. Returns the number of other leaves that are so narrow that rounding blurs them.
+    """
     keep_loops_rolled()
     block_size, leaves, blurred = len(nodes.points) // block_count(nodes), len(nodes.run_ends), 0
     for leaf in range(leaves - 1, -1, -1):
@@ -125,7 +136,7 @@ def _are_copies(vectors: Floats, rows: Ints) -> bool:
 
 @kernel
 def allow(nodes: Nodes, mask: Mask, allowed: Array) -> int:
-    """Fill `allowed` with those of the tree's candidates whose rows are in `mask`. Returns their number."""
+    """Fill `allowed` with those of the tree's allowed points whose rows are in `mask`. Returns their number."""
     blocks, count = block_count(nodes), 0
     allowed[blocks:] = 0
     for block in range(blocks):

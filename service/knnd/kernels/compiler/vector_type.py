@@ -17,6 +17,8 @@ INT32 = ir.IntType(32)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
+    """The Numba type of `lanes` numbers of one dtype that are worked on together."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}x{lanes})")
@@ -42,6 +44,7 @@ def has_feature(context: Any, feature: str) -> bool:
 
 
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call to the LLVM intrinsic `name`."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
@@ -67,12 +70,14 @@ def as_vector(context: Any, builder: Any, value: Any, source: Any, target: Vecto
 
 
 def compared(builder: Any, vector: VectorType, symbol: str, left: Any, right: Any) -> Any:
+    """Emit a comparison of two IR vectors. As in Python, only "!=" is true of a NaN."""
     if vector.is_float:
         return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, left, right)
     return (builder.icmp_signed if vector.is_signed else builder.icmp_unsigned)(symbol, left, right)
 
 
 def common_type(left: Any, right: Any) -> VectorType | None:
+    """The vector type in which two operands meet, or None if they cannot."""
     for vector, other in ((left, right), (right, left)):
         if isinstance(vector, VectorType) and (other == vector or isinstance(other, types.Number)):
             return vector

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd.kernels.graph.graph_links import Linking, carry_over, link_back, link_forward, step_down
-from knnd.kernels.graph.graph_walk import FAN_OUT, ROOT, Effort, Entries, Graph, Walker, Wanted, find_entries
-from knnd.kernels.quantized.codes import Codes
-from knnd.kernels.simd.byte_products import GROUP
+from knnd.kernels.graph.links import Linking, carry_over, link_back, link_forward, step_down
+from knnd.kernels.graph.walk import FAN_OUT, ROOT, Effort, Entries, Graph, GraphWalker, Wanted, find_entries
+from knnd.kernels.quantized.byte_products import GROUP
+from knnd.kernels.quantized.codes import QuantizedVectors
 from knnd.model.arrays import Ints
 from knnd.resources import threads
 from knnd.search.buffers import aligned_empty
@@ -28,13 +28,13 @@ EVERYTHING = Wanted(np.empty(0, bool), np.empty(0, np.int32), np.empty(0, np.int
 class _Walkers(threading.local):
     size = 0
 
-    def get(self, nodes: int) -> Walker:
-        """Pages that no walk touches cost nothing."""
+    def get(self, nodes: int) -> GraphWalker:
+        """This thread's working memory for a graph of so many nodes. Pages that no walk touches cost nothing."""
         if self.size < nodes:
             self.size = 2 * nodes
-            room = self.size + _SPARE
-            seen, queue = np.zeros(room // 8, np.uint8), np.zeros(room, np.uint32)
-            self._walker = Walker(seen, queue, np.empty(room), np.empty(room), np.empty(room))  # type: ignore[arg-type]
+            capacity = self.size + _SPARE
+            seen, queue = np.zeros(capacity // 8, np.uint8), np.zeros(capacity, np.uint32)
+            self._walker = GraphWalker(seen, queue, np.empty(capacity), np.empty(capacity), np.empty(capacity))  # type: ignore[arg-type]
         return self._walker
 
 
@@ -42,14 +42,23 @@ walkers = _Walkers()
 
 
 class Inherited(NamedTuple):
+    """The links of an earlier graph, which a new one starts from."""
+
     links: Ints
     new_nodes: Ints  # int64: what each old node is now, or -1. Those that stay come first, in their old order.
 
 
 def build_graph(
-    fine: Codes, walked: Codes, tuning: Tuning, inherited: Inherited | None, cancelled: Callable[[], bool]
+    codes8: QuantizedVectors,
+    walked: QuantizedVectors,
+    tuning: Tuning,
+    inherited: Inherited | None,
+    cancelled: Callable[[], bool],
 ) -> Graph:
-    """Nodes that are not inherited must be in random order."""
+    """Link the nodes by `codes8` into a graph whose searches read `walked`.
+
+    Nodes that are not inherited must be in random order.
+    """
 
     def in_tasks(work: Callable[[slice], None], count: int, size: int = _NODES_PER_TASK) -> None:
         def task(span: tuple[int, int]) -> None:
@@ -59,12 +68,12 @@ def build_graph(
 
         threads.run(task, threads.spans(count, max(count // size, threads.thread_count() if count >= 16 else 1)))
 
-    count, m = len(fine.values), tuning.m or (_WIDE_M if fine.values.shape[1] >= _WIDE else _M)
+    count, m = len(codes8.values), tuning.m or (_WIDE_M if codes8.values.shape[1] >= _WIDE else _M)
     links = aligned_empty((count, -(-2 * m // GROUP) * GROUP), np.uint32)
     links[:] = np.arange(count, dtype=np.uint32)[:, None]
-    graph = _with_tree(walked, fine, links, in_tasks)
+    graph = _with_tree(walked, codes8, links, in_tasks)
     effort = Effort(min(tuning.ef_construction or _EF_CONSTRUCTION, count), 0.0, count + 1)
-    builder = _Builder(Linking(graph, fine, EVERYTHING, effort, 3 * m // 2, _LEEWAY), in_tasks)
+    builder = _Builder(Linking(graph, codes8, EVERYTHING, effort, 3 * m // 2, _LEEWAY), in_tasks)
     first = linked = builder.inherit(inherited) if inherited else 1
     while linked < count:
         stop = min(count, linked + 1 + (linked - first) // _ROUND_SHARE)
@@ -73,8 +82,11 @@ def build_graph(
     return graph
 
 
-def _with_tree(walked: Codes, fine: Codes, links: Ints, in_tasks: Callable[..., None]) -> Graph:
-    """Level by level, the first FAN_OUT nodes to reach a parent become its children, and the others go down."""
+def _with_tree(walked: QuantizedVectors, codes8: QuantizedVectors, links: Ints, in_tasks: Callable[..., None]) -> Graph:
+    """A graph with its tree of pivots, which leads queries to their entries.
+
+    Level by level, the first FAN_OUT nodes to reach a parent become its children, and the others go down.
+    """
     count = len(links)
     graph = Graph(walked, links, np.zeros(count + 2, np.uint32), np.zeros(count + GROUP, np.uint32))
     waiting, parents, sizes = np.arange(count), np.full(count, ROOT), np.zeros(count + 1, np.int64)
@@ -91,7 +103,7 @@ def _with_tree(walked: Codes, fine: Codes, links: Ints, in_tasks: Callable[..., 
         if not len(waiting):
             break
         in_tasks(
-            lambda part, nodes=waiting, up=parents: step_down(graph, fine, nodes[part], up[part]), len(waiting), 8192
+            lambda part, nodes=waiting, up=parents: step_down(graph, codes8, nodes[part], up[part]), len(waiting), 8192
         )
     return graph
 
@@ -100,7 +112,7 @@ class _Builder(NamedTuple):
     linking: Linking
     in_tasks: Callable[..., None]
 
-    def _walker(self) -> Walker:
+    def _walker(self) -> GraphWalker:
         return walkers.get(len(self.linking.graph.links))
 
     def inherit(self, inherited: Inherited) -> int:
@@ -110,7 +122,7 @@ class _Builder(NamedTuple):
 
     def insert(self, start: int, stop: int) -> None:
         linking, nodes = self.linking, np.arange(start, stop)
-        new = Codes(linking.fine.values[start:stop], linking.fine.terms[start:stop], False)
+        new = QuantizedVectors(linking.codes8.values[start:stop], linking.codes8.terms[start:stop], False)
         entries, order = entries_of(linking.graph, new, False, start)
         nodes, entries = nodes[order], entries[order]
         self.in_tasks(lambda part: link_forward(linking, nodes[part], entries[part], self._walker()), len(nodes))
@@ -122,8 +134,11 @@ class _Builder(NamedTuple):
         self.in_tasks(answer, start, min(targets_per_task, max(start // 8, 512)))
 
 
-def entries_of(graph: Graph, queries: Codes, is_dot: bool, linked: int) -> Entries:
-    """Similar queries go side by side, so that each finds in the cache what the one before it read."""
+def entries_of(graph: Graph, queries: QuantizedVectors, is_dot: bool, linked: int) -> Entries:
+    """Find where each query enters the graph, and the order to take them in.
+
+    Similar queries go side by side, so that each finds in the cache what the one before it read.
+    """
     nodes, places = np.empty((2, len(queries.values)), np.int64)
     find_entries(graph, queries, is_dot, linked, nodes, places)
     return Entries(nodes, np.argsort(places))

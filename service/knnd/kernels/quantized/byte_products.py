@@ -1,4 +1,4 @@
-"""Integer dot products of codes. Every CPU gets the same sums, by the best instruction that it has.
+"""Integer dot products of quantised vectors. Every CPU gets the same sums, by the best instruction that it has.
 
 AVX2 has no instruction that adds byte products to 32-bit sums. Widening after every step would halve its speed, so
 there a *partial* sum is a pair of 16-bit lanes, and the callers below say why theirs cannot overflow.
@@ -13,17 +13,17 @@ from numba import types
 from numba.core import cgutils
 
 from knnd.kernels.compiler.jit import intrinsic
-from knnd.kernels.simd.simd import LANES, address
-from knnd.kernels.simd.vector_type import INT32, VectorType, call_llvm, has_feature, shuffled
+from knnd.kernels.compiler.vector_type import INT32, VectorType, call_llvm, has_feature, shuffled
+from knnd.kernels.simd import LANES, address
 
-FINE_ZERO, COARSE_ZERO = 64, 8  # The stored value that stands for 0.
-STEP = 64  # Coordinates. A fine row has a byte for each; a coarse row has coordinates i and i + 32 in byte i.
+ZERO_8BIT, ZERO_4BIT = 64, 8  # The stored value that stands for 0.
+STEP = 64  # Coordinates. An 8-bit row has a byte for each; a 4-bit row has coordinates i and i + 32 in byte i.
 GROUP = 8  # Rows that meet one query at a time.
 TILE = 6  # Rows that meet LANES queries at a time.
 STRETCH = 128  # Coordinates whose products a tile keeps in partial sums.
 
 _INT8, _INT16, _INT64 = ir.IntType(8), ir.IntType(16), ir.IntType(64)
-_COARSE_STEPS = 8  # A partial lane then holds at most 8 * 4 * 15 * 63.
+_STEPS_4BIT = 8  # A partial lane then holds at most 8 * 4 * 15 * 63.
 
 
 def _filled(element: Any, count: int, value: int) -> Any:
@@ -31,7 +31,10 @@ def _filled(element: Any, count: int, value: int) -> Any:
 
 
 class Arithmetic:
-    """Sums of four products to a 32-bit lane: one factor from 0 to 127, the other from -63 to 63."""
+    """Emits byte products in the instructions that the CPU has.
+
+    Sums of four products to a 32-bit lane: one factor from 0 to 127, the other from -63 to 63.
+    """
 
     def __init__(self, builder: Any, has: Callable[[str], bool], lanes: int = 8) -> None:
         self.builder, self.lanes = builder, 4 if has("dotprod") else lanes if has("avx512vnni") else 8
@@ -80,7 +83,7 @@ def _add_neighbours(builder: Any, vector: Any) -> Any:
 
 
 def _totals(builder: Any, vectors: list[Any]) -> Any:
-    """WorkerPool i is the sum of the lanes of vectors[i]. Shuffles stay within 128 bits for as long as they can."""
+    """Lane i is the sum of the lanes of vectors[i]. Shuffles stay within 128 bits for as long as they can."""
     lanes = vectors[0].type.count
 
     def halved(parts: list[Any], picks: list[int], gap: int) -> list[Any]:
@@ -108,55 +111,60 @@ def _variables(builder: Any, values: list[Any]) -> list[Any]:
     return [cgutils.alloca_once_value(builder, value) for value in values]
 
 
-def _add_step(math: Arithmetic, is_coarse: bool, rows: list[Any], query: Any, step: Any, sums: list[Any]) -> None:
-    """Fine sums are widened at once, after at most 4 * 127 * 63. Coarse ones stay partial."""
+def _add_step(math: Arithmetic, is_4bit: bool, rows: list[Any], query: Any, step: Any, sums: list[Any]) -> None:
+    """Emit the products of STEP coordinates of each row and the query.
+
+    8-bit sums are widened at once, after at most 4 * 127 * 63. 4-bit ones stay partial.
+    """
     builder, size = math.builder, math.bytes.count
-    start = builder.mul(step, _INT64(STEP // 2 if is_coarse else STEP))
+    start = builder.mul(step, _INT64(STEP // 2 if is_4bit else STEP))
     in_query = [builder.add(builder.mul(step, _INT64(STEP)), _INT64(at)) for at in range(0, STEP, size)]
-    factors = [builder.sub(math.load(query, at), _filled(_INT8, size, FINE_ZERO)) for at in in_query]
+    factors = [builder.sub(math.load(query, at), _filled(_INT8, size, ZERO_8BIT)) for at in in_query]
     for row, total in zip(rows, sums, strict=True):
-        parts = [math.load(row, builder.add(start, _INT64(at))) for at in range(0, STEP >> is_coarse, size)]
-        if is_coarse:
+        parts = [math.load(row, builder.add(start, _INT64(at))) for at in range(0, STEP >> is_4bit, size)]
+        if is_4bit:
             low = [builder.and_(part, _filled(_INT8, size, 15)) for part in parts]
             parts = low + [builder.lshr(part, _filled(_INT8, size, 4)) for part in parts]
-        partial = builder.load(total) if is_coarse else math.zero
+        partial = builder.load(total) if is_4bit else math.zero
         for part, factor in zip(parts, factors, strict=True):
             partial = math.add_products(partial, part, factor)
-        builder.store(partial if is_coarse else builder.add(builder.load(total), math.widened(partial)), total)
+        builder.store(partial if is_4bit else builder.add(builder.load(total), math.widened(partial)), total)
 
 
-def emit_group(math: Arithmetic, is_coarse: bool, rows: list[Any], query: Any, steps: Any) -> Any:
+def emit_group(math: Arithmetic, is_4bit: bool, rows: list[Any], query: Any, steps: Any) -> Any:
+    """Emit the loop that multiplies GROUP rows with one query, and return the vector of their sums."""
     builder = math.builder
     (result,) = _variables(builder, [_filled(INT32, GROUP, 0)])
-    stride = _INT64(_COARSE_STEPS) if is_coarse else steps
+    stride = _INT64(_STEPS_4BIT) if is_4bit else steps
     with cgutils.for_range_slice(builder, _INT64(0), steps, stride) as (first, _):
         sums, last = _variables(builder, [math.zero] * GROUP), builder.add(first, stride)
         last = builder.select(builder.icmp_signed("<", last, steps), last, steps)
         with cgutils.for_range(builder, last, first) as loop:
-            _add_step(math, is_coarse, rows, query, loop.index, sums)
-        wide = [math.widened(builder.load(total)) if is_coarse else builder.load(total) for total in sums]
+            _add_step(math, is_4bit, rows, query, loop.index, sums)
+        wide = [math.widened(builder.load(total)) if is_4bit else builder.load(total) for total in sums]
         builder.store(builder.add(builder.load(result), _totals(builder, wide)), result)
     return builder.load(result)
 
 
-def _group_products(is_coarse: bool) -> Any:
+def _group_products(is_4bit: bool) -> Any:
     def typer(typing: Any, matrix: Any, nodes: Any, at: Any, query: Any) -> Any:
-        """Stored values of the rows nodes[at : at + GROUP], times a fine row `query` less FINE_ZERO."""
+        """Stored values of the rows nodes[at : at + GROUP], times an 8-bit row `query` less ZERO_8BIT."""
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             row = context.make_array(query)(context, builder, values[3])
             rows, steps = _rows(context, builder, signature.args, values, GROUP), builder.udiv(row.nitems, _INT64(STEP))
-            return emit_group(_arithmetic(context, builder), is_coarse, rows, row.data, steps)
+            return emit_group(_arithmetic(context, builder), is_4bit, rows, row.data, steps)
 
         return VectorType(types.int32, GROUP)(matrix, nodes, types.intp, query), emit
 
     return intrinsic(typer)
 
 
-fine_products, coarse_products = _group_products(False), _group_products(True)
+products_8bit, products_4bit = _group_products(False), _group_products(True)
 
 
 def emit_tile(math: Arithmetic, rows: list[Any], panel: Any, words: Any, starts: Any, target: Any) -> None:
+    """Emit the loops of `tile_products`."""
     builder, size = math.builder, math.bytes.count
     pieces = [_INT64(at) for at in range(0, 4 * LANES, size)]
     target = builder.bitcast(target, math.zero.type.as_pointer())
@@ -185,12 +193,12 @@ def emit_tile(math: Arithmetic, rows: list[Any], panel: Any, words: Any, starts:
 
 @intrinsic
 def tile_products(typing: Any, matrix: Any, nodes: Any, at: Any, panel: Any, starts: Any, target: Any) -> Any:
-    """Fill target[-1, TILE, LANES] with the products of the fine rows nodes[at : at + TILE] and LANES queries.
+    """Fill target[-1, TILE, LANES] with the products of the 8-bit rows nodes[at : at + TILE] and LANES queries.
 
     target[0] is zero, and each stretch of coordinates adds its share to the entry before it.
 
     panel[word, query] holds four signed coordinates. Partial sums wrap, so only their final values must fit 16 bits:
-    each starts from starts[stretch, query], which cancels FINE_ZERO, and `codes.encode` bounds what is left.
+    each starts from starts[stretch, query], which cancels ZERO_8BIT, and `codes.encode` bounds what is left.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -204,13 +212,13 @@ def tile_products(typing: Any, matrix: Any, nodes: Any, at: Any, panel: Any, sta
 
 @intrinsic
 def cancel_zero(typing: Any, partial: Any, word: Any) -> Any:
-    """`partial` less FINE_ZERO times the four signed bytes in `word`, in the form that `tile_products` starts from."""
+    """`partial` less ZERO_8BIT times the four signed bytes in `word`, in the form that `tile_products` starts from."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         math = _arithmetic(context, builder)
         before, coordinates = (builder.insert_element(math.zero, value, INT32(0)) for value in values)
         negated = builder.sub(_filled(_INT8, math.bytes.count, 0), builder.bitcast(coordinates, math.bytes))
-        after = math.add_products(before, _filled(_INT8, math.bytes.count, FINE_ZERO), negated)
+        after = math.add_products(before, _filled(_INT8, math.bytes.count, ZERO_8BIT), negated)
         return builder.extract_element(after, INT32(0))
 
     return types.int32(types.int32, types.int32), emit
@@ -218,7 +226,7 @@ def cancel_zero(typing: Any, partial: Any, word: Any) -> Any:
 
 @intrinsic
 def group_column(typing: Any, matrix: Any, nodes: Any, at: Any, column: Any) -> Any:
-    """matrix[nodes[at : at + GROUP], column]"""
+    """Gather matrix[nodes[at : at + GROUP], column] into a vector."""
     vector = VectorType(matrix.dtype, GROUP)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

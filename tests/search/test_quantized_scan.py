@@ -1,4 +1,4 @@
-"""The scan on codes is exact on any data, and is chosen only where it pays."""
+"""The quantised scan is exact on any data, and is chosen only where it pays."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from knnd.search import build
 from knnd.search.batch import new_batch, search
 from knnd.search.linear_scan import LinearScan
 from knnd.search.protocol import SearchParams, Tuning
-from knnd.search.quantized.scan import CodeScan
+from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
 from tests.search.reference import assert_exact, table_of
 
@@ -47,8 +47,8 @@ def _case(space, shape, count):
 
 
 def _assert_scans_exactly(space, scan, vectors, queries, request, hidden=None, candidates=None):
-    """Covers all three ways to scan: in panels, and one query after another on fine and on coarse codes."""
-    for some, scan.scans_coarse in ((queries, False), (queries[-3:], False), (queries[-3:], True)):
+    """Covers all three ways to scan: in panels, and one query after another on 8-bit and on 4-bit codes."""
+    for some, scan.scans_4bit in ((queries, False), (queries[-3:], False), (queries[-3:], True)):
         found = search(space, table_of(vectors, hidden), [scan], some, request)
         assert_exact(space, vectors, some, request, found, candidates)
 
@@ -59,7 +59,7 @@ def _assert_scans_exactly(space, scan, vectors, queries, request, hidden=None, c
 def test_exact_however_the_data_codes(metric, dtype, shape):
     space = Space(131, metric, dtype)
     vectors, queries = _case(space, shape, 700)
-    scan = CodeScan.build(space, vectors, np.arange(700), with_coarse=True)
+    scan = QuantizedScan.build(space, vectors, np.arange(700), with_4bit=True)
     for k in (1, 10):
         _assert_scans_exactly(space, scan, vectors, queries, SearchParams(k))
 
@@ -69,7 +69,7 @@ def test_exact_however_the_data_codes(metric, dtype, shape):
 def test_sizes_around_block_edges(dimension, count):
     space = Space(dimension, "euclidean", "float32")
     vectors, queries = _case(space, "largest partial sums" if dimension > 100 else "gaussian", count)
-    scan = CodeScan.build(space, vectors, np.arange(count), with_coarse=True)
+    scan = QuantizedScan.build(space, vectors, np.arange(count), with_4bit=True)
     for k in (3, 150):
         _assert_scans_exactly(space, scan, vectors, queries, SearchParams(k))
 
@@ -80,7 +80,7 @@ def test_the_whole_range_of_float64(metric, size):
     space = Space(70, metric)
     vectors, queries = _case(space, "gaussian", 300)
     vectors, queries = vectors * size, np.concatenate([queries, queries * size])
-    scan = CodeScan.build(space, vectors, np.arange(300), with_coarse=True)
+    scan = QuantizedScan.build(space, vectors, np.arange(300), with_4bit=True)
     found, expected = (
         search(space, table_of(vectors), [part], queries, SearchParams(5))
         for part in (scan, LinearScan(space, range(300)))
@@ -94,7 +94,7 @@ def test_radius_hidden_rows_and_filters(metric):
     vectors, queries = _case(space, "gaussian", 900)
     random = np.random.default_rng(0)
     hidden, mask = random.random(900) < 0.3, random.random(900) < 0.5
-    scan = CodeScan.build(space, vectors, np.arange(900), with_coarse=True).restricted(mask)
+    scan = QuantizedScan.build(space, vectors, np.arange(900), with_4bit=True).restricted(mask)
     radius = search(space, table_of(vectors, hidden), [scan], queries[:1], SearchParams(200)).distances[-1]
     for request in (SearchParams(radius=radius), SearchParams(20, radius), SearchParams(10_000)):
         _assert_scans_exactly(space, scan, vectors, queries, request, hidden, mask & ~hidden)
@@ -104,7 +104,7 @@ def test_radius_hidden_rows_and_filters(metric):
 def test_survives_compaction_and_saving():
     space = Space(80, "cosine", "float32")
     vectors, queries = _case(space, "gaussian", 900)
-    scan = CodeScan.build(space, vectors, np.arange(900), with_coarse=True)
+    scan = QuantizedScan.build(space, vectors, np.arange(900), with_4bit=True)
     for _ in range(2):
         kept = np.arange(len(vectors)) % 3 > 0
         scan, vectors = scan.renumbered(np.where(kept, kept.cumsum() - 1, -1)), vectors[kept]
@@ -120,7 +120,7 @@ def test_few_points_are_read_in_full(metric, shape):
     vectors, queries = _case(space, shape, 8_000)
     scan = build.quick(space, Tuning(), vectors, np.arange(8_000))
     batch = new_batch(space, table_of(vectors), queries[:16], SearchParams(10))
-    assert scan.scan(batch, np.arange(16), scan.fine) < 16 * 500
+    assert scan.scan(batch, np.arange(16), scan.codes8) < 16 * 500
 
 
 @pytest.mark.parametrize("shape", ["two tight clusters far apart", "identical"])
@@ -128,7 +128,7 @@ def test_data_that_codes_badly_gets_the_plain_scan(shape):
     space = Space(128, "euclidean", "float32")
     vectors, queries = _case(space, shape, 4_000)
     structure = build.quick(space, Tuning(), vectors, np.arange(4_000))
-    assert not isinstance(structure, CodeScan)
+    assert not isinstance(structure, QuantizedScan)
     assert_exact(
         space,
         vectors,
@@ -146,7 +146,7 @@ def test_many_neighbours_are_exact_whatever_the_sample_suggests(metric, shape):
     if shape == "misleading sample":  # The sampled points, and no others, are near half of the queries.
         vectors[:640:16] += 8
         queries[::2] += 8
-    scan, hidden = CodeScan.build(space, vectors, np.arange(len(vectors))), np.arange(len(vectors)) % 7 == 0
+    scan, hidden = QuantizedScan.build(space, vectors, np.arange(len(vectors))), np.arange(len(vectors)) % 7 == 0
     for request in (SearchParams(64), SearchParams(100), SearchParams(100, 9.0)):
         _assert_scans_exactly(space, scan, vectors, queries, request)
         _assert_scans_exactly(space, scan, vectors, queries, request, hidden, ~hidden)

@@ -1,1 +1,0 @@
-"""Giving candidates their reported distances."""

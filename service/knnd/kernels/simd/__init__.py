@@ -1,1 +1,0 @@
-"""Portable SIMD values and steps."""
