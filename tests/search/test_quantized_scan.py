@@ -101,14 +101,17 @@ def test_radius_hidden_rows_and_filters(metric):
     assert len(search(space, table_of(vectors, hidden), [scan], queries[:1], SearchParams(radius=radius)).rows) == 200
 
 
-def test_survives_compaction_and_saving():
+def test_survives_saving_and_compaction():
     space = Space(80, "cosine", "float32")
     vectors, queries = _case(space, "gaussian", 900)
-    scan = QuantizedScan.build(space, vectors, np.arange(900), with_4bit=True)
+    saved = QuantizedScan.build(space, vectors, np.arange(900), with_4bit=True).arrays()
+    scan = build.restore(space, Tuning(), saved)
+    _assert_scans_exactly(space, scan, vectors, queries, SearchParams(10))
     for _ in range(2):
         kept = np.arange(len(vectors)) % 3 > 0
         scan, vectors = scan.renumbered(np.where(kept, kept.cumsum() - 1, -1)), vectors[kept]
-    scan, mask = build.restore(space, Tuning(), scan.arrays()), np.arange(len(vectors)) % 2 > 0
+    assert scan.arrays() == {}  # It still holds the codes of removed points, which must not reach the disk.
+    mask = np.arange(len(vectors)) % 2 > 0
     _assert_scans_exactly(space, scan, vectors, queries, SearchParams(10))
     _assert_scans_exactly(space, scan.restricted(mask), vectors, queries, SearchParams(10), candidates=mask)
 
