@@ -92,5 +92,5 @@ def test_saved_codes_hold_none_of_a_removed_point(is_graph):
     saved = structure.renumbered(np.where(is_kept, is_kept.cumsum() - 1, -1)).arrays()
     content = b"".join(array.tobytes() for array in saved.values())
     assert bool(saved) == is_graph
-    for codes in filter(None, (scan.fine, scan.coarse)):
+    for codes in filter(None, (scan.codes8, scan.codes4)):
         assert not any(row.tobytes() in content for row in codes.values[~is_kept[scan.rows]])
