@@ -28,8 +28,8 @@ def test_the_first_bad_row_is_named(space, vector, problem):
 
 
 def test_a_wrong_dimension_is_named():
-    with pytest.raises(InvalidInputError, match="vector has 3 values; this index has 2 dimensions"):
-        Space(2).checked(np.ones((1, 3)), "vector")
+    with pytest.raises(InvalidInputError, match=r"vectors\[0\] has 3 values; this index has 2 dimensions"):
+        Space(2).checked(np.ones((1, 3)))
 
 
 def test_vectors_come_back_in_the_stored_dtype_and_layout():
