@@ -43,7 +43,7 @@ def test_waiting_for_memory_ends():
     budget, token = MemoryBudget(1 << 20), cancellation.Token()
     threading.Timer(0.05, token.cancel).start()
     with (
-        budget.working(budget.work_space.capacity),
+        budget.reserve(budget.work_space.capacity),
         cancellation.scope(token),
         pytest.raises(cancellation.CancelledError),
     ):

@@ -7,7 +7,7 @@ import pytest
 from knnd.errors import OutOfSpaceError, UnavailableError
 from knnd.model.settings import Settings
 from knnd.resources.memory_budget import INDEX_BYTES, MemoryBudget
-from knnd.resources.work_space import SMALL_BYTES
+from knnd.resources.reservation import SMALL_BYTES
 from knnd.server.process_memory import default_limit
 from knnd.store import metadata
 from knnd.store.memory.schedule import Schedule
@@ -67,26 +67,26 @@ class Cache:
 def test_work_that_waits_for_others_is_a_503_and_work_that_never_fits_a_507():
     budget = MemoryBudget(64 * MIB)
     everything = budget.work_space.capacity
-    with budget.working(everything - 1) as first:
+    with budget.reserve(everything - 1) as first:
         with pytest.raises(UnavailableError) as refusal:
-            budget.working(MIB)
+            budget.reserve(MIB)
         assert refusal.value.code == "overloaded"
-        with budget.working(SMALL_BYTES):
+        with budget.reserve(SMALL_BYTES):
             first.resize(everything - MIB)
         with pytest.raises(OutOfSpaceError, match="raise the limit"):
             first.resize(everything + 1)
-        budget.working(MIB).release()
+        budget.reserve(MIB).release()
     assert budget.work_space.used == 0
 
 
 def test_large_requests_take_turns_in_a_process_that_is_larger_than_its_claims_say():
     budget = MemoryBudget(64 * MIB)
     budget.work_space.measure_free = lambda: 0
-    with budget.working(50 * MIB), budget.working(SMALL_BYTES), pytest.raises(UnavailableError):
-        budget.working(MIB)
+    with budget.reserve(50 * MIB), budget.reserve(SMALL_BYTES), pytest.raises(UnavailableError):
+        budget.reserve(MIB)
     with pytest.raises(OutOfSpaceError):
-        budget.working(budget.work_space.capacity)
-    assert budget.working(100 * MIB).size == 100 * MIB
+        budget.reserve(budget.work_space.capacity)
+    assert budget.reserve(100 * MIB).size == 100 * MIB
 
 
 def test_a_few_large_dead_rows_are_freed(new_store):

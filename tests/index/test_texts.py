@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knnd.store.columns.hash_index import Keys, earlier_twins
+from knnd.store.columns.hash_index import HashIndex, previous_duplicates
 from knnd.store.points import id_order
 from knnd.store.texts import Texts
 
@@ -35,7 +35,7 @@ def test_a_reader_finds_the_newest_row_of_its_own_time(batches, as_text):
     def column(values):
         return texts_of([str(value) for value in values]) if as_text else np.array(values, np.int64)
 
-    keys, written = Keys(as_text), []
+    keys, written = HashIndex(as_text), []
     for batch in batches:
         keys.extend(column(batch))
         written += batch
@@ -44,5 +44,5 @@ def test_a_reader_finds_the_newest_row_of_its_own_time(batches, as_text):
         assert keys.find(column(range(-21, 22)), count).tolist() == [newest.get(key, -1) for key in range(-21, 22)]
 
 
-def test_earlier_twins_point_at_the_last_repeat():
-    assert earlier_twins(np.array([7, 2**63 - 1, 7, -(2**63), 7])).tolist() == [-1, -1, 0, -1, 2]
+def test_previous_duplicates_point_at_the_last_repeat():
+    assert previous_duplicates(np.array([7, 2**63 - 1, 7, -(2**63), 7])).tolist() == [-1, -1, 0, -1, 2]

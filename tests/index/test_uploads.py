@@ -9,7 +9,7 @@ import pytest
 from knnd.errors import ConflictError, InvalidInputError, OutOfSpaceError, TooLargeError, UnavailableError
 from knnd.model import limits
 from knnd.model.settings import Changes
-from knnd.resources.work_space import Working, WorkSpace
+from knnd.resources.reservation import Reservation, WorkSpace
 from knnd.storage.format import container, untrusted_snapshots
 from knnd.store.filters.parser import parse_filter
 from knnd.store.memory import table
@@ -176,17 +176,17 @@ def test_a_large_section_takes_work_space_and_is_checked_in_parts(catalog, tmp_p
     index = catalog.create(new(), writing(np.zeros((200, 2)), ids, [{"text": "x" * 60_000}] * 200))
     monkeypatch.setattr(type(index.view), "chunks", lambda view: [view.page(None, 200)])
     file = exported(index, tmp_path / "backup")
-    parts = read_within(file, Working(WorkSpace(32 << 20), 0))
+    parts = read_within(file, Reservation(WorkSpace(32 << 20), 0))
     assert [id_ for part in parts for id_ in part.ids.tolist()] == sorted(ids)
     assert max(part.metadata.nbytes for part in parts) < 5 << 20
     with pytest.raises(OutOfSpaceError):
-        read_within(file, Working(WorkSpace(10 << 20), 0))
+        read_within(file, Reservation(WorkSpace(10 << 20), 0))
 
 
 def test_a_header_that_would_fill_memory_is_not_parsed(backup):
     forge(backup, head={"padding": [[]] * 1_000_000})
     with pytest.raises(OutOfSpaceError):
-        read_within(backup, Working(WorkSpace(32 << 20), 0))
+        read_within(backup, Reservation(WorkSpace(32 << 20), 0))
 
 
 def test_metadata_that_outgrows_its_file_is_refused(catalog, data_path, tmp_path):

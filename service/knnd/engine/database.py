@@ -113,7 +113,7 @@ class Database:
         with self._registry.claimed(name):
             self.check_restore(name, replace, shards)
             shards = 1 if shards is None and not self._has_cluster else shards
-            with explained_failures(), file.open("rb") as upload, self.budget.working() as held:
+            with explained_failures(), file.open("rb") as upload, self.budget.reserve() as held:
                 snapshot, text_bytes = untrusted_snapshots.checked(upload, name, shards, held)
                 with self._becoming_index(snapshot.state) as store, store.admitting(snapshot.size, text_bytes):
                     store.load(snapshot.chunks, snapshot.size, [])

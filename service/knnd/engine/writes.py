@@ -12,7 +12,7 @@ from knnd.model.settings import Changes, Settings
 from knnd.resources import cancellation
 from knnd.search.space import Space
 from knnd.store import id_rules, metadata, reads, scaling
-from knnd.store.columns.hash_index import earlier_twins
+from knnd.store.columns.hash_index import previous_duplicates
 from knnd.store.filters.conditions import ExcludingAges, Exists, Filter
 from knnd.store.points import Columns, Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State, View
@@ -91,7 +91,7 @@ def selected_ids(ids: Ids | None, where: Filter | None, view: View, state: State
             return concatenate_ids([chunk.ids for chunk in view.chunks(Columns(ids=True), where)])
         id_rules.check_kind(ids, state.id_kind)
         _, found = view.get(ids, Columns(ids=True), where)
-        return found.ids.take(np.flatnonzero(earlier_twins(found.ages) < 0))
+        return found.ids.take(np.flatnonzero(previous_duplicates(found.ages) < 0))
 
 
 def _check_fields_are_known(where: Filter, view: View) -> None:

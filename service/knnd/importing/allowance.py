@@ -43,7 +43,7 @@ class Allowance:
 
     def __init__(self, budget: MemoryBudget | None = None) -> None:
         self._budget = budget or MemoryBudget(None)
-        self._held = self._budget.working(0)
+        self._held = self._budget.reserve(0)
         self._capacity = self._budget.work_space.capacity or 0
         self._most_reader_bytes = int(0.8 * self._capacity / _READER_OVERHEAD)
         self._least = self._wanted = 0

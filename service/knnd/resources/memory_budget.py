@@ -13,7 +13,7 @@ from typing import Protocol
 
 from knnd.errors import OutOfSpaceError
 from knnd.model.settings import Settings
-from knnd.resources.work_space import Working, WorkSpace
+from knnd.resources.reservation import Reservation, WorkSpace
 
 INDEX_BYTES = 24 << 10  # What an index takes without any points.
 _BYTES_PER_POINT = 48  # Ids, their table and the bookkeeping of a search structure.
@@ -79,9 +79,9 @@ class MemoryBudget:
         self._measure_caches()
         return self._live + self._dead + self._cached
 
-    def working(self, size: int = 0) -> Working:
+    def reserve(self, size: int = 0) -> Reservation:
         """Hold temporary bytes. Raises a 503 while others fill the work space, and a 507 if they could never fit."""
-        return Working(self.work_space, size)
+        return Reservation(self.work_space, size)
 
     def require(self, size: int) -> None:
         """Refuse unless `size` more bytes could be stored."""

@@ -15,7 +15,7 @@ from knnd.engine.plans import Plan
 from knnd.model import limits
 from knnd.model.fields import Request
 from knnd.resources import cancellation, reservation
-from knnd.resources.work_space import SMALL_BYTES
+from knnd.resources.reservation import SMALL_BYTES
 from knnd.server import receiving, replies
 from knnd.server.json.json_parse import PARSED_SHARE, SLICE_BYTES
 from knnd.server.replies import Reply
@@ -58,7 +58,7 @@ class Exchange:
 
     async def response(self) -> Response:
         operation = self._call.operation
-        self._held.enter_context(reservation.scope(self._service.database.budget.working()))
+        self._held.enter_context(reservation.scope(self._service.database.budget.reserve()))
         try:
             reply = await (self._answer_upload() if operation.file == "upload" else self._answer_json())
             if operation.access != "write" and reply.sending_bytes > SMALL_BYTES:  # A write is done by now.

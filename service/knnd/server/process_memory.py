@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from knnd.resources.memory_budget import MemoryBudget
-from knnd.resources.work_space import WorkSpace
+from knnd.resources.reservation import WorkSpace
 
 _OVERHEAD = 400 << 20  # The interpreter, the compiler and requests under way.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8

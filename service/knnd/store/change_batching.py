@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from knnd.store.columns.hash_index import earlier_twins
+from knnd.store.columns.hash_index import previous_duplicates
 from knnd.store.points import Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State
 
@@ -41,7 +41,7 @@ def merged(changes: Sequence[Change]) -> Change:
         return Change(changes[-1].state, deleted=deleted)
     columns = [(ids, ids is not change.deleted) for change in changes for ids in ids_of(change)]
     is_written = np.repeat([written for _, written in columns], [len(ids) for ids, _ in columns])
-    twins = earlier_twins(concatenate_ids([ids for ids, _ in columns]))
+    twins = previous_duplicates(concatenate_ids([ids for ids, _ in columns]))
     is_final = np.ones(len(twins), bool)
     is_final[twins[twins >= 0]] = False
     written = Points.concatenate(writes).take(np.flatnonzero(is_final[is_written]))

@@ -8,7 +8,7 @@ import numpy as np
 from knnd.errors import InvalidInputError, Place
 from knnd.model import limits
 from knnd.model.arrays import Ints
-from knnd.store.columns.hash_index import earlier_twins
+from knnd.store.columns.hash_index import previous_duplicates
 from knnd.store.points import Id, Ids, id_at
 from knnd.store.protocol import IdKind, State
 from knnd.store.texts import Texts
@@ -21,7 +21,7 @@ def kind_of(ids: Ids) -> IdKind:
 
 
 def parse_ids(values: Sequence[Id], kind: IdKind | None) -> Ids:
-    """`kind` is that of the index, or None if it has had no write."""
+    """A caller's ids as a column. `kind` is that of the index, or None if it has had no write."""
     if not values:
         return Texts.blank(0) if kind == "string" else np.empty(0, np.int64)
     expected = {"integer": int, "string": str, None: str if isinstance(values[0], str) else int}[kind]
@@ -68,22 +68,23 @@ def check_sizes(ids: Texts) -> None:
 
 
 def checked(ids: Ids, kind: IdKind | None) -> Ids:
-    """Ids that one write may name, in the layout that is stored."""
+    """The ids of one write in the layout that is stored, once they are known to be valid and distinct."""
     check_kind(ids, kind)
     if isinstance(ids, Texts):
         check_sizes(ids)
     else:
         ids = np.ascontiguousarray(ids, np.int64)
     if len(ids) > 1 and (isinstance(ids, Texts) or not (ids[1:] > ids[:-1]).all()):
-        twins = earlier_twins(ids)
-        if len(repeats := np.flatnonzero(twins >= 0)[:1]):
-            first, second = Place("ids", int(twins[repeats[0]])), Place("ids", int(repeats[0]))
+        previous = previous_duplicates(ids)
+        if len(repeats := np.flatnonzero(previous >= 0)[:1]):
+            first, second = Place("ids", int(previous[repeats[0]])), Place("ids", int(repeats[0]))
             problem = f" are both {id_at(ids, repeats[0])!r}; a write names each id once"
             raise InvalidInputError((first, " and ", second, problem), "duplicate_id")
     return ids
 
 
 def generated(state: State, count: int) -> Ints:
+    """Ids for `count` points that came without: the next integers that the index has never held."""
     if state.id_kind == "string":
         raise InvalidInputError("this index holds string ids, so a write has to give ids", "wrong_id_kind")
     if state.next_id + count > ID_END:
@@ -93,7 +94,7 @@ def generated(state: State, count: int) -> Ints:
 
 
 def after_writing(state: State, ids: Ids) -> tuple[IdKind, int]:
-    """The index's `id_kind` and `next_id`."""
+    """The index's `id_kind` and `next_id` once these ids are written."""
     if isinstance(ids, Texts):
         return "string", state.next_id
     following = int(ids.max()) + 1

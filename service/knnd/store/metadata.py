@@ -1,4 +1,4 @@
-"""Metadata objects to the texts that are stored."""
+"""Turns metadata objects into the JSON texts that are stored, and refuses those that would not come back the same."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _UNSTORABLE = "holds a number that is not finite, an integer beyond 64 bits, tex
 
 
 def encode(objects: Sequence[Metadata | None], first: int = 0) -> Texts:
-    """An error numbers the objects from `first`."""
+    """One JSON text for each object. An error numbers the objects from `first`."""
     starts = range(0, len(objects), _SLICE)
     return _joined([_encode_slice([item or {} for item in objects[at : at + _SLICE]], first + at) for at in starts])
 
@@ -36,7 +36,7 @@ def with_labels(texts: Texts, labels: Sequence[Any]) -> Texts:
 
 
 def merge_patch(old: Any, patch: Metadata) -> Metadata:
-    """RFC 7386."""
+    """`old` with a JSON merge patch (RFC 7386) applied: a null removes its key, and objects merge."""
     merged = dict(old) if isinstance(old, dict) else {}
     for key, value in patch.items():
         if value is None:
@@ -65,6 +65,7 @@ def _encode_slice(objects: list[Metadata], first: int) -> Texts:
 
 
 def _lossless_json(objects: list[Metadata]) -> bytes | None:
+    """The objects as a JSON list, or None if JSON cannot hold one of their values."""
     try:
         listed = orjson.dumps(objects)
     except orjson.JSONEncodeError:

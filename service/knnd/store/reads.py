@@ -13,10 +13,9 @@ from knnd.store.protocol import Found, View
 
 _NEIGHBOR_BYTES = 40  # Its row, distance, age and id, and the copies made on the way.
 _FIELD_BYTES = 16
+_QUERY_BYTES = 64  # A search's bookkeeping, however few neighbours it finds.
 _FEW_NEIGHBORS = 1_000
 _WORTH_COUNTING = 500_000  # Neighbours.
-
-_QUERY_BYTES = 64  # A search's bookkeeping, however few neighbours it finds.
 
 
 def neighbors(
@@ -37,8 +36,8 @@ def neighbors(
     if request.k is None:
         request = request._replace(neighbor_bytes=_neighbor_bytes(view, queries, columns, ids is not None))
     elif queries * request.k > _FEW_NEIGHBORS:
-        candidates = view.count(where) if queries * request.k > _WORTH_COUNTING else request.k
-        most = min(queries * min(request.k, candidates), request.limit)
+        matching = view.count(where) if queries * request.k > _WORTH_COUNTING else request.k
+        most = min(queries * min(request.k, matching), request.limit)
         reservation.hold(queries * _QUERY_BYTES + most * _neighbor_bytes(view, queries, columns, ids is not None))
     if vectors is not None:
         return view.search(view.space.checked(vectors), request, where, columns)
@@ -48,6 +47,7 @@ def neighbors(
 
 
 def _neighbor_bytes(view: View, queries: int, columns: Columns, is_copied: bool) -> int:
+    """About how much memory each neighbour of an answer takes."""
     size = _NEIGHBOR_BYTES + _FIELD_BYTES * len(columns.fields)
     # A batch may repeat long ids without end, so their length is sampled.
     has_many_texts = columns.ids and view.state.id_kind == "string" and queries > 32
@@ -59,13 +59,13 @@ def _neighbor_bytes(view: View, queries: int, columns: Columns, is_copied: bool)
 def neighbors_of_stored(
     view: View, points: Points, request: SearchParams, where: Filter | None, columns: Columns
 ) -> Found:
-    """Each of `points`, which came from this view with their vectors, is left out of its own answer."""
+    """The neighbours of `points`, which came from this view with their vectors. Each is left out of its own answer."""
     wider = request._replace(k=request.k and request.k + 1, spare=1)
     found = view.search(points.vectors, wider, where, columns)
     counts = np.diff(found.offsets)
     dropped = found.points.ages == np.repeat(points.ages, counts)
     offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
-    if request.k is not None:  # A point that the filter or older twins kept out leaves one neighbour too many.
+    if request.k is not None:  # A point that the filter or older duplicates kept out leaves one neighbour too many.
         dropped[found.offsets[1:][np.diff(offsets) > request.k] - 1] = True
         offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
     kept = np.flatnonzero(~dropped)
@@ -78,6 +78,7 @@ def _offsets_without(offsets: Ints, dropped: Ints) -> Ints:
 
 
 def stored(view: View, ids: Ids, columns: Columns = STORED) -> Points:
+    """The points with these ids, in their order. An unknown id is an error."""
     present, points = view.get(ids, columns)
     if not present.all():
         unknown = id_at(ids, int(present.argmin()))

@@ -16,7 +16,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from knnd.errors import KnndError
-from knnd.resources.work_space import SMALL_BYTES, Working
+from knnd.resources.reservation import SMALL_BYTES, Reservation
 from knnd.server import replies
 from knnd.server.fast_path.batcher import Batcher, Ticket, search_at
 from knnd.server.fast_path.sockets import Outlet, unacknowledged_bytes
@@ -40,7 +40,7 @@ class Connection(HttpToolsProtocol):
 
     _ticket: Ticket | None = None
     _answering: tuple[RequestResponseCycle, Outlet] | None = None  # `cycle` is the last one read, which may wait.
-    _unsent: Working | None = None  # For a large answer of the short cut.
+    _unsent: Reservation | None = None  # For a large answer of the short cut.
     _plain_head = b""  # Of a request that offered an upgrade, without the offer.
     _at_eof = False
     _in_head = True
@@ -214,7 +214,7 @@ class Connection(HttpToolsProtocol):
             self._ticket, self._progress = None, None
             if len(reply.body) > SMALL_BYTES:
                 try:
-                    self._unsent = self._service.database.budget.working(len(reply.body))
+                    self._unsent = self._service.database.budget.reserve(len(reply.body))
                 except KnndError as refusal:
                     reply = replies.failure(refusal)
             self._write(reply)

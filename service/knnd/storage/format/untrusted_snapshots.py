@@ -20,13 +20,13 @@ from knnd.model import limits
 from knnd.model.arrays import Array
 from knnd.model.settings import Settings, parse_new_index
 from knnd.resources import cancellation
-from knnd.resources.work_space import Working, WorkSpace
+from knnd.resources.reservation import Reservation, WorkSpace
 from knnd.search.space import Space
 from knnd.storage.failures import FormatError
 from knnd.storage.format import codec, container
 from knnd.storage.format.container import Section
 from knnd.store import id_rules, metadata
-from knnd.store.columns.hash_index import Keys
+from knnd.store.columns.hash_index import HashIndex
 from knnd.store.points import Points, id_at
 from knnd.store.protocol import IdKind, Snapshot, State
 from knnd.store.texts import Texts
@@ -54,7 +54,7 @@ class _Head(BaseModel):
 class _MeteredFile:
     """A file that claims work space for what is read from it, since a stranger chooses how large a section is."""
 
-    def __init__(self, file: BinaryIO, held: Working) -> None:
+    def __init__(self, file: BinaryIO, held: Reservation) -> None:
         self._file: Any = file
         self._held = held
         self.seek = file.seek
@@ -82,7 +82,7 @@ class _MeteredFile:
         self._held.resize(self._kept + self._previous + self._section + _COPIES * min(self._section, _PART_BYTES))
 
 
-def checked(file: BinaryIO, name: str, shards: int | None, held: Working | None = None) -> tuple[Snapshot, int]:
+def checked(file: BinaryIO, name: str, shards: int | None, held: Reservation | None = None) -> tuple[Snapshot, int]:
     """The snapshot under its new name, and about how many of its bytes are text.
 
     Chunks are checked as they come, and `held` follows the memory that this takes.
@@ -90,7 +90,7 @@ def checked(file: BinaryIO, name: str, shards: int | None, held: Working | None 
     size = file.seek(0, os.SEEK_END)
     if size > limits.UPLOAD_BYTES:
         raise TooLargeError(f"the snapshot has {size:,} bytes; the limit is {limits.UPLOAD_BYTES:,}")
-    metered = _MeteredFile(file, held or Working(WorkSpace(None), 0))
+    metered = _MeteredFile(file, held or Reservation(WorkSpace(None), 0))
     stream = container.decode(b"snap", cast(BinaryIO, metered), header_limit=2 * limits.JSON_BODY_BYTES)
     with _refusing():
         head = _Head.model_validate(next(stream, Section({}, {})).fields)
@@ -134,7 +134,7 @@ def _checked_settings(settings: Settings) -> Settings:
 def _checked_chunks(
     stream: Iterator[Section], metered: _MeteredFile, state: State, count: int, text_bytes: int
 ) -> Iterator[Points]:
-    space, seen = Space.of(state.settings), Keys(state.id_kind == "string")
+    space, seen = Space.of(state.settings), HashIndex(state.id_kind == "string")
     metered.keep(_BYTES_PER_ID * count)
     seen.reserve(count)
     metadata_allowance = _METADATA_GROWTH * text_bytes + _PART_BYTES

@@ -8,7 +8,7 @@ import numpy as np
 from knnd.model.arrays import Array, Bytes, Floats, Ints, Mask
 from knnd.store.columns import normalization
 from knnd.store.columns.append_only import AppendOnly
-from knnd.store.columns.hash_index import Keys, earlier_twins
+from knnd.store.columns.hash_index import HashIndex, previous_duplicates
 from knnd.store.texts import Texts
 
 # Both read as null. A null that was written has the next code.
@@ -48,7 +48,7 @@ class KnownValues(NamedTuple):
     numbers: Floats
     instants: Floats
     composed: Ints | None  # For each value the code of its composed form, unless that is always its own.
-    keys: Keys
+    keys: HashIndex
     decoded: Array | None  # See `Field.decoded`.
 
     def evaluate(self, condition: Condition, *in_use: Ints) -> Mask:
@@ -79,7 +79,11 @@ class ValueDictionary:
     """
 
     def __init__(self, decodes: bool) -> None:
-        self._keys, self._numbers, self._instants = Keys(texts=True), AppendOnly(np.float64), AppendOnly(np.float64)
+        self._keys, self._numbers, self._instants = (
+            HashIndex(texts=True),
+            AppendOnly(np.float64),
+            AppendOnly(np.float64),
+        )
         self._composed = AppendOnly(np.int32)
         self._all_composed = True
         self._decoded = AppendOnly(object) if decodes else None
@@ -103,7 +107,7 @@ class ValueDictionary:
         codes[texts.offsets[1:] == texts.offsets[:-1]] = MISSING
         if len(unknown := np.flatnonzero(codes < 0)):
             new = texts.take(unknown)
-            self._add(new.take(np.flatnonzero(earlier_twins(new) < 0)))
+            self._add(new.take(np.flatnonzero(previous_duplicates(new) < 0)))
             codes[unknown] = self._keys.find(new, len(self._keys))
         return codes
 

@@ -14,7 +14,7 @@ from knnd.store.texts import Texts
 _SEED = secrets.randbits(63)  # Callers choose the keys, so they must not be able to choose collisions.
 
 
-class Keys:
+class HashIndex:
     """A column of keys with a hash table from each key to its rows, for one writer and readers without a lock.
 
     A key may be appended again; a reader finds its newest row among those that the reader knows.
@@ -67,9 +67,9 @@ class Keys:
         return rows
 
 
-def earlier_twins(keys: Ids) -> Ints:
+def previous_duplicates(keys: Ids) -> Ints:
     """For each key, the last position before its own that holds the same key, or -1."""
-    return Keys(isinstance(keys, Texts)).extend(keys)
+    return HashIndex(isinstance(keys, Texts)).extend(keys)
 
 
 def buckets(keys: Ids, count: int) -> Ints:

@@ -102,7 +102,7 @@ class Maintenance:
         """
         return any(thread.busy for thread in self._threads * 2)
 
-    def wait_for_room(self) -> None:
+    def wait_for_backlog(self) -> None:
         """Slow a writer that outruns sealing."""
         if not self._schedule.is_backlogged(self._current.view):
             return

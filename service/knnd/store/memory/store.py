@@ -15,7 +15,7 @@ from knnd.search import build
 from knnd.search.protocol import Tuning
 from knnd.search.space import Space
 from knnd.store import change_batching, metadata
-from knnd.store.columns.hash_index import earlier_twins
+from knnd.store.columns.hash_index import previous_duplicates
 from knnd.store.filters.conditions import Compared
 from knnd.store.memory.maintenance import CurrentView, Maintenance
 from knnd.store.memory.schedule import Schedule
@@ -74,14 +74,14 @@ class MemoryStore:
     def admitting(self, count: int, text_bytes: int) -> AbstractContextManager[None]:
         if not count:
             return nullcontext()
-        self.wait_for_room()
+        self.wait_for_backlog()
         current = self._current
         return current.account.budget.storing(bytes_to_write(current.view.state.settings, count, text_bytes))
 
-    def wait_for_room(self) -> None:
+    def wait_for_backlog(self) -> None:
         """Slow a writer that outruns maintenance."""
         if self._maintenance:
-            self._maintenance.wait_for_room()
+            self._maintenance.wait_for_backlog()
 
     def apply(self, change: Change) -> None:
         with self._current.changing:
@@ -134,7 +134,7 @@ def _written(view: MemoryView, change: Change) -> MemoryView:
     deleted = replaced = 0
     if change.deleted is not None:
         rows = table.find(change.deleted, view.rows)
-        deleted = table.kill(rows[(rows >= 0) & (earlier_twins(rows) < 0)], sequence)
+        deleted = table.kill(rows[(rows >= 0) & (previous_duplicates(rows) < 0)], sequence)
     if change.written and len(earlier := table.append(change.written)):
         replaced = table.kill(earlier, sequence)
     edits = view.edits + deleted + len(table) - view.rows

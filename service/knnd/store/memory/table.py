@@ -13,7 +13,7 @@ from knnd.resources.memory_budget import Account
 from knnd.search.space import Space
 from knnd.store.columns.append_only import AppendOnly, AppendOnlyTexts
 from knnd.store.columns.field_column import FieldColumn, FieldColumns
-from knnd.store.columns.hash_index import Keys
+from knnd.store.columns.hash_index import HashIndex
 from knnd.store.points import Columns, Field, Ids, Points, gather
 from knnd.store.texts import Texts
 
@@ -39,7 +39,7 @@ class Table:
         self.died = AppendOnly(np.int64)
         self.keeps_ages = keeps_ages
         self.prepared_rows = 0
-        self._ids: Keys | None = None
+        self._ids: HashIndex | None = None
         self._ids_are_rows = True  # So far each id is the number of its row, as generated ids are.
         self._metadata = AppendOnlyTexts()
         self._ages = AppendOnly(np.int64)
@@ -73,7 +73,7 @@ class Table:
         """Add rows, and return those that held the same ids before. The table will grow to `expected` rows."""
         ids, start = points.ids, len(self)
         if self._ids is None:
-            self._ids = Keys(isinstance(ids, Texts))
+            self._ids = HashIndex(isinstance(ids, Texts))
         if expected > start + len(ids):
             for column in (self.vectors, self.died, self._ids, self._metadata):
                 column.reserve(expected - start)

@@ -116,7 +116,7 @@ class Shard:
         try:
             written = Points.concatenate([pieces.pop(key) for key in keys]) if keys else None
             if written:
-                self.store.wait_for_room()
+                self.store.wait_for_backlog()
             self.store.apply(Change(state, change.clear, change.deleted, written))
         except Exception as error:
             self.applied = _INCOMPLETE
