@@ -5,21 +5,24 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, Unpack, cast
 
 import numpy as np
 import orjson
+from numpy.typing import ArrayLike
 from pydantic import ByteSize, Field
 
 from knnd.client import files
 from knnd.client.calls import Call, as_json
 from knnd.client.methods import BlockingMethods
+from knnd.client.types import QueryOptions, QueryResult
 from knnd.engine import answers, planner
 from knnd.engine.answers import COLUMN_TYPES, NeighborList, StoredMetadata, StoredVectors
 from knnd.engine.database import Database
+from knnd.engine.operations import searches
 from knnd.engine.plans import Target
-from knnd.errors import UnavailableError
-from knnd.model import operations
+from knnd.errors import InvalidInputError, UnavailableError
+from knnd.model import limits, operations
 from knnd.model.fields import Request
 from knnd.model.validation import validated
 from knnd.resources import threads
@@ -52,6 +55,17 @@ class LocalClient(BlockingMethods):
         database, self._database = self._database, None
         if database:
             database.close()
+
+    def query(self, name: str, vector: ArrayLike | None = None, **options: Unpack[QueryOptions]) -> QueryResult:
+        """The neighbours of one vector, or of the stored point `id`, nearest first."""
+        k, database = options.get("k"), self._database
+        is_plain = not options or (len(options) == 1 and type(k) is int and 0 < k <= limits.K)
+        if is_plain and database and type(vector) is np.ndarray and vector.ndim == 1 and vector.dtype.char in "fd":
+            try:
+                return searches.nearest(database.get(name).view, vector, k)  # type: ignore[return-value]
+            except InvalidInputError:
+                pass  # The general way names the place.
+        return super().query(name, vector, **options)
 
     async def send(self, call: Call) -> Any:
         operation = _OPERATIONS[call.operation.name]

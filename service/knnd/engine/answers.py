@@ -92,7 +92,7 @@ class NeighborList:
         if self.missing:
             rest = self.view.get(some.ids, self.missing)[1]
             some = replace(some, vectors=rest.vectors, metadata=rest.metadata)
-        return dumps(_entries(some, self.found.distances[positions]))
+        return dumps(neighbor_objects(some, self.found.distances[positions]))
 
 
 COLUMN_TYPES = frozenset({np.ndarray, Texts, Field, StoredVectors, StoredMetadata, Grouped, Winners, NeighborList})
@@ -140,19 +140,20 @@ def neighbor_lists(view: View, found: Found, include: Collection[str] | None) ->
     if missing or len(found.distances) * entry_bytes + points.metadata.data.size > FEW_BYTES:
         entry_bytes += points.metadata.nbytes // len(points)
         return [NeighborList(view, found, range(*span), missing, entry_bytes) for span in spans]
-    entries = _entries(points, found.distances)
+    entries = neighbor_objects(points, found.distances)
     if include:
         return [orjson.Fragment(dumps(entries[start:stop])) for start, stop in spans]
     return [entries[start:stop] for start, stop in spans]
 
 
-def _entries(points: Points, distances: Floats) -> list[dict[str, Any]]:
-    columns = zip(points.ids.tolist(), distances.tolist(), points.fields["label"].tolist(), strict=True)
+def neighbor_objects(points: Points, distances: Floats) -> list[dict[str, Any]]:
+    """An object for each point, with its vector and metadata if they were fetched."""
+    columns = zip(points.ids.tolist(), distances.tolist(), points.fields["label"].tolist())  # noqa: B905
     entries = [{"id": id_, "distance": distance, "label": label} for id_, distance, label in columns]
     if len(points.vectors):
         for entry, vector in zip(entries, points.vectors, strict=True):
             entry["vector"] = vector
-    if len(points.metadata):
+    if points.metadata.offsets.size > 1:
         for entry, text in zip(entries, points.metadata.to_bytes(), strict=True):
             entry["metadata"] = orjson.Fragment(text or b"{}")
     return entries

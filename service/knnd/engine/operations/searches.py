@@ -4,6 +4,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ from knnd.store.protocol import Found, View
 Asked = TypeVar("Asked", bound=One | Many)
 
 _DEFAULT_K = 10
+_ID_AND_LABEL = Columns(ids=True, fields=("label",))
 _FEW_IN_A_RADIUS = 64
 _SMALL_BATCH = 32  # A larger one may build a structure first, or wait for other threads.
 _UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
@@ -37,6 +39,17 @@ def search_cost(view: View, search: SearchParams, where: Filter | None, columns:
         seconds = _UNKNOWN_SECONDS
     seconds *= max(search.k or 0, search.ef or 0, 10) / 10
     return seconds + (search.k or 0) * (10 + columns.vectors * settings.dimension) * _NUMBER_SECONDS
+
+
+def nearest(view: View, vector: Floats, k: int | None) -> Answer:
+    """The answer to a query with no option but a valid k. It skips planning, which costs as much as a small search."""
+    _, distances, points, exact = view.search(view.space.checked(vector[np.newaxis]), _only(k), None, _ID_AND_LABEL)
+    return {"neighbors": answers.neighbor_objects(points, distances), "exact": exact}
+
+
+@cache
+def _only(k: int | None) -> SearchParams:
+    return SearchParams(k or _DEFAULT_K)
 
 
 class SearchPlan(Plan, Generic[Asked]):
