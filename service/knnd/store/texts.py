@@ -65,6 +65,15 @@ class Texts:
         offsets = self.offsets[start : stop + 1]
         return Texts(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
 
+    def bytes_of(self, positions: Ints) -> int:
+        return int(self._offsets_of(positions)[-1])
+
+    def _offsets_of(self, positions: Ints) -> Ints:
+        """The offsets that these texts would have side by side."""
+        offsets = np.empty(len(positions) + 1, np.int64)
+        kernels.measure(self.offsets, np.ascontiguousarray(positions, np.int64), offsets)
+        return offsets
+
     def bytes_between(self, start: int, stop: int) -> int:
         return int(self.offsets[stop] - self.offsets[start])
 
@@ -74,9 +83,7 @@ class Texts:
 
     def split(self, positions: Ints, size: int) -> Iterator[Ints]:
         """`positions` in runs whose texts take at most `size` bytes, or are a single text."""
-        ends = np.zeros(len(positions) + 1, np.int64)
-        kernels.measure(self.offsets, np.ascontiguousarray(positions, np.int64), ends)
-        sizes, start = Texts(_NO_TEXT, ends), 0
+        sizes, start = Texts(_NO_TEXT, self._offsets_of(positions)), 0
         while start < len(positions):
             stop = sizes.end_within(start, size)
             yield positions[start:stop]

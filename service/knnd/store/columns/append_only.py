@@ -40,7 +40,7 @@ class AppendOnly:
         return self.filled.nbytes
 
     def bytes_of(self, rows: Ints) -> int:
-        return len(rows) * self.filled.nbytes // max(1, len(self))
+        return len(rows) * self._buffer.strides[0] if len(self.filled) else 0
 
 
 class AppendOnlyTexts:
@@ -83,7 +83,4 @@ class AppendOnlyTexts:
         self._length += len(texts)
 
     def bytes_of(self, rows: Ints) -> int:
-        if self._texts is None:
-            return 0
-        offsets = self._texts.offsets
-        return int((offsets[rows + 1] - offsets[rows]).sum()) + offsets.itemsize * len(rows)
+        return 0 if self._texts is None else self._texts.bytes_of(rows) + self._texts.offsets.itemsize * len(rows)

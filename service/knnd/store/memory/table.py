@@ -98,13 +98,12 @@ class Table:
 
     def kill(self, rows: Ints, sequence: int) -> int:
         """Mark these distinct rows as dead from `sequence` on, and return how many of them were alive."""
-        died = self.died.filled
+        rows, died = np.asarray(rows, np.int64), self.died.filled  # Narrower indices are converted at each use.
         alive = rows[died[rows] == 0]
         died[alive] = sequence
-        columns = (self.vectors, self.died, self._metadata, self._ages, self._ids)
-        self.dead_bytes += sum(column.bytes_of(alive) for column in columns if column) + _HASH_BYTES_PER_ROW * len(
-            alive
-        )
+        if self._ids is not None:
+            columns = (self.vectors, self.died, self._metadata, self._ages, self._ids)
+            self.dead_bytes += sum(column.bytes_of(alive) for column in columns) + _HASH_BYTES_PER_ROW * len(alive)
         return len(alive)
 
     def find(self, ids: Ids, rows: int) -> Ints:
