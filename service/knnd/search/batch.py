@@ -6,7 +6,6 @@ from time import perf_counter
 
 import numpy as np
 
-from knnd.errors import InvalidInputError
 from knnd.kernels.compiler.direct import Direct
 from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.simd import LANES
@@ -16,13 +15,13 @@ from knnd.model.arrays import Floats, Ints
 from knnd.resources import cancellation, reservation, threads
 from knnd.search.buffers import PAIR_CAPACITY, empty_pairs, per_thread
 from knnd.search.protocol import Neighbors, QueryBatch, SearchParams, Structure, VisibleRows
+from knnd.search.rounds import check_total, in_rounds
 from knnd.search.space import Space
 
 _WORTH_A_THREAD = 150e-6  # Seconds of work.
 _FIRST_STEP_SECONDS = 0.04  # By the estimate, which may be far too low.
 _STEP_SECONDS = 0.3
 _LEAST_STEP = 16  # Queries.
-_FIRST_ROUND = 32  # Queries that show how much capacity the others will need.
 _FIRST_CAPACITY = 2_048
 _CAPACITY_PER_ROUND = 1 << 20
 
@@ -78,20 +77,10 @@ def _nearest(inputs: _Inputs, queries: Floats, k: int) -> Neighbors:
 
 
 def _in_rounds(inputs: _Inputs, queries: Floats, k: int | None) -> Neighbors:
-    """Search in growing rounds when the answer's size is unknown, so that one past the limit is refused early."""
-    answers: list[Neighbors] = []
-    start = total = counted = 0
-    size, capacity = _FIRST_ROUND, k or _FIRST_CAPACITY
-    while start < len(queries):
-        if start:
-            cancellation.check()
-        some = queries[start : start + size]
-        answers.append(_nearest(inputs, some, k) if k else _within(inputs, some, capacity, counted))
-        start, total = start + len(some), total + len(answers[-1].rows)
-        check_total(counted := total - inputs[3].spare * start, inputs[3].limit)
-        if start < len(queries):
-            capacity = k or 4 * total // start + LANES
-            size = max(_FIRST_ROUND, min(16 * size, _CAPACITY_PER_ROUND // capacity))
+    def search_round(some: Floats, capacity: int | None, counted: int) -> Neighbors:
+        return _nearest(inputs, some, k) if k else _within(inputs, some, capacity or _FIRST_CAPACITY, counted)
+
+    answers = in_rounds(search_round, queries, inputs[3], k, _CAPACITY_PER_ROUND)
     return answers[0] if len(answers) == 1 else _joined(answers)
 
 
@@ -189,11 +178,3 @@ def _joined(answers: list[Neighbors]) -> Neighbors:
         np.concatenate([answer.distances for answer in answers]),
         all(answer.exact for answer in answers),
     )
-
-
-def check_total(total: int, limit: int) -> None:
-    if total > limit:
-        raise InvalidInputError(
-            f"the answer would hold more than {limit:,} neighbours; send fewer queries, or lower k or radius",
-            "too_many_neighbors",
-        )

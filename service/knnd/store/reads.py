@@ -5,8 +5,8 @@ import numpy as np
 from knnd.errors import NotFoundError
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import reservation
-from knnd.search.batch import check_total
 from knnd.search.protocol import SearchParams
+from knnd.search.rounds import check_total
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Ids, Points, id_at
 from knnd.store.protocol import Found, View

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from knnd.kernels.topk.merging import merge_lists
 from knnd.model.arrays import Floats, Mask
-from knnd.search.batch import check_total
+from knnd.search.batch import offsets_of
 from knnd.search.protocol import SearchParams
+from knnd.search.rounds import check_total, in_rounds
 from knnd.search.space import Space
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Id, Ids, Points, concatenate_ids, id_order
 from knnd.store.protocol import Found, SavedStructures, State
-from knnd.store.sharded import merging, reads
+from knnd.store.sharded import reads
 from knnd.store.sharded.group import ShardGroup
 from knnd.store.sharded.messages import Read, ViewId
 from knnd.store.sharded.placement import positions_by_shard
@@ -23,21 +25,22 @@ from knnd.store.texts import Texts
 
 _SMALL_QUERIES = 32
 _SMALL_K = 256
-_ENTRIES_PER_ROUND = 2_000_000  # From all shards together; the HTTP process holds them while it merges.
-_FIRST_RADIUS_ROUND = 32
+_ENTRIES_PER_ROUND = 2_000_000  # From all shards together; the coordinator holds them while it merges.
 
 
 @dataclass(eq=False)
 class ShardedView:
+    """The `View` of a sharded index: it asks the shards, and merges their answers. They keep its points for it."""
+
     group: ShardGroup
     state: State
     space: Space
-    moment: ViewId
+    view_id: ViewId
     changed_at: tuple[int, ...]
     size: int | None  # None if a shard was down when the view was made.
 
     def __post_init__(self) -> None:
-        self.group.held.add(self, self.moment)
+        self.group.held.add(self, self.view_id)
 
     def count(self, where: Filter | None = None) -> int:
         if where is not None:
@@ -49,11 +52,11 @@ class ShardedView:
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
         if len(queries) <= _SMALL_QUERIES and request.k is not None and request.k <= _SMALL_K:
             read = self._read(reads.search, where, queries, request, columns)
-            found = merging.merged(self.group.read_all_with_others(read), request.k)
+            found = _merged(self.group.read_all_with_others(read), request.k)
         else:
             if where is None and request.radius is None and request.k is not None:
                 check_total(len(queries) * (min(request.k, self.count()) - request.spare), request.limit)
-            found = merging.joined(list(self._rounds(queries, request, where, columns)))
+            found = _joined(self._rounds(queries, request, where, columns))
         return found if len(found.distances) else found._replace(points=self._typed(found.points))
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
@@ -82,45 +85,64 @@ class ShardedView:
 
     def rescaled(self, divisors: list[float] | None) -> "ShardedView":
         space = replace(self.space, divisors=None if divisors is None else tuple(divisors))
-        return replace(self, space=space, moment=ViewId(self.moment.sequence, space.divisors or ()))
+        return replace(self, space=space, view_id=ViewId(self.view_id.sequence, space.divisors or ()))
 
     def tree(self, depth: int) -> dict[str, Any]:
-        """Of the first shard: the shards are even samples of the index."""
+        """The first shard's tree, since each shard is an even sample of the index."""
         tree: dict[str, Any] = self.group.read({0: self._read(reads.tree, None, depth)})[0]
         return tree
 
     def saved_structures(self) -> SavedStructures:
-        """None: they would have to pass through this process, and together they are as large as the points."""
+        """None are saved: they would have to pass through this process, and are as large as the points."""
         return []
 
-    def _rounds(
-        self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns
-    ) -> Iterator[Found]:
-        """With a radius, rounds grow as the answers show their size."""
-        k, per_shard = request.k, _ENTRIES_PER_ROUND // len(self.changed_at)
-        size = _FIRST_RADIUS_ROUND if k is None else max(1, per_shard // min(k, max(1, self.count())))
-        start = total = 0
-        while True:
-            found = merging.merged(
-                self._read_all(reads.search, where, queries[start : start + size], request, columns), k
-            )
-            start, total = start + size, total + len(found.distances)
-            check_total(total - request.spare * min(start, len(queries)), request.limit)
-            yield found
-            if start >= len(queries):
-                return
-            if request.radius is not None:
-                size = max(1, min(16 * size, per_shard * start // max(1, total)))
+    def _rounds(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> list[Found]:
+        def search_round(some: Floats, *_: object) -> Found:
+            return _merged(self._read_all(reads.search, where, some, request, columns), request.k)
+
+        per_shard = _ENTRIES_PER_ROUND // len(self.changed_at)
+        if request.k is None:
+            return in_rounds(search_round, queries, request, None, per_shard)
+        k = min(request.k, max(1, self.count()))
+        expected = k if request.radius is None else None  # Within a radius there may be far fewer, so rounds can grow.
+        return in_rounds(search_round, queries, request, expected, per_shard, first=max(1, per_shard // k))
 
     def _read(self, work: Callable[..., Any], where: Filter | None, *arguments: Any) -> Read:
-        return Read(self.moment, self.changed_at, pickle.dumps(where), work, arguments)
+        return Read(self.view_id, self.changed_at, pickle.dumps(where), work, arguments)
 
     def _read_all(self, work: Callable[..., Any], where: Filter | None, *arguments: Any) -> Sequence[Any]:
         return self.group.read_all(self._read(work, where, *arguments))
 
     def _typed(self, points: Points) -> Points:
-        """A shard that has never held a point does not know the kind of id."""
+        """Give an empty answer the index's kind of id, which a shard that never held a point does not know."""
         return replace(points, ids=Texts.blank(0)) if self.state.id_kind == "string" and not len(points) else points
+
+
+def _merged(parts: Sequence[Found], k: int | None) -> Found:
+    """One answer from each shard's answer to the same queries: by distance, and equal distances by age."""
+    bounds, first = np.empty((len(parts[0].offsets), len(parts)), np.int64), 0
+    for shard, part in enumerate(parts):
+        bounds[:, shard] = part.offsets + first
+        first += len(part.distances)
+    counts = (bounds[1:] - bounds[:-1]).sum(axis=1)
+    offsets = offsets_of(counts if k is None else np.minimum(counts, k))
+    distances = np.concatenate([part.distances for part in parts])
+    points = Points.concatenate([part.points for part in parts])
+    chosen = np.empty(offsets[-1], np.int64)
+    merge_lists(bounds[:-1].copy(), bounds[1:], distances, points.ages, offsets, chosen)
+    return Found(offsets, distances.take(chosen), points.take(chosen), all(part.exact for part in parts))
+
+
+def _joined(answers: Sequence[Found]) -> Found:
+    """The answer to all their queries, in order."""
+    if len(answers) == 1:
+        return answers[0]
+    return Found(
+        offsets_of(np.concatenate([np.diff(answer.offsets) for answer in answers])),
+        np.concatenate([answer.distances for answer in answers]),
+        Points.concatenate([answer.points for answer in answers]),
+        all(answer.exact for answer in answers),
+    )
 
 
 def _oldest_first(parts: Sequence[Points], end_age: int) -> Points:
