@@ -141,7 +141,7 @@ def neighbor_lists(view: View, found: Found, include: Collection[str] | None) ->
         entry_bytes += points.metadata.nbytes // len(points)
         return [NeighborList(view, found, range(*span), missing, entry_bytes) for span in spans]
     entries = neighbor_objects(points, found.distances)
-    if include:
+    if include:  # Arrays and fragments are no plain data.
         return [orjson.Fragment(dumps(entries[start:stop])) for start, stop in spans]
     return [entries[start:stop] for start, stop in spans]
 

@@ -4,9 +4,9 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from importlib.util import find_spec
 from time import perf_counter
-from typing import NamedTuple
 
 from knnd.engine import planner
 from knnd.engine.answers import Answer
@@ -36,7 +36,8 @@ _INLINE_SHARES = 8  # Requests that share a search pool their time on the event 
 _QUICK_SECONDS = 0.02
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """A request that has been admitted, before its body is read."""
 
     operation: Operation

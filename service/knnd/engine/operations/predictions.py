@@ -16,6 +16,7 @@ from knnd.model.predictions import Classify, ClassifyBatch, Evaluate, Regress, R
 from knnd.model.settings import Changes
 from knnd.resources import cancellation
 from knnd.search.protocol import SearchParams
+from knnd.store.filters.conditions import Filter
 from knnd.store.points import Columns
 from knnd.store.protocol import Found
 
@@ -34,19 +35,22 @@ class PredictionPlan(SearchPlan[Asked]):
         super().__init__(target, request, settings.k)
         self.targets = tuple(request.target) if isinstance(request.target, list) else (request.target or "label",)
         self.weights = request.weights or settings.weights
-        self.where = self.task.eligible(self.targets, self.where)
         if settings.metric == "dot":
             settings.changed(Changes(weights=self.weights))  # Refuses distance weights.
-        values = self.queries * (self.search.k or 1) * len(self.targets)
-        if len(self.targets) > 1 and values > _VALUES_PER_NEIGHBOR * self.search.limit:
+        targets, most = len(self.targets), _VALUES_PER_NEIGHBOR * self.search.limit
+        if targets > 1 and self.queries * (self.search.k or 1) * targets > most:
             problem = "too many values for so many targets; send fewer queries at a time"
             raise InvalidInputError(problem, "too_many_results")
 
+    @property
+    def eligible(self) -> Filter | None:
+        return self.task.eligible(self.targets, self.where)
+
     def columns(self, search: SearchParams) -> Columns:
-        if isinstance(self.request, ClassifyBatch | RegressBatch):
+        if not self.is_single:
             return Columns(fields=self.targets)
         neighbors = search.k and search.k * self.queries
-        return answers.neighbor_columns(self.view, neighbors, self.request.include, self.targets)
+        return answers.neighbor_columns(self.view, neighbors, self.request.__dict__["include"], self.targets)
 
     def find(self, search: SearchParams) -> Found:
         found = super().find(search)
@@ -77,7 +81,7 @@ class ClassifyPlan(PredictionPlan[Classify]):
 class ClassifyBatchPlan(PredictionPlan[ClassifyBatch]):
     """The winner of each query's vote."""
 
-    task = CLASSIFY
+    task, is_single = CLASSIFY, False
 
     def cost(self) -> float:
         return math.inf if self.request.include else super().cost()  # Listing the classes reads every point.
@@ -86,7 +90,7 @@ class ClassifyBatchPlan(PredictionPlan[ClassifyBatch]):
         [target], every_class = self.targets, None
         if self.request.include:
             most = self.search.limit // max(1, self.queries)
-            every_class = prediction.every_class(self.view, target, self.where, most)
+            every_class = prediction.every_class(self.view, target, self.eligible, most)
         classes, winners, confidence, probabilities = prediction.classify(found, target, self.weights, every_class)
         labels = classes.field(np.arange(len(classes)))
         extra = {} if probabilities is None else {"classes": labels, "probabilities": probabilities}
@@ -111,7 +115,7 @@ class RegressPlan(PredictionPlan[Regress]):
 class RegressBatchPlan(PredictionPlan[RegressBatch]):
     """The mean of each query's neighbours."""
 
-    task = REGRESS
+    task, is_single = REGRESS, False
 
     def answers(self, found: Found) -> list[Answer]:
         means = prediction.regress(found, self.targets, self.weights)

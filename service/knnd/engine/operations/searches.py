@@ -1,11 +1,10 @@
 """Nearest neighbours of one query or of many. A single query is a batch of one."""
 
-import copy
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from functools import cache
-from typing import Generic, Self, TypeVar
+from functools import lru_cache
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import orjson
@@ -20,7 +19,7 @@ from knnd.search.protocol import SearchParams
 from knnd.store import id_rules, reads
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Columns, Ids, concatenate_ids
-from knnd.store.protocol import Found, View
+from knnd.store.protocol import Found, State, View
 
 Asked = TypeVar("Asked", bound=One | Many)
 
@@ -30,6 +29,8 @@ _FEW_IN_A_RADIUS = 64
 _SMALL_BATCH = 32  # A larger one may build a structure first, or wait for other threads.
 _UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
 _NUMBER_SECONDS = 50e-9  # To put one in the answer.
+
+_parameters = lru_cache(256)(SearchParams)  # Looking one up is quicker than making it.
 
 
 def search_cost(view: View, search: SearchParams, where: Filter | None, columns: Columns) -> float:
@@ -43,26 +44,29 @@ def search_cost(view: View, search: SearchParams, where: Filter | None, columns:
 
 def nearest(view: View, vector: Floats, k: int | None) -> Answer:
     """The answer to a query with no option but a valid k. It skips planning, which costs as much as a small search."""
-    _, distances, points, exact = view.search(view.space.checked(vector[np.newaxis]), _only(k), None, _ID_AND_LABEL)
+    _, distances, points, exact = view.search(
+        view.space.checked(vector[np.newaxis]), _parameters(k or _DEFAULT_K), None, _ID_AND_LABEL
+    )
     return {"neighbors": answers.neighbor_objects(points, distances), "exact": exact}
-
-
-@cache
-def _only(k: int | None) -> SearchParams:
-    return SearchParams(k or _DEFAULT_K)
 
 
 class SearchPlan(Plan, Generic[Asked]):
     """Any operation that finds the neighbours of vectors or of stored points, and answers from them."""
 
+    is_single = True  # Whether the request is a `One`.
     vectors: Floats | None = None
     ids: Ids | None = None
     queries = 1
 
     def __init__(self, target: Target, request: Asked, default_k: int, ef: int | None = None) -> None:
         self.request, self.view = request, target.index.view
-        state = self.view.state
-        if isinstance(request, One):
+        self._read_queries(request, self.view.state)
+        k = default_k if request.k is None and request.radius is None else request.k
+        self.search = _parameters(k, request.radius, bool(request.exact), ef, target.result_limit)
+        self.where = None if request.filter is None else inputs.where(request.filter)
+
+    def _read_queries(self, request: Any, state: State) -> None:
+        if self.is_single:
             if (request.vector is None) == (request.id is None):
                 raise InvalidInputError("give either vector or id")
             if request.id is None:
@@ -77,9 +81,11 @@ class SearchPlan(Plan, Generic[Asked]):
         else:
             self.ids = inputs.ids(request.ids, state)
             self.queries = len(self.ids)
-        k = default_k if request.k is None and request.radius is None else request.k
-        self.search = SearchParams(k, request.radius, bool(request.exact), ef, target.result_limit)
-        self.where = inputs.where(request.filter)
+
+    @property
+    def eligible(self) -> Filter | None:
+        """The points that may be neighbours."""
+        return self.where
 
     @abstractmethod
     def columns(self, search: SearchParams) -> Columns:
@@ -93,9 +99,9 @@ class SearchPlan(Plan, Generic[Asked]):
 
     def find(self, search: SearchParams) -> Found:
         try:
-            return reads.neighbors(self.view, search, self.columns(search), self.where, self.vectors, self.ids)
+            return reads.neighbors(self.view, search, self.columns(search), self.eligible, self.vectors, self.ids)
         except InvalidInputError as error:
-            if isinstance(self.request, One):
+            if self.is_single:
                 error.relocate(lambda _: Place("vector"))
             raise
 
@@ -104,25 +110,25 @@ class SearchPlan(Plan, Generic[Asked]):
 
     def cost_of(self, search: SearchParams) -> float:
         columns, queries = self.columns(search), self.queries
-        if getattr(self.request, "include", None):
+        if self.request.__dict__.get("include"):
             columns = columns._replace(vectors=True)
-        seconds = queries * search_cost(self.view, search, self.where, columns)
+        seconds = queries * search_cost(self.view, search, self.eligible, columns)
         return max(seconds, _UNKNOWN_SECONDS) if queries > _SMALL_BATCH else seconds
 
     def batch_key(self) -> Hashable | None:
         """Single queries share a search if they differ only in their vector, or only in their id."""
-        if not isinstance(self.request, One):
+        if not self.is_single:
             return None
         try:
             options = orjson.dumps(self.request.__dict__ | {"vector": None, "id": None})
         except TypeError:  # A filter may hold an integer that orjson does not write.
             return None
-        return self.__class__.__name__, self.ids.__class__.__name__, id(self.view.state.settings), options
+        return id(type(self)), id(type(self.ids)), id(self.view.state.settings), options
 
     def joined(self, earlier: Sequence[Self]) -> Self:
         """This plan's view is the newest, so it shows every write that any of the callers has seen."""
-        plans, joined = [*earlier, self], copy.copy(self)
-        joined.queries = len(plans)
+        plans, joined = [*earlier, self], object.__new__(type(self))
+        joined.__dict__.update(self.__dict__, queries=len(plans))
         if self.ids is None:
             joined.vectors = np.concatenate([plan.vectors for plan in plans if plan.vectors is not None])
         else:
@@ -156,6 +162,8 @@ class QueryPlan(SearchPlan[Query]):
 
 class QueryBatchPlan(SearchPlan[BatchQuery]):
     """The neighbours of many queries, as columns."""
+
+    is_single = False
 
     def __init__(self, target: Target, request: BatchQuery) -> None:
         super().__init__(target, request, _DEFAULT_K, request.ef)

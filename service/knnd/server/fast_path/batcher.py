@@ -50,7 +50,8 @@ class Ticket:
     is_wanted: bool = True
 
 
-class _Planned(NamedTuple):
+@dataclass(slots=True)
+class _Planned:
     ticket: Ticket
     call: Call
     request: Request
