@@ -46,6 +46,8 @@ class Write:
 
 
 class Written(NamedTuple):
+    """The ids that a write stored, and the size of the index after it."""
+
     ids: Ids
     count: int  # type: ignore[assignment]
 

@@ -17,12 +17,16 @@ _WORST_SCORE = 1e300  # In magnitude. JSON has no infinity.
 
 
 class Grid(NamedTuple):
+    """The settings that one search scores."""
+
     target: str
     weights: Sequence[Weights]
     ks: Ints  # Ascending.
 
 
 class Accuracy:
+    """Scores classification by the share of right answers."""
+
     def __init__(self, grid: Grid, classes: Classes, truth: Ints) -> None:
         self._grid, self._classes, self._truth = grid, classes, truth
         self._answers: list[tuple[Ints, list[Ints]]] = []
@@ -56,6 +60,8 @@ class Accuracy:
 
 
 class RSquared:
+    """Scores regression by the share of the variance that it explains."""
+
     def __init__(self, grid: Grid, truth: Floats, largest: float) -> None:
         self._unit = largest or 1.0  # In this unit no square overflows.
         self._grid, self._truth = grid, truth / self._unit

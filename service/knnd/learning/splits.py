@@ -21,6 +21,8 @@ class Population(NamedTuple):
 
 
 class Fold(NamedTuple):
+    """The points that are scored together, and those that they may see."""
+
     scored: Ints  # Positions in the population, or in the held-out set.
     visible: Filter | None = None
 

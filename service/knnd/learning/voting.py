@@ -14,18 +14,20 @@ from knnd.store.texts import Texts
 EVERY_NEIGHBOR = np.array([np.iinfo(np.int64).max])
 
 
-class Election(NamedTuple):
+class Votes(NamedTuple):
+    """The winner of each vote."""
+
     winners: Ints  # [query, k]: a class number, or -1 without a neighbour.
     confidence: Floats  # [query]: the winner's share of the vote at the largest k, or NaN.
 
 
-def elect(found: Found, weights: Weights, classes: Ints, class_count: int, ks: Ints = EVERY_NEIGHBOR) -> Election:
+def elect(found: Found, weights: Weights, classes: Ints, class_count: int, ks: Ints = EVERY_NEIGHBOR) -> Votes:
     """A tied vote goes to the tied class with the nearest member."""
     queries = len(found.offsets) - 1
-    election = Election(np.empty((queries, len(ks)), np.int32), np.empty(queries))
+    outcome = Votes(np.empty((queries, len(ks)), np.int32), np.empty(queries))
     votes, firsts = np.zeros(class_count), np.empty(class_count, np.int64)
-    kernels.elect(_voters(found, weights), classes, ks, votes, firsts, *election)
-    return election
+    kernels.elect(_voters(found, weights), classes, ks, votes, firsts, *outcome)
+    return outcome
 
 
 def tally(found: Found, weights: Weights, classes: Ints, class_count: int) -> Floats:

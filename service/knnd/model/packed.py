@@ -21,6 +21,8 @@ _LONGEST_AXIS = 1 << 29  # Bounds the axes of an empty array, which no data does
 
 
 class Packed(TypedDict):
+    """An array as JSON carries it."""
+
     dtype: str
     shape: list[int]
     data: str

@@ -48,6 +48,8 @@ def _source_hash(file: Path) -> str:
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """Keeps the compiled variants of one kernel, in place of Numba's own cache."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = function.__qualname__
         self._source = _source_hash(Path(function.__code__.co_filename))

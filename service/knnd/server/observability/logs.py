@@ -8,6 +8,8 @@ from knnd.server.config import ServerConfig
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes each log record as one JSON object."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
