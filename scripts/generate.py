@@ -1,11 +1,12 @@
-"""Write what the client knows about the operations, from their definitions in `knnd.model`.
+"""Write the client's types and the commands' options, from the definitions in `knnd.model` and `ServerConfig`.
 
-It does not read those itself, since importing pydantic takes longer than a command does. Run
+Neither reads those itself, since importing pydantic takes longer than a command does. Run
 `python scripts/generate.py` after changing a definition. A test fails until then.
 """
 
 import inspect
 import json
+import re
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -13,8 +14,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from knnd.model import operations
-from knnd.model.fields import InPython, Result
+from knnd.model import imports, operations
+from knnd.model.fields import HTTP_ONLY, InPython, Result
+from knnd.server.config import ServerConfig
 
 PACKAGE = Path(__file__).parents[1] / "service" / "knnd"
 OPERATIONS_HEAD = '''"""How each operation is called, written by scripts/generate.py from `knnd.model.operations`."""
@@ -48,6 +50,47 @@ if TYPE_CHECKING:  # Calls without arrays do not load NumPy.
 '''
 # What the methods take by position, and so not as options.
 POSITIONAL = {"name", "dimension", "vector", "vectors", "Deletion.ids", "MetadataPatch.metadata", "TreeParams.depth"}
+
+FIELDS_HEAD = '''"""The commands' options, written by scripts/generate.py from `knnd.model` and `ServerConfig`."""
+
+# ruff: noqa: E501
+# fmt: off
+from pathlib import Path
+from typing import Annotated, Any, Literal, Required, TypedDict
+
+from knnd.cli.options import integer, items, json_value, name_or_numbers, number, one_or_several, option, ranges
+'''
+# The definitions that commands take options from, each with the fields that its command fills in itself.
+COMMAND_FIELDS: dict[type[BaseModel], set[str]] = {
+    ServerConfig: set(),
+    operations.CREATE_INDEX.request: {"name"},
+    operations.CHANGE_INDEX.request: set(),
+    operations.IMPORT_FILE.request: set(),
+    imports.ReadOptions: {"id", "drop", "missing"},
+    operations.QUERY.request: {"vector", "id"},
+    operations.CLASSIFY.request: {"vector", "id"},
+    operations.REGRESS.request: {"vector", "id"},
+    operations.EVALUATE.request: {"vectors", "labels"},
+    operations.LIST_VECTORS.request: set(operations.LIST_VECTORS.request.model_fields) - {"filter"},
+    operations.RESTORE_SNAPSHOT.request: set(),
+}
+SHORT_FLAGS = {"k": "-k", "dimension": "-d"}
+# For a field's type: the option's type, the function that reads its text, and a hint for the help. The first match
+# counts, and `{0}` stands for the choices. A type that matches none is given as JSON.
+OPTION_TYPES = [
+    (r"bool", "bool", None, ""),
+    (r"int", "int", "integer", ""),
+    (r"float", "float", "number", ""),
+    (r"str|SecretStr|ByteSize", "str", None, ""),
+    (r"Path", "Path", None, ""),
+    (r"(Literal\[[^]]*\])", "{0}", None, ""),
+    (r"Sequence\[str\]", "list[str]", None, "Repeat it for each."),
+    (r"Sequence\[int\]", "list[int]", "ranges", "Write 1,3,5 or 1-30."),
+    (r"Sequence\[(Literal\[[^]]*\]).*", "list[{0}]", "items", "Separate several with commas."),
+    (r"str \| Sequence\[str\]", "list[str] | str", "one_or_several", "Repeat it for each."),
+    (r"Literal.* \| Sequence\[float\]", "Any", "name_or_numbers", "Write a list as 1,10,5."),
+    (r".*", "Any", "json_value", "Write it as JSON."),
+]
 
 
 def operations_source() -> str:
@@ -117,7 +160,50 @@ def written(kind: Any, is_result: bool, classes: dict[str, str]) -> str:
     return "None" if kind is NoneType else kind.__name__
 
 
-FILES = {PACKAGE / "client" / "operations.py": operations_source, PACKAGE / "client" / "types.py": types_source}
+def fields_source() -> str:
+    source = FIELDS_HEAD
+    for model, own in COMMAND_FIELDS.items():
+        summary = inspect.cleandoc(model.__doc__ or "").splitlines()[0]
+        source += f'\n\nclass {model.__name__}(TypedDict, total=False):\n    """{summary}"""\n\n'
+        for name, field in model.model_fields.items():
+            if name not in own and HTTP_ONLY not in field.metadata:
+                source += f"    {name}: {option_type(model, name, field)}\n"
+    return source
+
+
+def option_type(model: type[BaseModel], name: str, field: FieldInfo) -> str:
+    """The annotation that makes a field an option."""
+    field_kind = written(field.annotation, False, {}).removesuffix(" | None")
+    kind, reader, hint = next(
+        (kind.format(*match.groups()), reader, hint)
+        for pattern, kind, reader, hint in OPTION_TYPES
+        if (match := re.fullmatch(pattern, field_kind))
+    )
+    if name == "header":  # Left out, it is found from the file, so it takes a value where other booleans are flags.
+        kind, hint = "str", "Write true or false."
+    sentences = [field.description or "", "" if "repeatable" in (field.description or "") else hint]
+    details = [reader] if reader else []
+    if kind == "Any":
+        details.append('metavar="TEXT", accepts_keys=False')
+    if name in SHORT_FLAGS:
+        details.append(f'alias="{SHORT_FLAGS[name]}"')
+    if field.default is True:
+        sentences.append("On by default.")
+        details.append(f'negative="--no-{name.replace("_", "-")}"')
+    elif model is ServerConfig and field.default:
+        sentences.append(f"By default {field.default}.")
+    if model is ServerConfig:
+        sentences.append(f"[KNND_{name.upper()}]")
+    arguments = ", ".join([repr(" ".join(filter(None, sentences))), *details])
+    annotation = f"Annotated[{kind}, option({arguments})]"
+    return f"Required[{annotation}]" if field.is_required() else annotation
+
+
+FILES = {
+    PACKAGE / "client" / "operations.py": operations_source,
+    PACKAGE / "client" / "types.py": types_source,
+    PACKAGE / "cli" / "fields.py": fields_source,
+}
 
 if __name__ == "__main__":
     for file, source in FILES.items():

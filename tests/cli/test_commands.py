@@ -93,6 +93,7 @@ def test_regression(knnd, client, new_name, tmp_path):
     client.write(name, [[0], [1], [9]], labels=[1.5, 2.5, 7], metadata=[{"a": 1}, {"a": 2}, {"a": 3}])
     np.save(tmp_path / "queries.npy", [[0.0], [9.0]])
     assert knnd(f"regress {name} -3 -k 2") == "2\n"
+    assert knnd(f"regress {name} -3 -k 2 --target a") == "1.5\n"
     predicted = records(knnd(f"regress {name} queries.npy -k 1 --target a --target label"))
     assert predicted == [["row", "a", "label"], ["0", "1.0", "1.5"], ["1", "3.0", "7.0"]]
 
@@ -102,7 +103,7 @@ def test_regression(knnd, client, new_name, tmp_path):
     [
         ("classify {} 1 x", "'x' is not a number"),
         ("classify {} 1 2 3", "2 dimensions"),
-        ("classify {} 1 2 --radios 3", "unrecognized arguments: --radios"),
+        ("classify {} 1 2 --radios 3", "unknown option --radios"),
         ("classify {} absent.csv", "absent.csv: No such file"),
         ("classify {}", "give a vector"),
         ("query {} 1 2 --filter year", "not JSON"),

@@ -1,18 +1,58 @@
 """The command line. Each command imports what it needs when it runs, so that all start quickly."""
 
-import argparse
 import gc
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
+from typing import Literal, Unpack
 
-from knnd.cli import evaluation, indexes, parsing, searches, transfers
+from cyclopts import App, CycloptsError, Parameter, UnknownOptionError, UnusedCliTokensError
+
+from knnd.cli import evaluation, fields, indexes, searches, transfers
+from knnd.cli.options import UsageError, flag
 from knnd.cli.output import printable
-from knnd.cli.serve import serve
+from knnd.cli.session import Session
 from knnd.errors import KnndError
 
-_COMMANDS: dict[str, Callable[..., None]] = {
+_HINTS = {
+    "connection_failed": "; start one with `knnd serve`, set --url or KNND_URL, or use --data-dir to do without",
+    "missing_key": "; the command line takes the key from KNND_API_KEY",
+}
+
+
+def serve(**options: Unpack[fields.ServerConfig]) -> None:
+    """Run the service."""
+    from knnd.server.config import ServerConfig
+
+    config = ServerConfig.of(**options)
+
+    from knnd.server import run
+
+    run.serve(config)
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that makes a shell complete commands and options."""
+    print(app.generate_completion(shell=shell))
+
+
+def _version() -> str:
+    from importlib import metadata
+
+    return f"knnd {metadata.version('knnd')}"
+
+
+app = App(
+    "knnd",
+    help="A nearest-neighbour service.",
+    help_epilogue="KNND_URL and KNND_API_KEY say which server to call, and with what key.",
+    help_format="plaintext",
+    version=_version,
+    default_parameter=Parameter(negative=(), allow_repeating=True, show_default=False),
+)
+_COMMANDS = {
     "serve": serve,
     "list": indexes.list_indexes,
     "info": indexes.info,
@@ -27,43 +67,48 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "export": transfers.export,
     "backup": transfers.backup,
     "restore": transfers.restore,
+    "completion": completion,
 }
-_HINTS = {
-    "connection_failed": "; start one with `knnd serve`, or set --url or KNND_URL",
-    "missing_key": "; the command line takes the key from KNND_API_KEY",
-}
-
-
-def main() -> None:
-    if "serve" not in sys.argv:
-        _trim_start_up()
-    sys.exit(run(sys.argv[1:]))
+for _rank, (_name, _command) in enumerate(_COMMANDS.items()):
+    app.command(_command, name=_name, sort_key=_rank)  # type: ignore[call-overload]
 
 
 class _WithoutExtras:
-    """Hides modules that httpx and PyArrow load if they can, and that no command uses."""
+    """Hides modules that httpx and PyArrow load if they can. No command uses them, and they outlast a short one."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name in ("httpx._main", "pandas"):
             raise ModuleNotFoundError(name=name)
 
 
-def _trim_start_up() -> None:
-    """Each of these would take longer than a call to the server."""
-    sys.meta_path.insert(0, _WithoutExtras())
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)
+def main() -> None:
+    if "serve" not in sys.argv:
+        sys.meta_path.insert(0, _WithoutExtras())
+    if not any(word == "serve" or word.startswith("--data-dir") for word in sys.argv):
+        # With no engine in this process, BLAS threads and garbage collections would only delay the call.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.set_threshold(200_000)
+    sys.exit(run(sys.argv[1:]))
 
 
 def run(words: Sequence[str]) -> int:
-    """Returns the exit status."""
+    """Run one command line and return its exit status."""
+    given: Collection[str] = ()
     try:
-        _dispatch(words)
-        sys.stdout.flush()
-    except parsing.UsageError as error:
+        command, bound, _ = app.parse_args(_command_first(words), print_error=False, exit_on_error=False)
+        given = bound.kwargs
+        if "session" in bound.signature.parameters:
+            bound.arguments.setdefault("session", Session())
+        with bound.arguments.get("session", nullcontext()):
+            command(*bound.args, **bound.kwargs)
+            sys.stdout.flush()
+    except CycloptsError as error:
+        usage = " ".join(["knnd", *(error.command_chain or ()), "--help"])
+        return _fail(f"{_without_keys(error).removesuffix('.')}; see `{usage}`", 2)
+    except UsageError as error:
         return _fail(str(error), 2)
     except KnndError as error:
-        return _fail(_with_flags(error.detail) + _HINTS.get(error.code, ""))
+        return _fail(_with_flags(error, given) + _HINTS.get(error.code, ""))
     except BrokenPipeError:  # As into `head`. Python's own flush at exit must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -74,37 +119,32 @@ def run(words: Sequence[str]) -> int:
     return 0
 
 
-def _dispatch(words: Sequence[str]) -> None:
-    summaries = "\n".join(f"  {name:<11}{command.__doc__}" for name, command in _COMMANDS.items())
-    parser = parsing.Parser(
-        "knnd",
-        f"A nearest-neighbour service.\n\ncommands:\n{summaries}",
-        usage="knnd COMMAND [arguments] [options]",
-        epilog="KNND_URL and KNND_API_KEY say which server to call, and with what key.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--url", help="The server.")
-    parser.add_argument("--version", action="store_true", help="Print the version.")
-    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    given = parser.parse_args(words)
-    name, *rest = given.words or [None]
-    if given.version:
-        from importlib import metadata
-
-        print(f"knnd {metadata.version('knnd')}")
-    elif name is None:
-        parser.print_help()
-    elif name not in _COMMANDS:
-        parser.error(f"there is no command {name!r}")
-    elif name == "serve":
-        serve(rest)
-    else:
-        parsing.call(f"knnd {name}", _COMMANDS[name], [f"--url={given.url}", *rest] if given.url else rest)
+def _command_first(words: Sequence[str]) -> list[str]:
+    """Move a `--url` or `--data-dir` from before the command to after it, so that a shell alias can hold one."""
+    rest, moved = list(words), []
+    while rest and rest[0].partition("=")[0] in ("--url", "--data-dir"):
+        count = 1 if "=" in rest[0] else 2
+        moved.append("=".join(rest[:count]))
+        del rest[:count]
+    if rest and rest[0] in _COMMANDS:
+        rest[1:1] = [word for word in moved if rest[0] != "serve" or not word.startswith("--url")]
+    return rest
 
 
-def _with_flags(detail: str) -> str:
-    """The server advises `mode=append`; here that is spelt `--mode append`."""
-    return re.sub(r"(?<= )(mode|missing|delimiter|decimal|encoding|format|header)=(?=\S)", r"--\1 ", detail)
+def _without_keys(error: CycloptsError) -> str:
+    """The parser's message, less the words that it could not place: one of them may be a key."""
+    if isinstance(error, UnusedCliTokensError):
+        return "too many arguments"
+    if isinstance(error, UnknownOptionError):
+        word = error.token.keyword or error.token.value
+        return str(error).replace(word, word.partition("=")[0])
+    return str(error)
+
+
+def _with_flags(error: KnndError, given: Collection[str]) -> str:
+    """An error's message, with fields spelt as options: `--k` for `k`, and `--mode append` for `mode=append`."""
+    error.relocate(lambda place: flag(place.field) if place.field in given and place.row is None else place)
+    return re.sub(r"(?<= )(mode|missing|delimiter|decimal|encoding|format|header)=(?=\S)", r"--\1 ", error.detail)
 
 
 def _fail(message: str, status: int = 1) -> int:

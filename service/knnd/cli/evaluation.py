@@ -1,14 +1,11 @@
 """`knnd evaluate`."""
 
-import re
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from knnd.cli import output
-from knnd.cli.options import Filter, Name, Session, given, parse_filter
+from knnd.cli import fields, output
+from knnd.cli.options import Name
 from knnd.cli.output import counted, print_table
-from knnd.cli.parsing import Option, UsageError
-from knnd.model import limits
+from knnd.cli.session import DEFAULT_SESSION, Session
 
 if TYPE_CHECKING:
     from knnd.client.types import Confusion, Evaluation, Score
@@ -16,49 +13,14 @@ if TYPE_CHECKING:
 _MOST_CLASSES_SHOWN = 20
 
 
-@dataclass
-class Method:
-    task: Annotated[str | None, Option("classify or regress. Default: by the target's values.")] = None
-    target: Annotated[str | None, Option("The metadata field to predict. Default: label.")] = None
-    folds: Annotated[int | None, Option("Use this many folds, not leave-one-out.")] = None
-    seed: Annotated[int | None, Option("For the folds and the sample.")] = None
-    sample: Annotated[int | None, Option("Score at most this many points. Default: 100000.")] = None
-    apply: Annotated[bool, Option("Save the best choice as the index's settings.")] = False
-
-
-def evaluate(
-    name: Name,
-    k: Annotated[list[str] | None, Option("Values to try, as in 1,3,5 or 1-30 (default).", "-k")] = None,
-    weights: Annotated[list[str] | None, Option("Weightings to try: uniform,distance.")] = None,
-    scale: Annotated[list[str] | None, Option("Scales to try: none,standard,minmax.")] = None,
-    filter: Filter = None,
-    *,
-    method: Method,
-    session: Session,
-) -> None:
+def evaluate(name: Name, /, *, session: Session = DEFAULT_SESSION, **options: Unpack[fields.Evaluate]) -> None:
     """Find the best k, weighting and scale by cross-validation."""
-    tried = {
-        "k": [each for span in _items(k) for each in _span(span)] or None,
-        "weights": _items(weights) or None,
-        "scale": _items(scale) or None,
-    }
     with output.progress_bar("Evaluating"):
-        result = session.client.evaluate(name, filter=parse_filter(filter), **(given(method) | tried))
+        result = session.client().evaluate(name, **cast("Any", options))
     if session.json:
         output.print_json(result)
     else:
         _report(result, name)
-
-
-def _items(lists: list[str] | None) -> list[str]:
-    return [item.strip() for text in lists or () for item in text.split(",")]
-
-
-def _span(text: str) -> range:
-    ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
-    if not ends or not 1 <= int(ends[1]) <= int(ends[2] or ends[1]) <= limits.K:
-        raise UsageError(f"--k: {text!r} is not a number or a range within 1-{limits.K}")
-    return range(int(ends[1]), int(ends[2] or ends[1]) + 1)
 
 
 def _report(result: "Evaluation", name: str) -> None:

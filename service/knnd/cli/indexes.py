@@ -1,19 +1,17 @@
 """Commands that list, describe, create, change and drop indexes."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack, cast
 
-from knnd.cli import output
-from knnd.cli.options import ChangeableSettings, FixedSettings, Name, Session, given
+from knnd.cli import fields, output
+from knnd.cli.options import Name, UsageError, option
 from knnd.cli.output import counted, print_json, print_table
-from knnd.cli.parsing import Option, UsageError
-
-Features = Annotated[list[str] | None, Option("A dimension's name; repeat it for each.")]
+from knnd.cli.session import DEFAULT_SESSION, Session
 
 
-def list_indexes(session: Session) -> None:
+def list_indexes(*, session: Session = DEFAULT_SESSION) -> None:
     """List the indexes."""
-    indexes: list[Any] = session.client.indexes()
+    indexes: list[Any] = session.client().indexes()
     if session.json:
         print_json({"indexes": indexes})
     elif not indexes:
@@ -23,41 +21,34 @@ def list_indexes(session: Session) -> None:
         print_table([header, *map(_summary, indexes)], right=(1, 2, 5))
 
 
-def info(name: Name, session: Session) -> None:
+def info(name: Name, /, *, session: Session = DEFAULT_SESSION) -> None:
     """Show an index's settings, size and plan."""
-    _describe(session.client.describe(name), session)
+    _describe(session.client().describe(name), session)
 
 
-def create(
-    name: Name,
-    dimension: Annotated[int, Option("Values in each vector.", "-d")],
-    fixed: FixedSettings,
-    changeable: ChangeableSettings,
-    features: Features = None,
-    *,
-    session: Session,
-) -> None:
+def create(name: Name, /, *, session: Session = DEFAULT_SESSION, **settings: Unpack[fields.NewIndex]) -> None:
     """Create an empty index."""
-    _describe(session.client.create(name, dimension, features=features, **given(fixed), **given(changeable)), session)
+    _describe(session.client(may_create=True).create(name, **cast("Any", settings)), session)
 
 
-def configure(name: Name, changeable: ChangeableSettings, features: Features = None, *, session: Session) -> None:
+def configure(name: Name, /, *, session: Session = DEFAULT_SESSION, **changes: Unpack[fields.IndexChanges]) -> None:
     """Change an index's settings."""
-    _describe(session.client.configure(name, features=features, **given(changeable)), session)
+    _describe(session.client().configure(name, **cast("Any", changes)), session)
 
 
 def drop(
     name: Name,
-    yes: Annotated[bool, Option("Do not ask, even on a terminal.", "-y")] = False,
+    /,
     *,
-    session: Session,
+    yes: Annotated[bool, option("Do not ask, even on a terminal.", alias="-y")] = False,
+    session: Session = DEFAULT_SESSION,
 ) -> None:
     """Delete an index and its points."""
     if not yes and sys.stdin.isatty():
         print(f"Delete {output.printable(name)} and all its points? [y/N] ", end="", file=sys.stderr, flush=True)
         if input().strip().lower() not in ("y", "yes"):
             raise UsageError("nothing was deleted")
-    session.client.drop(name)
+    session.client().drop(name)
     session.report({"dropped": name}, f"Dropped {name}.")
 
 

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from knnd.client import columns, files
 from knnd.client.types import Description
 from knnd.errors import InvalidInputError
@@ -18,6 +16,7 @@ from knnd.importing.roles import Target
 from knnd.importing.rows import opened, read
 from knnd.model.arrays import Array, Floats
 from knnd.model.imports import ReadOptions
+from knnd.model.validation import validated
 
 
 class Queries(NamedTuple):
@@ -27,11 +26,7 @@ class Queries(NamedTuple):
 
 def read_queries(file: str, index: Description, given: dict[str, Any]) -> Queries:
     """No row is skipped, so that the results line up with the file."""
-    try:
-        options = ReadOptions(**{"format": files.format_of(file), **given})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InvalidInputError(f"--{first['loc'][0]}: {first['msg']}") from None
+    options = validated(ReadOptions, {"format": files.format_of(file), **given}, "option", strict=False)
     target = Target(index["dimension"], index["features"])
     allowance = Allowance()
     with _plain_file(file) as path, opened(path, options, target, allowance) as (table, roles):

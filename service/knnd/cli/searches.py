@@ -3,14 +3,19 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
-from knnd.cli import output
-from knnd.cli.options import FileOptions, Filter, Force, Name, Session, given, number, parse_filter
+from cyclopts import Parameter
+
+from knnd.cli import fields, output
+from knnd.cli.options import Force, Name, UsageError, flag, number, option
 from knnd.cli.output import print_table, shown
-from knnd.cli.parsing import Argument, Option, UsageError, flag
+from knnd.cli.session import DEFAULT_SESSION, Session
 
-Weights = Annotated[str | None, Option("uniform or distance. Default: the index's.")]
+# A leading hyphen lets -1,2 through. It lets unknown options through too, which `Search` refuses.
+Values = Annotated[
+    str, option("A vector, or a file with one in each row (- for standard input).", allow_leading_hyphen=True)
+]
 Column = tuple[str, Any]
 Tabulate = Callable[[Any, Column], list[Column]]  # From a batch's result, and the column that names the file's rows.
 
@@ -18,20 +23,34 @@ _MOST_PROBABILITIES_SHOWN = 10
 _NO_NEIGHBOR = "No neighbour is in reach."
 
 
-@dataclass
-class Subject:
-    values: Annotated[
-        list[str] | None,
-        Argument(metavar="VALUE... | FILE", help="A vector, or a file with one in each row (- for standard input)."),
-    ] = None
-    id: Annotated[str | None, Option("Ask about this stored point. With a file: a column to copy to the results.")] = (
-        None
-    )
-    output: Annotated[str, Option("Where a file's results go, as CSV or JSON.", "-o")] = "-"
+@Parameter(name="*")
+@dataclass(frozen=True)
+class SearchOptions:
+    """The options of a search that are not part of its request."""
+
+    id: Annotated[str | None, option("Ask about this stored point. With a file: a column to copy out.", str)] = None
+    output: Annotated[str, option("Where a file's results go, as CSV or JSON.", alias="-o")] = "-"
     force: Force = False
+    reading: Annotated[fields.ReadOptions | None, Parameter(name="*", group="Reading a file")] = None
+
+
+_NO_OPTIONS = SearchOptions()
+
+
+@dataclass
+class Search:
+    """One search command: what it asks about, and how it answers."""
+
+    name: str
+    values: tuple[str, ...]
+    given: SearchOptions
+    session: Session
+    request: dict[str, Any]
 
     def __post_init__(self) -> None:
-        if not self.values and self.id is None:
+        if unknown := next((value for value in self.values if re.match(r"-[^\d.]", value)), None):
+            raise UsageError(f"unknown option {unknown.partition('=')[0]}; --help lists the options")
+        if not self.values and self.given.id is None:
             raise UsageError("give a vector's values, a file, or --id")
 
     @property
@@ -41,25 +60,8 @@ class Subject:
             return None
         return value
 
-
-@dataclass
-class Reach:
-    k: Annotated[int | None, Option("How many neighbours.", "-k")] = None
-    radius: Annotated[float | None, Option("Only neighbours within this distance.")] = None
-    filter: Filter = None
-    exact: Annotated[bool | None, Option("An exact answer, even from an approximate index.")] = None
-
-    def __post_init__(self) -> None:
-        self.filter = parse_filter(self.filter)
-
-
-@dataclass
-class Search:
-    name: str
-    subject: Subject
-    file_options: FileOptions
-    session: Session
-    options: dict[str, Any]
+    def include(self, extra: str) -> None:
+        self.request["include"] = sorted({*self.request.get("include", ()), extra})
 
     def run(
         self,
@@ -68,12 +70,12 @@ class Search:
         batch: Callable[..., Any],
         tabulate: Tabulate,
     ) -> None:
-        if file := self.subject.file:
+        if file := self.file:
             self._run_file(file, batch, tabulate)
             return
-        if unused := [*given(self.file_options), *(["output"] if self.subject.output != "-" else [])]:
+        if unused := [*(self.given.reading or ()), *(["output"] if self.given.output != "-" else [])]:
             raise UsageError(f"{flag(unused[0])} applies to a file only")
-        result = single(self.name, self._vector(), id=self._stored_id(), **self.options)
+        result = single(self.name, self._vector(), id=self._stored_id(), **self.request)
         (output.print_json if self.session.json else show)(result)
         self._note_if_approximate(result)
 
@@ -82,25 +84,28 @@ class Search:
             output.note("This answer is approximate; --exact gives the exact one.")
 
     def _vector(self) -> list[float] | None:
-        values = self.subject.values
-        if values and len(values) == 1:  # As in "1.5,2" or "[1.5, 2]".
+        values = list(self.values)
+        if len(values) == 1:  # As in "1.5,2" or "[1.5, 2]".
             values = values[0].strip("[]").replace(",", " ").split()
-        return [number(value.removesuffix(","), "VALUE") for value in values] if values else None
+        try:
+            return [number(value.removesuffix(",")) for value in values] or None
+        except ValueError as error:
+            raise UsageError(str(error)) from None
 
     def _stored_id(self) -> int | str | None:
         """Only the index knows whether 7 is a number or text."""
-        return None if self.subject.id is None else self.session.client.get(self.name, self.subject.id)["id"]
+        return None if self.given.id is None else self.session.client().get(self.name, self.given.id)["id"]
 
     def _run_file(self, file: str, batch: Callable[..., Any], tabulate: Tabulate) -> None:
         import numpy as np
 
         from knnd.cli import reading, spreadsheet
 
-        with output.destination(self.subject.output, self.subject.force) as results:
+        with output.destination(self.given.output, self.given.force) as results:
             with output.progress_bar("Searching") as progress:
-                options = given(self.file_options) | {"id": self.subject.id}
-                vectors, kept = reading.read_queries(file, self.session.client.describe(self.name), options)
-                result = batch(self.name, vectors, progress=progress, **self.options)
+                options = {**(self.given.reading or {}), "id": self.given.id}
+                vectors, kept = reading.read_queries(file, self.session.client().describe(self.name), options)
+                result = batch(self.name, vectors, progress=progress, **self.request)
             if self.session.json:
                 results.write(output.as_json(result | ({"rows": next(iter(kept.values()))} if kept else {})))
             else:
@@ -111,50 +116,45 @@ class Search:
 
 def query(
     name: Name,
-    subject: Subject,
-    reach: Reach,
-    ef: Annotated[int | None, Option("HNSW's beam width.")] = None,
-    include: Annotated[list[str] | None, Option("vector or metadata (repeatable).")] = None,
-    *,
-    file_options: FileOptions,
-    session: Session,
+    /,
+    *values: Values,
+    given: SearchOptions = _NO_OPTIONS,
+    session: Session = DEFAULT_SESSION,
+    **request: Unpack[fields.Query],
 ) -> None:
     """Find the nearest neighbours."""
-    options = given(reach) | {"ef": ef, "include": sorted({*(include or ()), "label"}) if subject.file else include}
-    search = Search(name, subject, file_options, session, options)
-    search.run(session.client.query, _show_neighbors, session.client.query_batch, _neighbor_columns)
+    search = Search(name, values, given, session, dict(request))
+    if search.file:
+        search.include("label")
+    search.run(session.client().query, _show_neighbors, session.client().query_batch, _neighbor_columns)
 
 
 def classify(
     name: Name,
-    subject: Subject,
-    reach: Reach,
-    weights: Weights = None,
-    target: Annotated[str | None, Option("The metadata field to predict. Default: label.")] = None,
-    probabilities: Annotated[bool, Option("For a file: add each class's column.")] = False,
-    *,
-    file_options: FileOptions,
-    session: Session,
+    /,
+    *values: Values,
+    probabilities: Annotated[bool, option("For a file: add each class's column.")] = False,
+    given: SearchOptions = _NO_OPTIONS,
+    session: Session = DEFAULT_SESSION,
+    **request: Unpack[fields.Classify],
 ) -> None:
     """Predict a label."""
-    include = ["probabilities"] if probabilities and subject.file else None
-    options = given(reach) | {"weights": weights, "target": target, "include": include}
-    search = Search(name, subject, file_options, session, options)
-    search.run(session.client.classify, _show_vote, session.client.classify_batch, _vote_columns)
+    search = Search(name, values, given, session, dict(request))
+    if search.file and probabilities:
+        search.include("probabilities")
+    search.run(session.client().classify, _show_vote, session.client().classify_batch, _vote_columns)
 
 
 def regress(
     name: Name,
-    subject: Subject,
-    reach: Reach,
-    weights: Weights = None,
-    target: Annotated[list[str] | None, Option("A field to predict (repeatable). Default: label.")] = None,
-    *,
-    file_options: FileOptions,
-    session: Session,
+    /,
+    *values: Values,
+    given: SearchOptions = _NO_OPTIONS,
+    session: Session = DEFAULT_SESSION,
+    **request: Unpack[fields.Regress],
 ) -> None:
     """Predict a number."""
-    several = target if target and len(target) > 1 else None
+    several = target if isinstance(target := request.get("target"), list) else None
 
     def show(result: Mapping[str, Any]) -> None:
         if several and result["value"]:
@@ -166,9 +166,8 @@ def regress(
         values = result["values"]
         return [rows, *zip(several, values.T, strict=True)] if several else [rows, ("value", values)]
 
-    options = given(reach) | {"weights": weights, "target": several or (target[0] if target else None)}
-    search = Search(name, subject, file_options, session, options)
-    search.run(session.client.regress, show, session.client.regress_batch, tabulate)
+    search = Search(name, values, given, session, dict(request))
+    search.run(session.client().regress, show, session.client().regress_batch, tabulate)
 
 
 def _show_neighbors(result: Mapping[str, Any]) -> None:

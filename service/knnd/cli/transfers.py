@@ -3,58 +3,32 @@
 import shlex
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
 
-from knnd.cli import output
-from knnd.cli.options import (
-    ChangeableSettings,
-    FileOptions,
-    Filter,
-    FixedSettings,
-    Force,
-    Name,
-    Session,
-    given,
-    parse_filter,
-)
+from knnd.cli import fields, output
+from knnd.cli.options import Force, Name, UsageError, option
 from knnd.cli.output import counted, print_json, print_table, printable
-from knnd.cli.parsing import Argument, Option, UsageError
+from knnd.cli.session import DEFAULT_SESSION, Session
 
 if TYPE_CHECKING:
     from knnd.cli.exporting import Layout
     from knnd.client.calls import File
     from knnd.client.types import Description, Imported, Page
 
-Source = Annotated[str, Argument(metavar="FILE", help="The file, or - for standard input.")]
-Destination = Annotated[str, Argument(metavar="FILE", help="The file, or - for standard output.")]
-
-
-@dataclass
-class ImportOptions:
-    id: Annotated[str | None, Option("The column of ids. Default: the points are numbered.")] = None
-    drop: Annotated[list[str] | None, Option("A column that is not to be stored (repeatable).")] = None
-    missing: Annotated[str | None, Option("For a row that lacks a feature: error (default) or skip.")] = None
-    mode: Annotated[str | None, Option("For an index that has points: append or replace.")] = None
-    preview: Annotated[bool, Option("Show how the file would be read, and store nothing.")] = False
+Source = Annotated[str, option("The file, or - for standard input.")]
+Destination = Annotated[str, option("The file, or - for standard output.")]
 
 
 def import_file(
-    name: Name,
-    file: Source,
-    reading: FileOptions,
-    importing: ImportOptions,
-    fixed: FixedSettings,
-    changeable: ChangeableSettings,
-    session: Session,
+    name: Name, file: Source, /, *, session: Session = DEFAULT_SESSION, **options: Unpack[fields.Import]
 ) -> None:
     """Import a table, creating the index if need be."""
-    options = given(reading) | given(importing) | given(fixed) | given(changeable)
     with output.progress_bar("Uploading", then="Importing") as progress:
-        result = session.client.import_file(name, _source(file), progress=progress, **options)
+        client = session.client(may_create=True)
+        result = client.import_file(name, _source(file), progress=progress, **cast("Any", options))
     if session.json:
         print_json(result)
-    elif importing.preview:
+    elif options.get("preview"):
         columns = result["columns"]
         print_table([[each["name"] for each in columns], [f"({each['role']})" for each in columns], *result["rows"]])
     else:
@@ -64,11 +38,12 @@ def import_file(
 def export(
     name: Name,
     file: Destination = "-",
-    format: Annotated[str | None, Option("csv, or jsonl, which keeps all types. Default: by suffix.")] = None,
-    filter: Filter = None,
-    force: Force = False,
+    /,
     *,
-    session: Session,
+    format: Annotated[str, option("csv, or jsonl, which keeps all types. By default as the file's suffix says.")] = "",
+    force: Force = False,
+    session: Session = DEFAULT_SESSION,
+    **selection: Unpack[fields.Listing],
 ) -> None:
     """Write the points as CSV or JSON lines."""
     from knnd.cli import exporting
@@ -77,11 +52,11 @@ def export(
     format = format or ("jsonl" if session.json and file == "-" else files.format_of(file))
     if format not in ("csv", "jsonl"):
         raise UsageError(f"export writes csv or jsonl, not {format}")
-    index, count = session.client.describe(name), 0
+    index, count = session.client().describe(name), 0
 
     def pages() -> Iterator["Page"]:
         nonlocal count
-        for page in session.client.pages(name, filter=parse_filter(filter)):
+        for page in session.client().pages(name, **cast("Any", selection)):
             yield page
             count += len(page["ids"])
             if progress:
@@ -99,25 +74,20 @@ def export(
         session.report({"exported": count, "file": file, "import": command}, text)
 
 
-def backup(name: Name, file: Destination, force: Force = False, *, session: Session) -> None:
+def backup(name: Name, file: Destination, /, *, force: Force = False, session: Session = DEFAULT_SESSION) -> None:
     """Save an index, with its settings, as one file."""
     with output.destination(file, force) as target, output.progress_bar("Downloading") as progress:
-        session.client.backup(name, target, progress=progress)
+        session.client().backup(name, target, progress=progress)
     if file != "-":
         session.report({"index": name, "file": file}, f"Saved {name} to {printable(file)}.")
 
 
 def restore(
-    name: Name,
-    file: Source,
-    replace: Annotated[bool, Option("Swap out an index of this name.")] = False,
-    shards: Annotated[int | None, Option("Parts to spread the index over, on a cluster.")] = None,
-    *,
-    session: Session,
+    name: Name, file: Source, /, *, session: Session = DEFAULT_SESSION, **options: Unpack[fields.Restore]
 ) -> None:
     """Make an index from a backup."""
     with output.progress_bar("Uploading", then="Restoring") as progress:
-        index = session.client.restore(name, _source(file), replace=replace, shards=shards, progress=progress)
+        index = session.client(may_create=True).restore(name, _source(file), progress=progress, **options)
     session.report(index, f"Restored {name} with {counted(index['count'], 'point')}.")
 
 
