@@ -21,7 +21,7 @@ from knnd.engine.answers import COLUMN_TYPES, NeighborList, StoredMetadata, Stor
 from knnd.engine.database import Database
 from knnd.engine.operations import searches
 from knnd.engine.plans import Target
-from knnd.errors import InvalidInputError, UnavailableError
+from knnd.errors import InvalidInputError, KnndError, UnavailableError
 from knnd.model import limits, operations
 from knnd.model.fields import Request
 from knnd.model.validation import validated
@@ -63,11 +63,20 @@ class LocalClient(BlockingMethods):
         if is_plain and database and type(vector) is np.ndarray and vector.ndim == 1 and vector.dtype.char in "fd":
             try:
                 return searches.nearest(database.get(name).view, vector, k)  # type: ignore[return-value]
-            except InvalidInputError:
-                pass  # The general way names the place.
+            except KnndError:
+                pass  # The general way words the error as the other doors do.
         return super().query(name, vector, **options)
 
     async def send(self, call: Call) -> Any:
+        try:
+            return self._carry_out(call)
+        except InvalidInputError:
+            for name, value in call.fields.items():  # What JSON cannot hold is refused in the words of `Client`.
+                if type(value) in _PLAIN or (name == "vector" and value is not None):
+                    as_json(name, value)
+            raise
+
+    def _carry_out(self, call: Call) -> Any:
         operation = _OPERATIONS[call.operation.name]
         if self._database is None:
             raise UnavailableError("this database has been closed", "closed")
@@ -99,7 +108,7 @@ def open(path: str | os.PathLike[str] | None = None, **options: Any) -> LocalCli
     given = validated(_Options, options, "option", strict=False)
     if given.threads:
         threads.set_threads(given.threads)
-    database = Database(None if path is None else Path(path), given.memory_limit)
+    database = Database(None if path is None else Path(path).absolute(), given.memory_limit)
     try:
         database.load()
     except BaseException:

@@ -11,6 +11,7 @@ def test_the_contract_and_failures_on_a_real_cluster(tmp_path):
     if obstacle := sandbox.obstacle():
         pytest.skip(obstacle)
     options = "-q", "-p", "tests.cluster.sharded", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inside"
+    options += "-k", "not (fixed_settings and shards)"  # They are fixed only without a cluster.
     inner = sandbox.run("-m", "pytest", *options, "tests/api/contract", "tests/cluster/on_ray", timeout=1_200)
     assert inner.returncode == 0, "see the captured output"
 

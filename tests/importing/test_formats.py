@@ -56,7 +56,8 @@ def test_a_parquet_column_of_vectors(load, kind):
 
 def test_missing_values_in_parquet(load):
     assert 'row 1 (counted from 0), column "x"' in load.refusal(parquet(x=[1.0, None]), format="parquet")
-    assert load(parquet(v=[[1.0], None, [2.0]]), format="parquet", missing="skip").report[:2] == (2, 1)
+    report = load(parquet(v=[[1.0], None, [2.0]]), format="parquet", missing="skip").report
+    assert (report.imported, report.skipped) == (2, 1)
 
 
 def test_json_lines_keep_their_values(load):

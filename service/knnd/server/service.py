@@ -126,7 +126,7 @@ class Service:
 def _database(config: AppConfig) -> Iterator[Database]:
     limit = config.memory_limit or process_memory.default_limit()
     if config.cluster is None:
-        with Database(config.data_dir, limit) as database:
+        with Database(config.data_dir.absolute(), limit) as database:
             yield database
         return
     if find_spec("ray") is None:
@@ -135,6 +135,6 @@ def _database(config: AppConfig) -> Iterator[Database]:
 
     with (
         connected(config.cluster, config.shard_wait) as cluster,
-        Database(config.data_dir, limit, cluster.new_store, has_cluster=True) as database,
+        Database(config.data_dir.absolute(), limit, cluster.new_store, has_cluster=True) as database,
     ):
         yield database

@@ -162,5 +162,7 @@ def _locked(directory: Path) -> BinaryIO:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         file.close()
-        raise ConflictError(f"{directory} is in use by another knnd server", "data_dir_locked") from None
+        raise ConflictError(
+            f"{directory} is in use by another knnd server, command or knnd.open", "data_dir_locked"
+        ) from None
     return file
