@@ -56,6 +56,7 @@ class Description(TypedDict):
     ef_construction: int | None
     shards: int
     count: int
+    sequence: int
     memory_bytes: int
     building: bool
     plan: Plan

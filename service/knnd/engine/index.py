@@ -81,7 +81,7 @@ class Index:
         view, (memory_bytes, building, plan) = self.view, self.status()
         settings = view.state.settings.model_dump(exclude={"recall_given"})
         now = {"count": view.count(), "memory_bytes": memory_bytes, "building": building, "plan": asdict(plan)}
-        return settings | now
+        return settings | now | {"sequence": view.state.sequence}
 
     def wait_until_built(self) -> None:
         while self.status().building and not self._commits.refusal:

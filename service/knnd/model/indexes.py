@@ -22,6 +22,7 @@ class Description(settings.Settings, Result):
     model_config = ConfigDict(extra="ignore", json_schema_serialization_defaults_required=True)
 
     count: int
+    sequence: int = Field(description="Every change raises it. A restore starts it again.")
     memory_bytes: int
     building: bool = Field(description="Whether background work is due or running.")
     plan: Plan
