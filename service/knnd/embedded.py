@@ -34,7 +34,14 @@ _OPERATIONS = {operation.name: operation for operation in operations.ALL}
 _PLAIN = frozenset({int, float, str, bool})
 _TO_CONVERT = COLUMN_TYPES | {orjson.Fragment}
 # Arrays that the engine takes as they are: the field, its number of axes, and its kinds of value.
-_ARRAYS = {("vector", 1, "f"), ("vector", 1, "d"), ("vectors", 2, "f"), ("vectors", 2, "d"), ("ids", 1, "l")}
+_ARRAYS = {
+    ("vector", 1, "f"),
+    ("vector", 1, "d"),
+    ("vectors", 2, "f"),
+    ("vectors", 2, "d"),
+    ("ids", 1, "l"),
+    ("radius", 1, "d"),
+}
 
 
 class _Options(Request):

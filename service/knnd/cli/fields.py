@@ -120,9 +120,9 @@ class Query(TypedDict, total=False):
     """Find the neighbours of one query."""
 
     k: Annotated[int, option('How many neighbours.', integer, alias="-k")]
-    radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     filter: Annotated[Any, option('Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}. Write it as JSON.', json_value, metavar="TEXT", accepts_keys=False)]
     exact: Annotated[bool, option('Force an exact answer from an approximate index.')]
+    radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     ef: Annotated[int, option('Overrides the HNSW beam that `recall` chose.', integer)]
     include: Annotated[list[Literal["vector", "metadata", "label"]], option('More about each neighbour. Separate several with commas.', items)]
 
@@ -131,9 +131,9 @@ class Classify(TypedDict, total=False):
     """Predict the label of one query."""
 
     k: Annotated[int, option('How many neighbours.', integer, alias="-k")]
-    radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     filter: Annotated[Any, option('Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}. Write it as JSON.', json_value, metavar="TEXT", accepts_keys=False)]
     exact: Annotated[bool, option('Force an exact answer from an approximate index.')]
+    radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     target: Annotated[str, option('The metadata field to predict; `label` by default.')]
     weights: Annotated[Literal["uniform", "distance"], option("`distance` weighs by 1/d. By default the index's setting.")]
     include: Annotated[list[Literal["vector", "metadata", "label"]], option('More about each neighbour. Separate several with commas.', items)]
@@ -143,9 +143,9 @@ class Regress(TypedDict, total=False):
     """Predict numbers for one query."""
 
     k: Annotated[int, option('How many neighbours.', integer, alias="-k")]
-    radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     filter: Annotated[Any, option('Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}. Write it as JSON.', json_value, metavar="TEXT", accepts_keys=False)]
     exact: Annotated[bool, option('Force an exact answer from an approximate index.')]
+    radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     target: Annotated[list[str] | str, option('The metadata field to predict, `label` by default, or a list of fields. Repeat it for each.', one_or_several)]
     weights: Annotated[Literal["uniform", "distance"], option("`distance` weighs by 1/d. By default the index's setting.")]
     include: Annotated[list[Literal["vector", "metadata", "label"]], option('More about each neighbour. Separate several with commas.', items)]

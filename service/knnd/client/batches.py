@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from knnd.client import columns
-from knnd.client.calls import Call
+from knnd.client.calls import Call, with_finite_radius
 from knnd.client.columns import Column
 from knnd.client.door import Door
 from knnd.errors import ConflictError, KnndError
@@ -22,8 +22,10 @@ _CURED_BY_FEWER_ROWS = ("too_large", "too_many_neighbors", "too_many_results")
 
 async def ask(door: Door, call: Call) -> Answer:
     """The result of a batch, with an entry for each row in each of its arrays."""
-    given = columns.given(call.fields)
+    call, given = call._replace(fields=with_finite_radius(call.fields)), columns.given(call.fields)
     total, finished = len(next(iter(given.values()))), []
+    if hasattr(radius := call.fields.get("radius"), "__len__") and getattr(radius, "ndim", 1):
+        given["radius"] = columns.radii(radius, total)
 
     async def ask_about(rows: range) -> list[Answer]:
         try:

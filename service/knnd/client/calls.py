@@ -1,7 +1,10 @@
 """One call of an operation, described apart from the door that carries it, and its values as JSON."""
 
 import json
+import math
+import sys
 from collections.abc import Callable, Mapping
+from numbers import Real
 from os import PathLike
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -14,7 +17,7 @@ from knnd.errors import InvalidInputError, Place
 File: TypeAlias = str | PathLike[str] | IO[bytes]
 Progress: TypeAlias = Callable[[int, int | None], object]  # Called with the work done and, if known, all of it.
 
-_PACKED = {("vectors", 2, "float32"), ("vectors", 2, "float64"), ("ids", 1, "int64")}
+_PACKED = {("vectors", 2, "float32"), ("vectors", 2, "float64"), ("ids", 1, "int64"), ("radius", 1, "float64")}
 
 
 class Call(NamedTuple):
@@ -37,6 +40,13 @@ def id_text(point: Any) -> str:
     if point == "":
         raise InvalidInputError((Place("id"), " cannot be empty"))
     return str(point)
+
+
+def with_finite_radius(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """JSON lacks infinity, so an infinite radius travels as the largest float, which no distance reaches."""
+    if isinstance(radius := fields.get("radius"), Real) and abs(radius) == math.inf:
+        return {**fields, "radius": math.copysign(sys.float_info.max, radius)}
+    return fields
 
 
 def json_body(fields: Mapping[str, Any]) -> bytes:

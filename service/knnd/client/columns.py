@@ -34,6 +34,21 @@ def matrix(vectors: ArrayLike) -> Floats:
     return array if array.ndim == 2 else array.reshape(0, 0)
 
 
+def radii(values: Any, rows: int) -> Floats:
+    """A radius for each row, as float64. An infinite one becomes the largest float, which JSON can carry."""
+    try:
+        array = _unmasked(values).astype(np.float64, casting="same_kind")
+    except InvalidInputError:
+        raise
+    except (TypeError, ValueError):
+        raise InvalidInputError("radius must be a number, or a list with a number for each query") from None
+    if array.shape != (rows,):
+        raise InvalidInputError(
+            f"radius needs one number for each of the {rows:,} queries, not the shape {array.shape}"
+        )
+    return np.nan_to_num(array, nan=np.nan)
+
+
 def _unmasked(vectors: Any) -> Array:
     refuse_masked(vectors)
     if isinstance(vectors, list | tuple) and any(issubclass(kind, np.ma.MaskedArray) for kind in {*map(type, vectors)}):

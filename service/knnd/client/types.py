@@ -170,9 +170,9 @@ class QueryOptions(TypedDict, total=False):
     """Find the neighbours of one query."""
 
     k: int | None
-    radius: float | None
     filter: Mapping[str, Any] | None
     exact: bool | None
+    radius: float | None
     id: int | str | None
     ef: int | None
     include: Sequence[Literal["vector", "metadata", "label"]] | None
@@ -199,9 +199,9 @@ class BatchQueryOptions(TypedDict, total=False):
     """Find the neighbours of each query."""
 
     k: int | None
-    radius: float | None
     filter: Mapping[str, Any] | None
     exact: bool | None
+    radius: "float | Sequence[float] | Array | None"
     ids: "Sequence[int | str] | Array | None"
     ef: int | None
     include: Sequence[Literal["vector", "metadata", "label"]] | None
@@ -222,9 +222,9 @@ class ClassifyOptions(TypedDict, total=False):
     """Predict the label of one query."""
 
     k: int | None
-    radius: float | None
     filter: Mapping[str, Any] | None
     exact: bool | None
+    radius: float | None
     id: int | str | None
     target: str | None
     weights: Literal["uniform", "distance"] | None
@@ -251,9 +251,9 @@ class ClassifyBatchOptions(TypedDict, total=False):
     """Predict the label of each query."""
 
     k: int | None
-    radius: float | None
     filter: Mapping[str, Any] | None
     exact: bool | None
+    radius: "float | Sequence[float] | Array | None"
     ids: "Sequence[int | str] | Array | None"
     target: str | None
     weights: Literal["uniform", "distance"] | None
@@ -274,9 +274,9 @@ class RegressOptions(TypedDict, total=False):
     """Predict numbers for one query."""
 
     k: int | None
-    radius: float | None
     filter: Mapping[str, Any] | None
     exact: bool | None
+    radius: float | None
     id: int | str | None
     target: str | Sequence[str] | None
     weights: Literal["uniform", "distance"] | None
@@ -295,9 +295,9 @@ class RegressBatchOptions(TypedDict, total=False):
     """Predict numbers for each query."""
 
     k: int | None
-    radius: float | None
     filter: Mapping[str, Any] | None
     exact: bool | None
+    radius: "float | Sequence[float] | Array | None"
     ids: "Sequence[int | str] | Array | None"
     target: str | Sequence[str] | None
     weights: Literal["uniform", "distance"] | None

@@ -29,6 +29,7 @@ Part = TypeVar("Part")
 _STRICT = ConfigDict(strict=True, allow_inf_nan=False)
 _Numbers = Annotated[list[float], Field(fail_fast=True)]
 _NUMBERS = TypeAdapter[Any](_Numbers, config=_STRICT)
+_NUMBER = TypeAdapter[float](float, config=_STRICT)
 _ROWS = TypeAdapter[Any](Annotated[list[_Numbers], Field(fail_fast=True)], config=_STRICT)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 
@@ -72,6 +73,22 @@ def vectors(value: Any, state: State) -> Floats:
     for part in _by_slice("vectors", value, convert):
         data += part
     return np.frombuffer(data).reshape(-1, dimension)
+
+
+def radii(value: Any, queries: int) -> float | Floats:
+    """The radius of a batch: one for all queries, or an array with one for each."""
+    try:
+        if not isinstance(value, list | dict | np.ndarray):
+            return _NUMBER.validate_python(value)
+        numbers = _NUMBERS.validate_python(value) if isinstance(value, list) else value
+    except ValidationError as error:
+        raise refusal(error, at="radius") from None
+    each = np.asarray(packed.unpack(value, "radius", axes=1) if isinstance(value, dict) else numbers, np.float64)
+    if len(each) != queries:
+        raise InvalidInputError((Place("radius"), f" has {len(each):,} values for {queries:,} queries"))
+    if not (finite := np.isfinite(each)).all():
+        raise InvalidInputError((Place("radius", int(finite.argmin())), " is not a finite number"))
+    return each
 
 
 def one_id(value: Any, state: State) -> Ids:

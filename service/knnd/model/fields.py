@@ -61,6 +61,9 @@ Path = Annotated[str, Field(min_length=1, max_length=1_024)]
 # Pydantic passes these through. They may be large, and what is valid depends on the index: `engine.inputs` reads them.
 Vector = Annotated[list[float] | PackedArray | None, SkipValidation, InPython("ArrayLike | None")]
 Vectors = Annotated[list[list[float]] | PackedArray | None, SkipValidation, InPython("ArrayLike | None")]
+Radii = Annotated[
+    float | list[float] | PackedArray | None, SkipValidation, InPython("float | Sequence[float] | Array | None")
+]
 OneId = Annotated[Id | None, SkipValidation]
 Ids = Annotated[list[Id] | PackedArray | None, SkipValidation, InPython("Sequence[int | str] | Array | None")]
 Labels = Annotated[list[Label] | None, SkipValidation, InPython("Sequence[Any] | Array | None")]

@@ -12,6 +12,7 @@ from knnd.model.fields import (
     Ids,
     OneId,
     PackedArray,
+    Radii,
     Request,
     Result,
     Vector,
@@ -31,7 +32,6 @@ class Search(Request):
     """Which neighbours to find."""
 
     k: int | None = Field(None, ge=1, le=limits.K, description="How many neighbours.")
-    radius: float | None = Field(None, description="Inclusive. Without k: every point within it, exactly.")
     filter: Where = None
     exact: bool | None = Field(None, description="Force an exact answer from an approximate index.")
 
@@ -39,6 +39,7 @@ class Search(Request):
 class One(Search):
     """A search for one query."""
 
+    radius: float | None = Field(None, description="Inclusive. Without k: every point within it, exactly.")
     vector: Vector = None
     id: OneId = Field(None, description="Instead of vector: a stored point, left out of its own answer.")
 
@@ -46,6 +47,7 @@ class One(Search):
 class Many(Search):
     """A search for a batch of queries."""
 
+    radius: Radii = Field(None, description="Inclusive, as for one query. A list has one for each query.")
     vectors: Vectors = None
     ids: Ids = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
 

@@ -24,6 +24,7 @@ _STEP_SECONDS = 0.3
 _LEAST_STEP = 16  # Queries.
 _FIRST_CAPACITY = 2_048
 _CAPACITY_PER_ROUND = 1 << 20
+_NO_RADIUS = np.array([math.inf])
 
 
 _Inputs = tuple[Metric, VisibleRows, Sequence[Structure], SearchParams]
@@ -44,6 +45,15 @@ def search(
     if len(queries) * (k - request.spare) > request.limit:
         return _in_rounds(inputs, queries, k)
     return _nearest(inputs, queries, k)
+
+
+def count_within(
+    space: Space, rows: VisibleRows, parts: Sequence[Structure], queries: Floats, radius: float | Floats
+) -> Ints:
+    """How many visible rows lie within each query's radius. The lists have no capacity, so none is kept."""
+    inputs = space.kernel_metric, rows, parts, SearchParams(radius=radius)
+    queries = np.ascontiguousarray(queries, rows.vectors.dtype)
+    return _collect(inputs, queries, np.zeros(len(queries) + 1, np.int64), 0)[0].counts
 
 
 def search_on_this_thread(space: Space, rows: VisibleRows, structure: Structure, queries: Floats, k: int) -> Collector:
@@ -77,8 +87,9 @@ def _nearest(inputs: _Inputs, queries: Floats, k: int) -> Neighbors:
 
 
 def _in_rounds(inputs: _Inputs, queries: Floats, k: int | None) -> Neighbors:
-    def search_round(some: Floats, capacity: int | None, counted: int) -> Neighbors:
-        return _nearest(inputs, some, k) if k else _within(inputs, some, capacity or _FIRST_CAPACITY, counted)
+    def search_round(some: Floats, request: SearchParams, capacity: int | None, counted: int) -> Neighbors:
+        theirs = (*inputs[:3], request)
+        return _nearest(theirs, some, k) if k else _within(theirs, some, capacity or _FIRST_CAPACITY, counted)
 
     answers = in_rounds(search_round, queries, inputs[3], k, _CAPACITY_PER_ROUND)
     return answers[0] if len(answers) == 1 else _joined(answers)
@@ -95,8 +106,8 @@ def _within(inputs: _Inputs, queries: Floats, capacity: int, total_so_far: int) 
     pairs = empty_pairs(total)
     _copy_lists(collector, offsets, pairs)
     if total > capacity and len(crowded := np.flatnonzero(collector.counts > capacity)):
-        capacities = offsets_of(collector.counts[crowded])
-        _copy_lists(_collect(inputs, queries[crowded], capacities, capacities[-1])[0], offsets[crowded], pairs)
+        capacities, theirs = offsets_of(collector.counts[crowded]), (*inputs[:3], inputs[3].of_queries(crowded))
+        _copy_lists(_collect(theirs, queries[crowded], capacities, capacities[-1])[0], offsets[crowded], pairs)
     return Neighbors(offsets, pairs.rows, pairs.distances, exact)
 
 
@@ -128,8 +139,8 @@ def _visit_in_steps(inputs: _Inputs, queries: Floats, collector: Collector, span
 
 
 def _new_collector(request: SearchParams, offsets: Ints, size: int) -> Collector:
-    radius = math.inf if request.radius is None else float(request.radius)
-    return Collector(offsets, np.zeros(len(offsets) - 1, np.int64), *empty_pairs(size), radius, request.k is None)
+    radii = _NO_RADIUS if request.radius is None else np.array(request.radius, np.float64, ndmin=1)
+    return Collector(offsets, np.zeros(len(offsets) - 1, np.int64), *empty_pairs(size), radii, request.k is None)
 
 
 def _visit(inputs: _Inputs, queries: Floats, collector: Collector) -> bool:
@@ -147,7 +158,8 @@ def _spans(count: int, seconds: float) -> list[slice]:
 
 
 def _share(collector: Collector, span: slice) -> Collector:
-    return collector._replace(offsets=collector.offsets[span.start : span.stop + 1], counts=collector.counts[span])
+    offsets, counts, radii = collector.offsets[span.start : span.stop + 1], collector.counts[span], collector.radii
+    return collector._replace(offsets=offsets, counts=counts, radii=radii if len(radii) == 1 else radii[span])
 
 
 def _copy_lists(collector: Collector, offsets: Ints, target: Pairs) -> None:

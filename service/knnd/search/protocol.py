@@ -50,12 +50,16 @@ class SearchParams(NamedTuple):
     """What a search asks for. At least one of `k` and `radius` is set."""
 
     k: int | None = None
-    radius: float | None = None
+    radius: float | Floats | None = None  # An array has one for each query.
     exact: bool = False
     ef: int | None = None
     limit: int = sys.maxsize  # The most neighbours that the answer may hold, of all queries together.
     spare: int = 0  # For each query, the neighbours that the caller will drop. The result limit leaves them out.
     neighbor_bytes: int = 0  # To reserve for each neighbour, where only the search can tell how many there are.
+
+    def of_queries(self, some: slice | Ints) -> Self:
+        """The same request for only some of its queries."""
+        return self._replace(radius=self.radius[some]) if isinstance(self.radius, np.ndarray) else self
 
 
 class Neighbors(NamedTuple):

@@ -26,7 +26,7 @@ Answer = TypeVar("Answer", bound=_Answer)
 
 
 def in_rounds(
-    search: Callable[[Floats, int | None, int], Answer],
+    search: Callable[[Floats, SearchParams, int | None, int], Answer],
     queries: Floats,
     request: SearchParams,
     k: int | None,
@@ -36,13 +36,14 @@ def in_rounds(
     """Each round's answer. After the `first` queries, a round is sized to need `per_round` neighbours at most.
 
     A query needs space for `k` or, if that is None, a guess from the rounds so far. `search` gets a round's queries,
-    that space (None while there is no guess), and how many neighbours already count against the limit.
+    their request, that space (None while there is no guess), and how many neighbours already count against the limit.
     """
     answers: list[Answer] = []
     start = total = counted = 0
     size, capacity = first, k
     while True:
-        answers.append(search(queries[start : start + size], capacity, counted))
+        some = slice(start, start + size)
+        answers.append(search(queries[some], request.of_queries(some), capacity, counted))
         start, total = min(start + size, len(queries)), total + len(answers[-1].distances)
         check_total(counted := total - request.spare * start, request.limit)
         if start == len(queries):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from knnd.client import operations, types
-from knnd.client.calls import Call, Progress
+from knnd.client.calls import Call, Progress, with_finite_radius
 from knnd.client.door import Door, method
 from knnd.client.named_columns import has_names, in_index_order
 from knnd.client.operations import Operation
@@ -89,7 +89,7 @@ class SearchMethods(Door):
 
     async def _ask(self, operation: Operation, name: str, vector: Any, options: Mapping[str, Any]) -> Any:
         vector = await in_index_order(self, name, vector) if has_names(vector) else vector
-        return await self.send(Call(operation, name, {"vector": vector, **options}))
+        return await self.send(Call(operation, name, {"vector": vector, **with_finite_radius(options)}))
 
     async def _batch(
         self, operation: Operation, name: str, vectors: Any, options: Mapping[str, Any], progress: Progress | None

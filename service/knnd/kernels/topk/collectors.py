@@ -35,7 +35,7 @@ class Collector(NamedTuple):
     counts: Ints
     distances: Floats
     rows: Ints
-    radius: float  # Infinite if there is none.
+    radii: Floats  # float64: one for each query, or one for all. Infinite if there is none.
     keeps_all: bool
 
 
@@ -62,13 +62,18 @@ def capacity_of(collector: Collector, query: int) -> int:
 
 
 @inline
+def radius_of(collector: Collector, query: int) -> float:
+    return float(collector.radii[np.uint64(min(query, len(collector.radii) - 1))])
+
+
+@inline
 def bound_of(collector: Collector, query: int) -> float:
     """The query's k-th distance so far, or the radius until it has k.
 
     No row that is further away can enter the answer. One at exactly this distance still can.
     """
     if collector.keeps_all or collector.counts[query] < capacity_of(collector, query):
-        return collector.radius
+        return radius_of(collector, query)
     return float(collector.distances[collector.offsets[query + 1] - 1])
 
 

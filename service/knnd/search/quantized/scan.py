@@ -216,7 +216,7 @@ def _kth_distances(collector: Collector, numbers: Ints) -> Floats:
     """The k-th distance of each of those queries, or the radius while it has fewer."""
     stops = collector.offsets[numbers + 1]
     is_full = collector.counts[numbers] == stops - collector.offsets[numbers]
-    return np.where(is_full, collector.distances[stops - 1], collector.radius)
+    return np.where(is_full, collector.distances[stops - 1], collector.radii.take(numbers, mode="clip"))
 
 
 def _padded(nodes: Ints) -> Ints:

@@ -97,8 +97,8 @@ class ShardedView:
         return []
 
     def _rounds(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> list[Found]:
-        def search_round(some: Floats, *_: object) -> Found:
-            return _merged(self._read_all(reads.search, where, some, request, columns), request.k)
+        def search_round(some: Floats, theirs: SearchParams, *_: object) -> Found:
+            return _merged(self._read_all(reads.search, where, some, theirs, columns), request.k)
 
         per_shard = _ENTRIES_PER_ROUND // len(self.changed_at)
         if request.k is None:
