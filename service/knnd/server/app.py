@@ -11,7 +11,9 @@ from time import perf_counter
 from typing import Any
 
 from fastapi import FastAPI, Request, Response, params
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
@@ -26,6 +28,7 @@ from knnd.server.routes import add_routes
 from knnd.server.service import Service
 
 _EXPOSED_HEADERS = ("content-disposition", "retry-after", media.PLACES_HEADER)
+_ROUTER_ERRORS = {(each.value, each.phrase): each for each in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)}
 
 
 def create_app(*, dependencies: Sequence[params.Depends] = (), **options: Any) -> FastAPI:
@@ -43,7 +46,9 @@ def app_for(service: Service, dependencies: Sequence[params.Depends] = ()) -> Fa
     """The application around `service`, which its lifespan opens and closes."""
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(running: FastAPI) -> AsyncIterator[None]:
+        if running is not app:  # It has included the routes, and so needs what their schemas refer to.
+            openapi.add_components(running)
         await asyncio.to_thread(service.open)
         try:
             yield
@@ -83,7 +88,8 @@ class _Entrance:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             if self._prefix:
-                path = scope["path"]
+                if (path := scope["path"]) == self._prefix:  # The console's links are relative to the closing slash.
+                    return await RedirectResponse(f"{path}/")(scope, receive, send)
                 has_prefix = f"{path}/".startswith(f"{self._prefix}/")
                 scope["root_path"], scope["path"] = self._prefix, path if has_prefix else self._prefix + path
             try:
@@ -107,17 +113,18 @@ def _build_schema_off_the_loop(app: FastAPI) -> None:
 
 
 async def _problem(service: Service, request: Request, error: HTTPException) -> Response:
-    """An error of the router, or of a dependency that was passed in, as a problem document."""
-    status, headers = HTTPStatus(error.status_code), dict(error.headers or {})
-    code, detail = status.name.lower(), str(error.detail)
-    if status == HTTPStatus.NOT_FOUND and detail == status.phrase:
-        code, detail = "unknown_path", "there is no such path; /docs lists them"
-    elif status == HTTPStatus.METHOD_NOT_ALLOWED:  # Starlette names only the methods of the path's first route.
+    """An error of the router as a problem document. One from a user's dependency or route is FastAPI's to word."""
+    service.record("other", "", error.status_code, perf_counter())
+    status = _ROUTER_ERRORS.get((error.status_code, str(error.detail)))
+    if status is None:
+        return await http_exception_handler(request, error)
+    if status == HTTPStatus.NOT_FOUND:
+        code, detail, headers = "unknown_path", "there is no such path; /docs lists them", {}
+    else:  # Starlette names only the methods of the path's first route.
         fitting = [route for route in request.app.routes if route.matches(request.scope)[0] != Match.NONE]
         methods = {method for route in fitting for method in getattr(route, "methods", None) or ["GET"]}
         headers = {"allow": ", ".join(sorted(methods | ({"HEAD"} if "GET" in methods else set())))}
-        detail = f"this path takes {headers['allow']}"
-    service.record("other", "", status, perf_counter())
+        code, detail = "method_not_allowed", f"this path takes {headers['allow']}"
     response = ReplyResponse(replies.problem(status, status.phrase.capitalize(), code, detail))
     response.headers.update(headers)
     return response

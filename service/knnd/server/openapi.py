@@ -9,6 +9,7 @@ from pydantic.json_schema import models_json_schema
 from knnd.model import media, operations
 from knnd.model.fields import Problem
 from knnd.model.operations import Operation
+from knnd.model.settings import NAME_PATTERN
 
 DESCRIPTION = """Nearest-neighbour search, classification and regression over named indexes.
 
@@ -18,6 +19,10 @@ on disk when it returns. Errors are RFC 9457 problem documents."""
 _REFERENCE = "#/components/schemas/{model}"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _KEY = {"type": "http", "scheme": "bearer", "description": "Needed if the server has KNND_API_KEY set."}
+_IN_PATH = {
+    "name": ("The name of the index.", {"type": "string", "pattern": NAME_PATTERN, "examples": ["demo"]}),
+    "id": ("An integer, or a percent-encoded string.", {"type": "string", "examples": ["a"]}),
+}
 _PROBLEMS = {
     401: "The key is missing or wrong",
     403: "The key may only read, or the call comes from a foreign web page",
@@ -60,14 +65,14 @@ def add_components(app: FastAPI) -> None:
 
     def document() -> dict[str, Any]:
         components = (schema := derived())["components"]
-        if "Problem" not in components["schemas"]:
+        if "key" not in components.setdefault("securitySchemes", {}):
             models: list[type[BaseModel]] = [
                 Problem,
                 *(operation.request for operation in operations.ALL if operation.has_body),
             ]
             _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
             components["schemas"] = found["$defs"] | components["schemas"]
-            components.setdefault("securitySchemes", {})["key"] = _KEY
+            components["securitySchemes"]["key"] = _KEY
         return schema
 
     app.openapi = document  # type: ignore[method-assign]
@@ -75,17 +80,22 @@ def add_components(app: FastAPI) -> None:
 
 def _input(operation: Operation) -> dict[str, Any]:
     model = operation.request
+    in_path = [
+        {"name": name, "in": "path", "required": True, "schema": schema, "description": description}
+        for name, (description, schema) in _IN_PATH.items()
+        if f"{{{name}}}" in operation.path
+    ]
     if operation.has_body:
         required = any(field.is_required() for field in model.model_fields.values())  # No body counts as {}.
         schema = {"$ref": _REFERENCE.format(model=model.__name__)}
-        return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
+        body = {"required": required, "content": {"application/json": {"schema": schema}}}
+        return {"parameters": in_path, "requestBody": body}
     fields = model.model_json_schema()["properties"].items() if model.model_fields else ()
-    described: dict[str, Any] = {
-        "parameters": [
-            {"name": name, "in": "query", "schema": schema, "description": schema.get("description", "")}
-            for name, schema in fields
-        ]
-    }
+    in_query = [
+        {"name": name, "in": "query", "schema": schema, "description": schema.get("description", "")}
+        for name, schema in fields
+    ]
+    described: dict[str, Any] = {"parameters": in_path + in_query}
     if operation.file == "upload":
         described["requestBody"] = {"required": True, "content": {media.FILE: _BINARY}}
     return described

@@ -1,35 +1,34 @@
 """The API's routes: one FastAPI route for each operation in `model.operations`, and /metrics.
 
-Access and the path are dependencies. Bodies are read by `Exchange` and not by FastAPI, which would parse megabytes on
-the event loop, before it checked the key.
+Access is the one dependency, since each costs as much as a small search. Bodies are read by `Exchange` and not by
+FastAPI, which would parse megabytes on the event loop, before it checked the key.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
+from itertools import pairwise
 from time import perf_counter
 from typing import Annotated, Any
 from urllib.parse import unquote, unquote_to_bytes
 
-from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.types import Message, Receive, Scope, Send
 
 from knnd.errors import InvalidInputError, KnndError, NotFoundError, UnavailableError
 from knnd.model import operations
 from knnd.model.operations import Access, Operation
-from knnd.model.settings import NAME_PATTERN
 from knnd.server import openapi, preconditions, replies
 from knnd.server.access import Caller
+from knnd.server.config import ServerConfig
 from knnd.server.exchange import Exchange, ReplyResponse
 from knnd.server.json.requests import read_request
 from knnd.server.observability import metrics
 from knnd.server.service import Service
 
-Address = tuple[str, str]  # The index and the point that a path names, or "" for none.
-
-_NAME = Path(description="The name of the index.", examples=["demo"], json_schema_extra={"pattern": NAME_PATTERN})
-_ID = Path(description="An integer, or a percent-encoded string.", examples=["a"])
+_HELD, _STATUS = "knnd.held", "knnd.status"  # Keys of a request's scope.
 METRICS = Operation("read_metrics", "GET", "/metrics", "In Prometheus's text format.", access="read", workload="status")
 
 
@@ -56,16 +55,12 @@ def add_routes(router: APIRouter, service: Service) -> None:
 
 
 def _endpoint(service: Service, operation: Operation) -> Callable[..., Awaitable[Response]]:
-    address_of = _point if "{id}" in operation.path else _index if "{name}" in operation.path else _nothing
-
     async def endpoint(
-        request: Request,
-        caller: Annotated[Caller, Depends(_access(service, operation.access))],
-        address: Annotated[Address, Depends(address_of)],
-        held: Annotated[AsyncExitStack, Depends(_held)],
+        request: Request, caller: Annotated[Caller, Depends(_access(service, operation.access))]
     ) -> Response:
-        call = service.call(operation, caller, *address, dict(request.scope["headers"]))
-        return await Exchange(service, call, request.scope, _receiver(request), held).response()
+        scope = request.scope
+        call = service.call(operation, caller, *_address(operation, scope), dict(scope["headers"]))
+        return await Exchange(service, call, scope, _receiver(request), scope[_HELD]).response()
 
     return endpoint
 
@@ -93,40 +88,37 @@ def _access(service: Service, needed: Access) -> Callable[[Request], Awaitable[C
     return access
 
 
-async def _held() -> AsyncIterator[AsyncExitStack]:
-    """What a request takes up, until its reply has been sent."""
-    async with AsyncExitStack() as held:
-        yield held
+def _address(operation: Operation, scope: Scope) -> tuple[str, str]:
+    """The index and the point that the path names, or "" for none."""
+    if "{name}" not in operation.path:
+        return "", ""
+    name, raw_path = scope["path_params"]["name"], scope.get("raw_path") or b""
+    point = scope["path_params"]["id"] if "{id}" in operation.path else ""
+    if b"%" in raw_path:
+        # Starlette routes by the decoded path, where the name `a%2Fvectors%2Fb` would address a point of the index a.
+        if ("indexes", name) not in pairwise(map(unquote, raw_path.split(b"/"))):
+            raise NotFoundError("an index name holds no slash", "index_not_found")
+        if point and not _is_utf8(unquote_to_bytes(raw_path)):
+            raise InvalidInputError("the id in the path is not percent-encoded UTF-8", "invalid_id")
+    return name, point
 
 
-async def _nothing() -> Address:
-    return "", ""
+def _is_utf8(text: bytes) -> bool:
+    return text.decode(errors="replace").encode() == text
 
 
-async def _index(request: Request, name: Annotated[str, _NAME]) -> Address:
-    """Starlette routes by the decoded path, where the name `a%2Fvectors%2Fb` would address a point of the index a."""
-    raw_path = request.scope.get("raw_path") or b""
-    if b"%" in raw_path and name not in map(unquote, raw_path.split(b"/")):
-        raise NotFoundError("an index name holds no slash", "index_not_found")
-    return name, ""
-
-
-async def _point(request: Request, name: Annotated[str, _NAME], id: Annotated[str, _ID]) -> Address:
-    try:
-        unquote_to_bytes(request.scope.get("raw_path") or b"").decode()
-    except UnicodeDecodeError:
-        raise InvalidInputError("the id in the path is not percent-encoded UTF-8", "invalid_id") from None
-    return (await _index(request, name))[0], id
-
-
-def _receiver(request: Request) -> Callable[[], Awaitable[Any]]:
+def _receiver(request: Request) -> Receive:
     """The request's messages, with its body in them even if a dependency of the host app has read that."""
-    stream = request.stream() if hasattr(request, "_body") else None
+    if not request._stream_consumed:
+        return request.receive
+    is_replayed = False
 
-    async def receive() -> Any:
-        nonlocal stream
-        body, stream = await anext(stream) if stream else None, None
-        return await request.receive() if body is None else {"type": "http.request", "body": body}
+    async def receive() -> Message:
+        nonlocal is_replayed
+        if is_replayed:
+            return await request.receive()
+        is_replayed = True
+        return {"type": "http.request", "body": await request.body()}  # Raises if it was not kept.
 
     return receive
 
@@ -135,20 +127,30 @@ def _route_class(service: Service) -> type[APIRoute]:
     class OperationRoute(APIRoute):
         """Answers knnd's errors with problem documents, and counts each request."""
 
+        async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+            """What a request takes up is held until its reply has been sent."""
+            began = perf_counter()
+            async with AsyncExitStack() as scope[_HELD]:
+                await super().handle(scope, receive, send)
+            if status := scope.get(_STATUS):
+                service.record(self.name, scope["path_params"].get("name", ""), status, began)
+
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handler = super().get_route_handler()
 
-            async def handle(request: Request) -> Response:
-                began = perf_counter()
+            async def answer(request: Request) -> Response:
                 try:
                     response = await handler(request)
-                except asyncio.CancelledError:  # By uvicorn, when draining takes too long.
+                except asyncio.CancelledError:
+                    # Under `knnd serve` it means that draining takes too long. A host app has reasons of its own.
+                    if not isinstance(service.config, ServerConfig):
+                        raise
                     response = ReplyResponse(replies.failure(UnavailableError("the server is stopping", "stopping")))
                 except KnndError as error:
                     response = ReplyResponse(replies.failure(error))
-                service.record(self.name, request.path_params.get("name", ""), response.status_code, began)
+                request.scope[_STATUS] = response.status_code
                 return response
 
-            return handle
+            return answer
 
     return OperationRoute
