@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -17,6 +18,7 @@ from knnd.errors import InvalidInputError, Place
 File: TypeAlias = str | PathLike[str] | IO[bytes]
 Progress: TypeAlias = Callable[[int, int | None], object]  # Called with the work done and, if known, all of it.
 
+_SEGMENT = re.compile(r"[^/\ud800-\udfff]+")
 _PACKED = {("vectors", 2, "float32"), ("vectors", 2, "float64"), ("ids", 1, "int64"), ("radius", 1, "float64")}
 
 
@@ -32,10 +34,17 @@ class Call(NamedTuple):
     repeatable: bool = False  # Safe to send twice, although its operation may not be.
     body: bytes | None = None  # The fields as JSON, if that has been made already.
 
+    def checked(self) -> "Call":
+        """The call, unless no path could hold its index's name. Every door refuses that alike."""
+        name = self.name
+        if "{name}" in self.operation.path and not (isinstance(name, str) and _SEGMENT.fullmatch(name)):
+            raise InvalidInputError(f"{name!r} is not an index name")
+        return self
+
 
 def id_text(point: Any) -> str:
     """An id as a path has it."""
-    if not isinstance(point, int | str):
+    if not isinstance(point, int):
         point = orjson.loads(as_json("id", point))  # As a write would send it.
     if point == "":
         raise InvalidInputError((Place("id"), " cannot be empty"))

@@ -98,6 +98,11 @@ def read(column: Any) -> Array:
     return np.fromiter(column, dtype, len(column))
 
 
+def typed_ids(ids: Array) -> Array:
+    """An empty list of ids is int64 through every door, since JSON does not tell their kind."""
+    return ids if len(ids) else np.empty(0, np.int64)
+
+
 def joined(parts: Sequence[Array]) -> Array:
     """One writable array, whose integers are int64. Parts of different kinds stay apart as objects: true is not 1."""
     if len(parts) == 1 and parts[0].flags.writeable and parts[0].dtype != np.int32:

@@ -27,11 +27,13 @@ class Door(ABC):
 
     async def call(self, call: Call) -> Any:
         """The result of `call`, with its columns as arrays."""
-        result = await self.send(call)
+        result = await self.send(call.checked())
         if call.operation.arrays:
             from knnd.client import columns
 
             result |= {name: columns.read(result[name]) for name in call.operation.arrays if name in result}
+            if "ids" in result and "counts" not in result:
+                result["ids"] = columns.typed_ids(result["ids"])
         return result
 
     @abstractmethod

@@ -111,8 +111,6 @@ class HttpDoor(Door):
 
     def _request(self, call: Call, headers: dict[str, str], **body: Any) -> httpx.Request:
         operation = call.operation
-        if "{name}" in operation.path and (not call.name or "/" in call.name):
-            raise InvalidInputError(f"{call.name!r} is not an index name")
         path = operation.path.format(name=_segment(call.name), id=_segment(call.id))
         target = self._url.raw_path.rstrip(b"/") + path.encode()
         if not operation.has_body and (given := {name: each for name, each in call.fields.items() if each is not None}):

@@ -38,7 +38,7 @@ async def write(door: Door, name: str, fields: Mapping[str, Any], progress: Prog
         partial = errors.PartialWriteError((*error.parts, f"; the first {stored} of {total} rows were stored"))
         partial.stored, partial.status = stored, error.status
         raise partial from error
-    return {"ids": columns.joined(ids), "count": answer["count"]}
+    return {"ids": columns.joined(ids).copy(), "count": answer["count"]}  # In process, they may be the caller's own.
 
 
 def _bodies(

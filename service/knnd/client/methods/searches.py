@@ -89,7 +89,7 @@ class SearchMethods(Door):
 
     async def _ask(self, operation: Operation, name: str, vector: Any, options: Mapping[str, Any]) -> Any:
         vector = await in_index_order(self, name, vector) if has_names(vector) else vector
-        return await self.send(Call(operation, name, {"vector": vector, **with_finite_radius(options)}))
+        return await self.send(Call(operation, name, {"vector": vector, **with_finite_radius(options)}).checked())
 
     async def _batch(
         self, operation: Operation, name: str, vectors: Any, options: Mapping[str, Any], progress: Progress | None
