@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
 from itertools import pairwise
@@ -69,7 +69,7 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
             with lock:
                 waiting.clear()
 
-    helpers = [_helpers(threads - 1).submit(copy_context().run, drain) for _ in range(min(threads, len(items)) - 1)]
+    helpers = _offer(drain, _helpers(threads - 1), min(threads, len(items)) - 1)
     try:
         drain()
     finally:
@@ -78,6 +78,18 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     if failures:  # If this frame still held the one that it raises, the cycle would keep a cancelled build in memory.
         raise failures.pop()
     return [results[place] for place in range(len(items))]
+
+
+def _offer(work: Callable[[], None], pool: ThreadPoolExecutor, times: int) -> list[Future[None]]:
+    """Pools take no work once the interpreter is exiting. A build or an exit handler then goes on alone."""
+    offers = []
+    try:
+        for _ in range(times):
+            offers.append(pool.submit(copy_context().run, work))
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    return offers
 
 
 def run_in_slices(work: Callable[[slice], object], count: int) -> None:
