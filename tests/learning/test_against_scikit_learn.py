@@ -11,7 +11,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from knnd.engine.database import Database
 from knnd.engine.writes import Write
 from knnd.learning import evaluation
-from knnd.learning.evaluation import Experiment
+from knnd.learning.experiment import Experiment
 from knnd.model.packed import pack
 from knnd.model.predictions import Evaluate
 from knnd.model.settings import NewIndex
@@ -94,7 +94,9 @@ def test_slices_and_many_classes_change_nothing(tmp_path, monkeypatch):
     catalog = Database(tmp_path)
     view = catalog.create(NewIndex(name="grid", dimension=2), Write(vectors=vectors, labels=labels.tolist())).view
     monkeypatch.setattr(evaluation, "_NEIGHBORS_PER_SEARCH", 100)
-    outcome = evaluation.evaluate(view, Experiment(Evaluate(k=[5], weights=["distance"], scale=["none"])))
+    outcome = evaluation.evaluate(
+        view, Experiment(Evaluate(task="classify", k=[5], weights=["distance"], scale=["none"]))
+    )
     catalog.close()
     predicted = KNeighborsClassifier(5, weights="distance").fit(vectors, labels).predict(None)
     assert outcome.best.score == (predicted == labels).mean()

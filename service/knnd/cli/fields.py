@@ -41,6 +41,7 @@ class NewIndex(TypedDict, total=False):
     features: Annotated[list[str], option('A name for each dimension. Repeat it for each.')]
     k: Annotated[int, option('Neighbours that classify and regress use by default.', integer, alias="-k")]
     weights: Annotated[Literal["uniform", "distance"], option('Their default weighting.')]
+    class_weight: Annotated[Literal["none", "balanced"], option('`balanced` makes rare classes count for more in a vote.')]
     leaf_size: Annotated[int, option("Points in a tree's leaf.", integer)]
     split: Annotated[Literal["variance", "cyclic"], option('How a kd-tree picks the axis to split.')]
     m: Annotated[int, option('Links of an HNSW node.', integer)]
@@ -61,6 +62,7 @@ class IndexChanges(TypedDict, total=False):
     features: Annotated[list[str], option('A name for each dimension. Repeat it for each.')]
     k: Annotated[int, option('Neighbours that classify and regress use by default.', integer, alias="-k")]
     weights: Annotated[Literal["uniform", "distance"], option('Their default weighting.')]
+    class_weight: Annotated[Literal["none", "balanced"], option('`balanced` makes rare classes count for more in a vote.')]
     leaf_size: Annotated[int, option("Points in a tree's leaf.", integer)]
     split: Annotated[Literal["variance", "cyclic"], option('How a kd-tree picks the axis to split.')]
     m: Annotated[int, option('Links of an HNSW node.', integer)]
@@ -77,6 +79,7 @@ class Import(TypedDict, total=False):
     features: Annotated[list[str], option('The columns that make the vector. By default the numeric ones. Repeat it for each.')]
     k: Annotated[int, option('Neighbours that classify and regress use by default.', integer, alias="-k")]
     weights: Annotated[Literal["uniform", "distance"], option('Their default weighting.')]
+    class_weight: Annotated[Literal["none", "balanced"], option('`balanced` makes rare classes count for more in a vote.')]
     leaf_size: Annotated[int, option("Points in a tree's leaf.", integer)]
     split: Annotated[Literal["variance", "cyclic"], option('How a kd-tree picks the axis to split.')]
     m: Annotated[int, option('Links of an HNSW node.', integer)]
@@ -136,6 +139,7 @@ class Classify(TypedDict, total=False):
     radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     target: Annotated[str, option('The metadata field to predict; `label` by default.')]
     weights: Annotated[Literal["uniform", "distance"], option("`distance` weighs by 1/d. By default the index's setting.")]
+    class_weight: Annotated[Literal["none", "balanced"], option("`balanced` divides a class's votes by its size. By default the index's setting.")]
     include: Annotated[list[Literal["vector", "metadata", "label"]], option('More about each neighbour. Separate several with commas.', items)]
 
 
@@ -154,16 +158,20 @@ class Regress(TypedDict, total=False):
 class Evaluate(TypedDict, total=False):
     """Score settings on an index's own labels."""
 
-    task: Annotated[Literal["classify", "regress"], option('By default `regress` if the target holds fractional numbers.')]
-    target: Annotated[str, option('The metadata field to predict; `label` by default.')]
+    task: Annotated[Literal["classify", "regress"], option("By default what the target's values suit, if that is clear.")]
+    target: Annotated[list[str] | str, option('The metadata field to predict, `label` by default, or a list of fields. Repeat it for each.', one_or_several)]
+    scoring: Annotated[Literal["accuracy", "balanced_accuracy", "f1", "roc_auc", "r2", "mae", "rmse"], option('What the best is best at; by default `accuracy` or `r2`.')]
     filter: Annotated[Any, option('Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}. Write it as JSON.', json_value, metavar="TEXT", accepts_keys=False)]
     k: Annotated[list[int], option('By default 1 to 30. Write 1,3,5 or 1-30.', ranges, alias="-k")]
     weights: Annotated[list[Literal["uniform", "distance"]], option('By default both. Separate several with commas.', items)]
     scale: Annotated[list[Literal["none", "standard", "minmax"]], option('By default all that apply. Separate several with commas.', items)]
+    class_weight: Annotated[list[Literal["none", "balanced"]], option("By default the index's setting. Separate several with commas.", items)]
     folds: Annotated[int, option('Cross-validate in place of leave-one-out.', integer)]
+    stratified: Annotated[bool, option("Keep the classes' shares in each fold; 5 folds by default.")]
+    group: Annotated[str, option('A metadata field. Points of one group never predict each other.')]
     seed: Annotated[int, option('Of the folds and the sample; 0 by default.', integer)]
     sample: Annotated[int, option('Points to score at most; 100,000 by default.', integer)]
-    apply: Annotated[bool, option("Save the best k, weights and scale as the index's settings.")]
+    apply: Annotated[bool, option("Save the best combination as the index's settings.")]
 
 
 class Listing(TypedDict, total=False):

@@ -17,6 +17,7 @@ class NewIndexOptions(TypedDict, total=False):
     features: Sequence[str] | None
     k: int | None
     weights: Literal["uniform", "distance"] | None
+    class_weight: Literal["none", "balanced"] | None
     leaf_size: int | None
     split: Literal["variance", "cyclic"] | None
     m: int | None
@@ -50,6 +51,7 @@ class Description(TypedDict):
     features: list[str] | None
     k: int
     weights: Literal["uniform", "distance"]
+    class_weight: Literal["none", "balanced"]
     leaf_size: int | None
     split: Literal["variance", "cyclic"]
     m: int | None
@@ -84,6 +86,7 @@ class IndexChangesOptions(TypedDict, total=False):
     features: Sequence[str] | None
     k: int | None
     weights: Literal["uniform", "distance"] | None
+    class_weight: Literal["none", "balanced"] | None
     leaf_size: int | None
     split: Literal["variance", "cyclic"] | None
     m: int | None
@@ -228,6 +231,7 @@ class ClassifyOptions(TypedDict, total=False):
     id: int | str | None
     target: str | None
     weights: Literal["uniform", "distance"] | None
+    class_weight: Literal["none", "balanced"] | None
     include: Sequence[Literal["vector", "metadata", "label"]] | None
 
 
@@ -257,6 +261,7 @@ class ClassifyBatchOptions(TypedDict, total=False):
     ids: "Sequence[int | str] | Array | None"
     target: str | None
     weights: Literal["uniform", "distance"] | None
+    class_weight: Literal["none", "balanced"] | None
     include: Sequence[Literal["probabilities"]] | None
 
 
@@ -314,12 +319,16 @@ class EvaluateOptions(TypedDict, total=False):
     """Score settings on an index's own labels."""
 
     task: Literal["classify", "regress"] | None
-    target: str | None
+    target: str | Sequence[str] | None
+    scoring: Literal["accuracy", "balanced_accuracy", "f1", "roc_auc", "r2", "mae", "rmse"] | None
     filter: Mapping[str, Any] | None
     k: Sequence[int] | None
     weights: Sequence[Literal["uniform", "distance"]] | None
     scale: Sequence[Literal["none", "standard", "minmax"] | Sequence[float]] | None
+    class_weight: Sequence[Literal["none", "balanced"]] | None
     folds: int | None
+    stratified: bool | None
+    group: str | None
     seed: int | None
     sample: int | None
     labels: "Sequence[Any] | Array | None"
@@ -332,6 +341,7 @@ class Score(TypedDict):
     k: int
     weights: Literal["uniform", "distance"]
     scale: Literal["none", "standard", "minmax"] | list[float]
+    class_weight: NotRequired[Literal["none", "balanced"]]
     score: float
 
 
@@ -342,16 +352,39 @@ class Confusion(TypedDict):
     matrix: list[list[int]]
 
 
+class ClassScore(TypedDict):
+    """How well the best settings predict one class."""
+
+    label: str | int | float | bool | None
+    count: int
+    precision: float
+    recall: float
+
+
+class TargetScore(TypedDict):
+    """How well the best settings predict one of several targets."""
+
+    target: str
+    score: float
+    baseline: float
+
+
 class Evaluation(TypedDict):
     """The score of every combination that was tried."""
 
     task: Literal["classify", "regress"]
-    method: Literal["leave-one-out", "folds", "held-out"]
+    target: str | list[str]
+    scoring: Literal["accuracy", "balanced_accuracy", "f1", "roc_auc", "r2", "mae", "rmse"]
+    method: Literal["leave-one-out", "leave-one-group-out", "folds", "held-out"]
     results: list[Score]
     best: Score
+    baseline: float
     evaluated: int
     duplicates: int
     confusion: Confusion | None
+    per_class: list[ClassScore] | None
+    per_target: list[TargetScore] | None
+    notes: list[str]
     applied: bool
 
 
@@ -364,6 +397,7 @@ class ImportOptions(TypedDict, total=False):
     features: "Sequence[str | int] | None"
     k: int | None
     weights: Literal["uniform", "distance"] | None
+    class_weight: Literal["none", "balanced"] | None
     leaf_size: int | None
     split: Literal["variance", "cyclic"] | None
     m: int | None

@@ -29,6 +29,10 @@ class Classes:
         numbers = self._numbers
         return np.array([numbers.setdefault((type(label) is bool, label), len(numbers)) for label in labels], np.int64)
 
+    def known(self, labels: Iterable[Label]) -> list[int]:
+        """The classes of labels that have been numbered."""
+        return [self._numbers[type(label) is bool, label] for label in labels]
+
     def number_field(self, field: Field) -> Ints:
         """Each point's class. Only the values that occur become classes."""
         field = field.compact()

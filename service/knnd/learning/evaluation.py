@@ -1,55 +1,34 @@
-"""Choosing k, weighting and scale: one search for each scale, at the largest k, scores all the rest."""
+"""Choosing the settings of predictions: one search for each scale, at the largest k, scores all the rest."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, get_args
+from contextlib import closing
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnd.errors import InvalidInputError, Place
-from knnd.learning import splits
-from knnd.learning.classes import Classes, Label
+from knnd.errors import InvalidInputError
+from knnd.learning import census, metrics, notes, splits
+from knnd.learning.experiment import Experiment, Scale
+from knnd.learning.population import Population, read_population
 from knnd.learning.prediction import CLASSIFY, REGRESS
-from knnd.learning.scoring import Accuracy, Grid, RSquared
-from knnd.learning.splits import Fold, Population
+from knnd.learning.scoring import ClassScorer, Grid, Slices, ValueScorer
+from knnd.learning.splits import Fold
+from knnd.learning.tasks import suited_task
+from knnd.learning.truth import KnownClasses, KnownValues, known_classes, known_values
 from knnd.model.arrays import Floats, Ints
-from knnd.model.predictions import DEFAULT_SAMPLE, Evaluate, Evaluation, Method, Score, TaskName
-from knnd.model.settings import LP_METRICS, Changes, ScaleName, Settings, Weights
+from knnd.model.predictions import Evaluation, Score, TaskName
 from knnd.resources import cancellation, reservation
 from knnd.search.protocol import SearchParams
 from knnd.store import reads, scaling
-from knnd.store.filters.conditions import Filter
+from knnd.store.filters.conditions import ExcludingAges, Filter
 from knnd.store.filters.parser import all_of
 from knnd.store.points import Columns
 from knnd.store.protocol import Found, View
 
-Scale = ScaleName | list[float]
-
 DEFAULT_LARGEST_K = 30
 PREDICTIONS_PER_SCALE = 200_000_000
 _NEIGHBORS_PER_SEARCH = 500_000
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """A request to evaluate, with its filter and its held-out set read, and its defaults filled in."""
-
-    request: Evaluate
-    where: Filter | None = None
-    vectors: Floats | None = None  # The held-out set, with `labels`.
-    labels: Sequence[Label] = ()
-
-    @property
-    def target(self) -> str:
-        return self.request.target or "label"
-
-    @property
-    def seed(self) -> int:
-        return self.request.seed or 0
-
-    @property
-    def sample(self) -> int:
-        return self.request.sample or DEFAULT_SAMPLE
 
 
 class _Trial(NamedTuple):
@@ -58,76 +37,90 @@ class _Trial(NamedTuple):
     grid: Grid
     folds: list[Fold]
     population: Population
+    known: KnownClasses | list[KnownValues]
     eligible: Filter | None
     held_out: Floats | None
+    visible: int  # The fewest points that any scored point sees.
 
-    def search(self, view: View, fold: Fold, scored: Ints) -> Found:
-        return reads.neighbors(
-            view,
-            vectors=None if self.held_out is None else self.held_out[scored],
-            ids=self.population.ids.take(scored) if self.held_out is None else None,
-            request=SearchParams(k=min(int(self.grid.ks[-1]), len(self.population.ages)), exact=True),
-            where=all_of(self.eligible, fold.visible),
-            columns=Columns(fields=(self.grid.target,)),
-        )
+    def scorer(self) -> ClassScorer | ValueScorer:
+        known = self.known
+        return ClassScorer(self.grid, known) if isinstance(known, KnownClasses) else ValueScorer(self.grid, known)
+
+    def neighbors(self, view: View, fold: Fold) -> Slices:
+        ages, k = self.population.ages, int(self.grid.ks[-1])
+        for points, hidden, spare in fold.searches:
+            where = all_of(self.eligible, ExcludingAges(ages[hidden]) if len(hidden) else None)
+            step = max(1, _NEIGHBORS_PER_SEARCH // (k + spare))
+            for scored in np.split(points, range(step, len(points), step)):
+                cancellation.check()
+                with reservation.temporary():
+                    found = reads.neighbors(
+                        view,
+                        vectors=None if self.held_out is None else self.held_out[scored],
+                        ids=self.population.ids.take(scored) if self.held_out is None else None,
+                        request=SearchParams(k=min(k + spare, len(ages)), exact=True),
+                        where=where,
+                        columns=Columns(fields=self.grid.targets),
+                    )
+                    yield scored, self._of_other_groups(found, scored) if spare else found
+
+    def _of_other_groups(self, found: Found, scored: Ints) -> Found:
+        groups = self.population.groups
+        assert groups is not None
+        own = np.repeat(groups[scored], np.diff(found.offsets))
+        kept = np.flatnonzero(groups[self.population.ages.searchsorted(found.points.ages)] != own)
+        return Found(kept.searchsorted(found.offsets), found.distances[kept], found.points.take(kept), found.exact)
 
 
 def evaluate(view: View, experiment: Experiment) -> Evaluation:
-    """Score every combination. Of equal scores the first is best: the order is by scale, weighting and k."""
-    scales = _scales(view.state.settings, experiment)
-    task = experiment.request.task or _infer_task(view, experiment)
+    """Score every combination. Of equal scores the first is best: the order is by scale, way of voting and k."""
+    scales = experiment.scales(view.state.settings)
+    task = experiment.stated_task() or suited_task(view, experiment.targets[0], experiment.where)
     trial = _prepare(view, experiment, task)
-    new_scorer = _scorers(experiment, task, trial)
+    grid, merit = trial.grid, metrics.merit(trial.grid.scoring)
     results: list[Score] = []
-    best, confusion = None, None
+    best, details = None, None
     for scale in scales:
         cancellation.check()
-        scorer = new_scorer()
-        scores = _score(_rescaled(view, scale), trial, scorer)
-        table = [
-            [
-                Score(k=k, weights=weights, scale=scale, score=score)
-                for k, score in zip(trial.grid.ks.tolist(), row, strict=True)
-            ]
-            for weights, row in zip(trial.grid.weights, scores.tolist(), strict=True)
-        ]
-        results += [result for row in table for result in row]
-        weighting, column = divmod(int(scores.argmax()), scores.shape[1])
-        if best is None or table[weighting][column].score > best.score:
-            best, confusion = table[weighting][column], scorer.confusion(weighting, column)
-    assert best is not None
-    method: Method = (
-        "held-out" if trial.held_out is not None else "folds" if experiment.request.folds else "leave-one-out"
-    )
-    evaluated = sum(len(fold.scored) for fold in trial.folds)
-    twins = splits.count_twins(trial.population, trial.folds, trial.held_out)
-    return Evaluation(
+        scorer, rescaled = trial.scorer(), _rescaled(view, scale)
+        scores = np.mean([_score(scorer, trial, rescaled, fold) for fold in trial.folds], axis=0)
+        listed = _listed(grid, scale, scores)
+        results += listed
+        leader = int((merit * scores).argmax())
+        if best is None or merit * listed[leader].score > merit * best.score:
+            best, details = listed[leader], scorer.details(*divmod(leader, len(grid.ks)))
+    assert best is not None and details is not None
+    scored, population = np.concatenate([fold.scored for fold in trial.folds]), trial.population
+    outcome = Evaluation(
         task=task,
-        method=method,
+        target=experiment.request.target or "label",
+        scoring=grid.scoring,
+        method=experiment.method,
         results=results,
         best=best,
-        evaluated=evaluated,
-        duplicates=twins,
-        confusion=confusion,
+        evaluated=len(scored),
+        duplicates=population.count_twins(scored, trial.held_out),
+        **details._asdict(),
+        notes=[],
         applied=False,
     )
+    outcome.notes += notes.on_scores(outcome, trial.visible)
+    outcome.notes += notes.on_classes(trial.known) if isinstance(trial.known, KnownClasses) else ()
+    outcome.notes += notes.on_points(view.count(experiment.where) - len(population.ages), population.ungrouped)
+    return outcome
 
 
-def _score(view: View, trial: _Trial, scorer: Accuracy | RSquared) -> Floats:
-    """The mean of the folds' scores, as [weighting, k]."""
-    step = max(1, _NEIGHBORS_PER_SEARCH // int(trial.grid.ks[-1]))
-    scores = []
-    for fold in trial.folds:
-        slices = np.split(fold.scored, range(step, len(fold.scored), step))
-        losses = np.sum([_losses(view, trial, scorer, fold, scored) for scored in slices], axis=0)
-        scores.append(scorer.score(losses, fold.scored))
-    return np.asarray(np.mean(scores, axis=0))
+def _score(scorer: ClassScorer | ValueScorer, trial: _Trial, view: View, fold: Fold) -> Floats:
+    with closing(trial.neighbors(view, fold)) as slices:  # So that a slice's memory is given back after an error too.
+        return scorer.score(fold, slices)
 
 
-def _losses(view: View, trial: _Trial, scorer: Accuracy | RSquared, fold: Fold, scored: Ints) -> Floats:
-    cancellation.check()
-    with reservation.temporary():
-        return scorer.losses(trial.search(view, fold, scored), scored)
+def _listed(grid: Grid, scale: Scale, scores: Floats) -> list[Score]:
+    listed = []
+    for ((class_weight, weights), k), score in zip(product(grid.ways, grid.ks.tolist()), scores.flat, strict=True):
+        shown: dict[str, Any] = {"class_weight": class_weight} if class_weight else {}
+        listed.append(Score(k=k, weights=weights, scale=scale, score=score, **shown))
+    return listed
 
 
 def _rescaled(view: View, scale: Scale) -> View:
@@ -140,86 +133,67 @@ def _rescaled(view: View, scale: Scale) -> View:
     return view if divisors == view.state.settings.divisors else view.rescaled(divisors)
 
 
-def _scales(settings: Settings, experiment: Experiment) -> Sequence[Scale]:
-    for scale in experiment.request.scale or ():
-        settings.changed(Changes(scale=scale))  # Refuses what the index could not be set to.
-    if experiment.request.scale:
-        return experiment.request.scale
-    if settings.metric not in LP_METRICS:
-        return ["none"]
-    return [settings.scale, *get_args(ScaleName)] if isinstance(settings.scale, list) else get_args(ScaleName)
-
-
-def _weightings(settings: Settings, experiment: Experiment) -> Sequence[Weights]:
-    for weights in experiment.request.weights or ():
-        settings.changed(Changes(weights=weights))
-    return list(
-        dict.fromkeys(experiment.request.weights or (["uniform"] if settings.metric == "dot" else get_args(Weights)))
-    )
-
-
-def _infer_task(view: View, experiment: Experiment) -> TaskName:
-    target = experiment.target
-    for points in view.chunks(Columns(fields=(target,)), REGRESS.eligible([target], experiment.where)):
-        cancellation.check()
-        field = points.fields[target]
-        numbers = field.numbers.take(field.codes)
-        if (numbers != np.trunc(numbers)).any():
-            return "regress"
-    return "classify"
-
-
 def _prepare(view: View, experiment: Experiment, task_name: TaskName) -> _Trial:
-    weightings = _weightings(view.state.settings, experiment)
+    settings, request, targets = view.state.settings, experiment.request, experiment.targets
+    ways = list(product(experiment.class_weights(settings, task_name), experiment.weightings(settings)))
+    scoring = request.scoring or ("accuracy" if task_name == "classify" else "r2")
     task = CLASSIFY if task_name == "classify" else REGRESS
-    task.require(view, [experiment.target])
-    eligible = task.eligible([experiment.target], experiment.where)
-    count = view.count(eligible)
-    _check_sizes(experiment, task_name, count)
-    population = splits.read_population(view, experiment.target, eligible)
-    held_out = None if experiment.vectors is None else view.space.checked(experiment.vectors)
-    if held_out is not None:
-        folds, visible = splits.one_fold(len(held_out), experiment.sample, experiment.seed), count
-    elif experiment.request.folds:
-        folds = splits.k_folds(population, experiment.request.folds, experiment.sample, experiment.seed)
-        visible = count * (experiment.request.folds - 1) // experiment.request.folds
+    task.require(view, targets)
+    eligible = task.eligible(targets, experiment.where)
+    count, per_fold = view.count(eligible), 2 if scoring == "r2" else 1  # One point has no R squared.
+    _check_sizes(experiment, count, per_fold)
+    population = read_population(view, targets, request.group, eligible)
+    known: KnownClasses | list[KnownValues]
+    if task is CLASSIFY:
+        known = known_classes(population.targets[0], experiment.labels)
     else:
-        folds, visible = splits.one_fold(count, experiment.sample, experiment.seed), count - 1
-    ks = np.unique(np.array(experiment.request.k or range(1, min(DEFAULT_LARGEST_K, visible) + 1), np.int64))
-    if sum(len(fold.scored) for fold in folds) * len(ks) * len(weightings) > PREDICTIONS_PER_SCALE:
+        known = known_values(population.targets, experiment.labels)
+    folds, visible = _split(experiment, population, known.stored if isinstance(known, KnownClasses) else None)
+    if min(len(fold.scored) for fold in folds) < per_fold:
+        raise InvalidInputError("a fold has only one point, which has no R squared; ask for fewer folds")
+    ks = np.unique(np.array(request.k or range(1, min(DEFAULT_LARGEST_K, visible) + 1), np.int64))
+    grid = Grid(targets, scoring, ways, ks)
+    _admit(grid, folds, len(known.classes) if isinstance(known, KnownClasses) else 0)
+    held_out = None if experiment.vectors is None else view.space.checked(experiment.vectors)
+    return _Trial(grid, folds, population, known, eligible, held_out, visible)
+
+
+def _split(experiment: Experiment, population: Population, classes: Ints | None) -> tuple[list[Fold], int]:
+    """The folds, and the fewest points that any scored point sees."""
+    count, groups, drawn = len(population.ages), population.groups, (experiment.sample, experiment.seed)
+    if experiment.vectors is not None:
+        return [splits.one_fold(len(experiment.vectors), *drawn)], count
+    if experiment.folds:
+        folds = splits.k_folds(
+            count, experiment.folds, groups, classes if experiment.request.stratified else None, *drawn
+        )
+        return folds, count - max(len(fold.hidden) for fold in folds)
+    if groups is not None:
+        return [splits.leave_groups_out(groups, *drawn)], count - int(np.bincount(groups).max())
+    return [splits.one_fold(count, *drawn)], count - 1
+
+
+def _check_sizes(experiment: Experiment, count: int, per_fold: int) -> None:
+    held_out = experiment.vectors
+    if count < (least := 2 if held_out is None else 1):
+        raise InvalidInputError(f"{count} points match and have the target; this evaluation needs at least {least}")
+    scored = min(experiment.sample, count if held_out is None else len(held_out))
+    if scored < (needed := (experiment.folds or 1) * per_fold):
+        raise InvalidInputError(f"{scored} points would be scored; this evaluation needs at least {needed}")
+
+
+def _admit(grid: Grid, folds: list[Fold], class_count: int) -> None:
+    """Refuse an evaluation that is too large, and hold the memory that its scorers keep."""
+    if any(class_weight == "balanced" for class_weight, _ in grid.ways):
+        census.check_balanceable(class_count)
+    sizes, settings = [len(fold.scored) for fold in folds], len(grid.ks) * len(grid.ways)
+    shares = class_count if grid.scoring == "roc_auc" else 0
+    if sum(sizes) * settings * (shares or len(grid.targets)) > PREDICTIONS_PER_SCALE:
         raise InvalidInputError(
             f"this would make over {PREDICTIONS_PER_SCALE:,} predictions for each scale; "
             "try fewer values of k or a smaller sample"
         )
-    return _Trial(Grid(experiment.target, weightings, ks), folds, population, eligible, held_out)
-
-
-def _check_sizes(experiment: Experiment, task: TaskName, count: int) -> None:
-    held_out = experiment.vectors
-    if held_out is not None and experiment.request.folds:
-        raise InvalidInputError("give folds, or a held-out set as vectors and labels, but not both")
-    if (size := 0 if held_out is None else len(held_out)) != len(experiment.labels):
-        raise InvalidInputError(f"the held-out set has {size} vectors and {len(experiment.labels)} labels")
-    for position, label in enumerate(experiment.labels):
-        if label is None or (isinstance(label, int) and not -(2**63) <= label < 2**64):
-            raise InvalidInputError((Place("labels", position), " is null, or an integer beyond 64 bits"))
-    if count < (least := 2 if held_out is None else 1):
-        raise InvalidInputError(f"{count} points match and have the target; this evaluation needs at least {least}")
-    scored = min(experiment.sample, count if held_out is None else size)
-    needed = (experiment.request.folds or 1) * (2 if task == "regress" else 1)  # One point has no R squared.
-    if scored < needed:
-        raise InvalidInputError(f"{scored} points would be scored; this evaluation needs at least {needed}")
-
-
-def _scorers(experiment: Experiment, task: TaskName, trial: _Trial) -> Callable[[], Accuracy | RSquared]:
-    stored, given = trial.population.targets, experiment.labels
-    if task == "classify":
-        classes = Classes()
-        truth = classes.number(given) if given else classes.number_field(stored)
-        return lambda: Accuracy(trial.grid, classes, truth)
-    for position, label in enumerate(given):
-        if isinstance(label, str | bool):
-            raise InvalidInputError((Place("labels", position), " is not a number, and the task is regress"))
-    known = stored.numbers.take(stored.codes)
-    values = np.array(given, float) if given else known
-    return lambda: RSquared(trial.grid, values, float(max(np.abs(known).max(), np.abs(values).max())))
+    if class_count:
+        winner_bytes = np.min_scalar_type(-class_count).itemsize
+        share_bytes = 8 * shares * max(sizes) * (settings + len(grid.ks))
+        reservation.hold((winner_bytes + 1) * sum(sizes) * settings + share_bytes)

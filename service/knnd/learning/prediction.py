@@ -8,13 +8,13 @@ import numpy as np
 
 from knnd.errors import InvalidInputError
 from knnd.learning import voting
+from knnd.learning.census import Census
 from knnd.learning.classes import Classes, Label
 from knnd.model.arrays import Floats, Ints
 from knnd.model.settings import Weights
-from knnd.resources import cancellation, reservation
+from knnd.resources import reservation
 from knnd.store.filters.conditions import Filter, HasNumber, HasValue
 from knnd.store.filters.parser import all_of
-from knnd.store.points import Columns
 from knnd.store.protocol import Found, View
 
 
@@ -52,28 +52,33 @@ class Classified(NamedTuple):
     probabilities: Floats | None  # [query, class]
 
 
-def rank_labels(found: Found, target: str, weights: Weights) -> list[list[tuple[Label, float]]]:
+def rank_labels(
+    found: Found, target: str, weights: Weights, balance: Census | None = None
+) -> list[list[tuple[Label, float]]]:
     """For each of a few queries, the labels that got a vote with their probabilities, the winner first."""
     classes = Classes()
     numbers = classes.number(found.points.fields[target].tolist())
-    tallies = voting.tally(found, weights, numbers, len(classes)).tolist()
-    labels, entries, rankings = classes.labels, numbers.tolist(), []
-    for shares, (start, stop) in zip(tallies, pairwise(found.offsets.tolist()), strict=True):
-        nearest_first = dict.fromkeys(entries[start:stop])  # The sort is stable, so this settles ties.
-        ranked = sorted(nearest_first, key=shares.__getitem__, reverse=True)
-        rankings.append([(labels[number], shares[number]) for number in ranked if shares[number]])
-    return rankings
+    labels = classes.labels
+    ranked, shares = voting.rank(found, weights, numbers, len(labels), balance and balance.sizes_of(labels))
+    places = list(zip(ranked.tolist(), shares.tolist(), strict=True))
+    return [
+        [(labels[number], share) for number, share in places[start:stop] if share]
+        for start, stop in pairwise(found.offsets.tolist())
+    ]
 
 
-def classify(found: Found, target: str, weights: Weights, every_class: Classes | None = None) -> Classified:
+def classify(
+    found: Found, target: str, weights: Weights, every_class: Classes | None = None, balance: Census | None = None
+) -> Classified:
     """Hold each query's vote. With `every_class`, there are probabilities too, a column for each of those."""
     classes = Classes() if every_class is None else every_class
     numbers = classes.number_field(found.points.fields[target])
-    winners, confidence = voting.elect(found, weights, numbers, len(classes))
+    sizes = balance and balance.sizes_of(classes.labels)
+    winners, confidence = voting.elect(found, weights, numbers, len(classes), sizes=sizes)
     probabilities = None
     if every_class is not None:
         reservation.hold(8 * len(classes) * len(winners))
-        probabilities = voting.tally(found, weights, numbers, len(classes))
+        probabilities = voting.tally(found, weights, numbers, len(classes), sizes)
     return Classified(classes, winners[:, 0], confidence, probabilities)
 
 
@@ -85,13 +90,10 @@ def regress(found: Found, targets: Sequence[str], weights: Weights) -> Floats:
 
 def every_class(view: View, target: str, where: Filter | None, most: int) -> Classes:
     """The classes of the matching points, sorted, so that the columns of probabilities do not depend on the queries."""
-    seen = Classes()
-    for points in view.chunks(Columns(fields=(target,)), where):
-        cancellation.check()
-        seen.number_field(points.fields[target])
-        if len(seen) > most:
-            problem = f"{len(seen):,} classes or more make too many probabilities; send fewer queries at a time"
-            raise InvalidInputError(problem, "too_many_results")
+    seen = Census.of(view, target, where, most).classes
+    if len(seen) > most:
+        problem = f"{len(seen):,} classes or more make too many probabilities; send fewer queries at a time"
+        raise InvalidInputError(problem, "too_many_results")
     classes, labels = Classes(), seen.labels
     classes.number(labels[number] for number in seen.sorted_numbers())
     return classes

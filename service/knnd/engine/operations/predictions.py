@@ -1,7 +1,8 @@
 """Classification, regression, and choosing their settings."""
 
 import math
-from typing import TypeVar
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from knnd.engine.answers import Answer, Winners
 from knnd.engine.operations.searches import SearchPlan
 from knnd.engine.plans import Target
 from knnd.errors import InvalidInputError
-from knnd.learning import evaluation, prediction
+from knnd.learning import census, evaluation, prediction
+from knnd.learning.census import Census
+from knnd.learning.experiment import Experiment
 from knnd.learning.prediction import CLASSIFY, REGRESS, Task
 from knnd.model.predictions import Classify, ClassifyBatch, Evaluate, Regress, RegressBatch
 from knnd.model.settings import Changes
@@ -21,6 +24,7 @@ from knnd.store.points import Columns
 from knnd.store.protocol import Found
 
 Asked = TypeVar("Asked", bound=Classify | ClassifyBatch | Regress | RegressBatch)
+Voted = TypeVar("Voted", bound=Classify | ClassifyBatch)
 
 _VALUES_PER_NEIGHBOR = 4  # With several targets, an answer may hold so many values for each neighbour of the limit.
 
@@ -59,13 +63,29 @@ class PredictionPlan(SearchPlan[Asked]):
         return found
 
 
-class ClassifyPlan(PredictionPlan[Classify]):
-    """The vote of one query's neighbours."""
+class VotePlan(PredictionPlan[Voted]):
+    """A prediction by vote, in which rare classes may count for more."""
 
     task = CLASSIFY
 
+    @property
+    def is_balanced(self) -> bool:
+        return (self.request.class_weight or self.view.state.settings.class_weight) == "balanced"
+
+    def balance(self) -> Census | None:
+        return census.for_balancing(self.view, self.targets[0], self.eligible) if self.is_balanced else None
+
+    def cost(self) -> float:
+        if self.is_balanced and not census.is_at_hand(self.view, self.targets[0], self.eligible):
+            return math.inf
+        return super().cost()
+
+
+class ClassifyPlan(VotePlan[Classify]):
+    """The vote of one query's neighbours."""
+
     def answers(self, found: Found) -> list[Answer]:
-        rankings = prediction.rank_labels(found, self.targets[0], self.weights)
+        rankings = prediction.rank_labels(found, self.targets[0], self.weights, self.balance())
         lists = answers.neighbor_lists(self.view, found, self.request.include)
         return [
             {
@@ -78,10 +98,10 @@ class ClassifyPlan(PredictionPlan[Classify]):
         ]
 
 
-class ClassifyBatchPlan(PredictionPlan[ClassifyBatch]):
+class ClassifyBatchPlan(VotePlan[ClassifyBatch]):
     """The winner of each query's vote."""
 
-    task, is_single = CLASSIFY, False
+    is_single = False
 
     def cost(self) -> float:
         return math.inf if self.request.include else super().cost()  # Listing the classes reads every point.
@@ -91,7 +111,9 @@ class ClassifyBatchPlan(PredictionPlan[ClassifyBatch]):
         if self.request.include:
             most = self.search.limit // max(1, self.queries)
             every_class = prediction.every_class(self.view, target, self.eligible, most)
-        classes, winners, confidence, probabilities = prediction.classify(found, target, self.weights, every_class)
+        classes, winners, confidence, probabilities = prediction.classify(
+            found, target, self.weights, every_class, self.balance()
+        )
         labels = classes.field(np.arange(len(classes)))
         extra = {} if probabilities is None else {"classes": labels, "probabilities": probabilities}
         return [{"labels": Winners(winners, labels), "confidence": confidence, **extra, "exact": found.exact}]
@@ -125,14 +147,22 @@ class RegressBatchPlan(PredictionPlan[RegressBatch]):
 def evaluate(target: Target, request: Evaluate) -> Answer:
     index = target.index
     view = index.view
-    experiment = evaluation.Experiment(
+    experiment = Experiment(
         request,
         inputs.where(request.filter),
         None if request.vectors is None else inputs.vectors(request.vectors, view.state),
-        () if request.labels is None else inputs.labels(request.labels),
+        () if request.labels is None else _held_out_labels(request),
     )
     outcome = evaluation.evaluate(view, experiment)
     if request.apply:
         cancellation.check()
-        index.configure(Changes(k=outcome.best.k, weights=outcome.best.weights, scale=outcome.best.scale))
-    return outcome.model_dump() | {"applied": request.writes}
+        index.configure(Changes(**outcome.best.model_dump(exclude={"score"})))
+    return outcome.model_dump(exclude_unset=True) | {"applied": request.writes}
+
+
+def _held_out_labels(request: Evaluate) -> list[Any]:
+    """A label for each vector or, for a list of targets, whatever stands for each row. The evaluation checks those."""
+    labels: Any = request.labels
+    if isinstance(request.target, list) and isinstance(labels, list | inputs.SlicedList):
+        return labels if isinstance(labels, list) else list(chain.from_iterable(labels.converted(list)))
+    return inputs.labels(labels)
