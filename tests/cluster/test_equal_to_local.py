@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from knnd.errors import InvalidInputError
-from knnd.learning.evaluation import Experiment, evaluate
+from knnd.learning.evaluation import evaluate
+from knnd.learning.experiment import Experiment
 from knnd.model.predictions import Evaluate
 from knnd.model.settings import Changes
 from knnd.search.protocol import SearchParams
@@ -119,9 +120,9 @@ def twins(tmp_path, local):
         yield catalog, index
 
 
-@pytest.mark.parametrize("folds", [None, 4])
-def test_an_evaluation(twins, local, folds):
-    experiment = Experiment(Evaluate(folds=folds, scale=["none", "minmax"]))
+@pytest.mark.parametrize("options", [{}, {"folds": 4}, {"stratified": True, "class_weight": ["balanced"]}])
+def test_an_evaluation(twins, local, options):
+    experiment = Experiment(Evaluate(**options, scale=["none", "minmax"]))
     assert evaluate(twins[1].view, experiment).results == evaluate(local.view, experiment).results
 
 

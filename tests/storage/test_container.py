@@ -50,8 +50,8 @@ def test_a_missing_section_is_noticed():
 def test_another_kind_or_version_is_named():
     with pytest.raises(FormatError, match="not in knnd's format"):
         decode(FILE, b"srch")
-    with pytest.raises(FormatError, match="has format version 2; this release reads version 1"):
-        decode(FILE[:8] + b"\2" + FILE[9:])
+    with pytest.raises(FormatError, match="has format version 3; this release reads up to version 2"):
+        decode(FILE[:8] + b"\3" + FILE[9:])
 
 
 class Claimed(np.ndarray):

@@ -15,6 +15,7 @@ Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "
 Algorithm = Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"]
 Dtype = Literal["float32", "float64"]
 Weights = Literal["uniform", "distance"]
+ClassWeight = Literal["none", "balanced"]
 Split = Literal["variance", "cyclic"]
 ScaleName = Literal["none", "standard", "minmax"]
 Divisor = Annotated[float, Field(gt=0)]
@@ -43,6 +44,9 @@ class Changes(Request):
     features: list[Annotated[str, Field(max_length=512)]] | None = Field(None, description="A name for each dimension.")
     k: int | None = Field(None, ge=1, le=limits.K, description="Neighbours that classify and regress use by default.")
     weights: Weights | None = Field(None, description="Their default weighting.")
+    class_weight: ClassWeight | None = Field(
+        None, description="`balanced` makes rare classes count for more in a vote."
+    )
     leaf_size: int | None = Field(None, ge=1, le=65_536, description="Points in a tree's leaf.")
     split: Split | None = Field(None, description="How a kd-tree picks the axis to split.")
     m: int | None = Field(None, ge=2, le=128, description="Links of an HNSW node.")
@@ -94,6 +98,7 @@ class Settings(BaseModel):
     features: list[str] | None = None
     k: int = 5
     weights: Weights = "uniform"
+    class_weight: ClassWeight = "none"
     leaf_size: int | None = None
     split: Split = "variance"
     m: int | None = None

@@ -22,7 +22,7 @@ import orjson
 from knnd.model.arrays import Array
 from knnd.storage.failures import FormatError
 
-VERSION = 1
+VERSION = 2  # Each version only adds to the one before, so one reader serves them all.
 
 Buffer = bytes | memoryview
 Kind = Literal[b"snap", b"chng", b"srch"]  # A snapshot, a change, or search structures.
@@ -105,8 +105,8 @@ class _Reader:
         start = _MAGIC + kind
         if self.remaining < len(start) or self.bytes(len(start)) != start:
             raise FormatError("is not in knnd's format")
-        if (version := self.number()) != VERSION:
-            raise FormatError(f"has format version {version}; this release reads version {VERSION}")
+        if not 1 <= (version := self.number()) <= VERSION:
+            raise FormatError(f"has format version {version}; this release reads up to version {VERSION}")
 
     def bytes(self, size: int) -> bytes:
         self._claim(size)
