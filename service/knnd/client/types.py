@@ -15,6 +15,8 @@ class NewIndexOptions(TypedDict, total=False):
     recall: float | None
     scale: Literal["none", "standard", "minmax"] | Sequence[float] | None
     features: Sequence[str] | None
+    categorical: Sequence[str] | None
+    missing: Literal["error", "impute"] | None
     k: int | None
     weights: Literal["uniform", "distance"] | None
     class_weight: Literal["none", "balanced"] | None
@@ -26,6 +28,13 @@ class NewIndexOptions(TypedDict, total=False):
     metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"] | None
     p: float | None
     dtype: Literal["float32", "float64"] | None
+
+
+class Category(TypedDict):
+    """One value of a categorical feature, which has a column of 0 or 1 in the vectors."""
+
+    feature: str
+    value: str | int | float | bool | None
 
 
 class Plan(TypedDict):
@@ -49,6 +58,12 @@ class Description(TypedDict):
     scale: Literal["none", "standard", "minmax"] | list[float]
     divisors: list[float] | None
     features: list[str] | None
+    categorical: list[str]
+    categories: list[Category] | None
+    missing: Literal["error", "impute"]
+    medians: list[float | None] | None
+    label_column: str | None
+    id_column: str | None
     k: int
     weights: Literal["uniform", "distance"]
     class_weight: Literal["none", "balanced"]
@@ -84,6 +99,8 @@ class IndexChangesOptions(TypedDict, total=False):
     recall: float | None
     scale: Literal["none", "standard", "minmax"] | Sequence[float] | None
     features: Sequence[str] | None
+    categorical: Sequence[str] | None
+    missing: Literal["error", "impute"] | None
     k: int | None
     weights: Literal["uniform", "distance"] | None
     class_weight: Literal["none", "balanced"] | None
@@ -395,6 +412,8 @@ class ImportOptions(TypedDict, total=False):
     recall: float | None
     scale: Literal["none", "standard", "minmax"] | None
     features: "Sequence[str | int] | None"
+    categorical: Sequence[str] | None
+    missing: Literal["error", "skip"] | None
     k: int | None
     weights: Literal["uniform", "distance"] | None
     class_weight: Literal["none", "balanced"] | None
@@ -412,7 +431,6 @@ class ImportOptions(TypedDict, total=False):
     exclude: "Sequence[str | int] | None"
     drop: "Sequence[str | int] | None"
     na: "Sequence[str | int] | None"
-    missing: Literal["error", "skip"] | None
     delimiter: str | None
     encoding: str | None
     decimal: Literal[".", ","] | None

@@ -136,6 +136,9 @@ class CommitQueue:
                 break
             request = self._waiting.popleft()
             request.change = self._resolved(request, view, state)
+            if request.change and group and change_batching.stands_alone(request.change, state):
+                self._waiting.appendleft(request)  # It has turned out to change the settings, so it leads the next.
+                break
             if request.change:
                 group.append(request)
                 if not self._waiting or request.reads is None or change_batching.stands_alone(request.change, state):

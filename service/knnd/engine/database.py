@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -102,8 +102,12 @@ class Database:
         settings, first = Settings.create(new), first or Write()
         with self._registry.claimed(new.name):
             self._check_is_free(new.name, "")
-            with self._becoming_index(State(settings)) as store:
-                if change := writes.resolve_write(first, store.view, store.view.state):
+            with self._becoming_index(State(settings)) as store, ExitStack() as held:
+
+                def admit(more: int) -> None:
+                    held.enter_context(store.admitting(more, 0))
+
+                if change := writes.resolve_write(first, store.view, store.view.state, admit):
                     with store.admitting(*first.size):
                         store.apply(change)
             return self.get(new.name)

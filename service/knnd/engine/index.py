@@ -90,15 +90,18 @@ class Index:
     def write(self, write: Write, precondition: Callable[[View], None] | None = None) -> Written:
         """Store points. `precondition` sees the index under the commit lock, and raises to refuse the write."""
 
+        def admit(more: int) -> None:
+            held.enter_context(self._store.admitting(more, 0))
+
         def resolve(view: View, state: State) -> Change | None:
             if precondition:
                 precondition(view)
-            return writes.resolve_write(write, view, state)
+            return writes.resolve_write(write, view, state, admit)
 
         reads_all = precondition or write.changes or write.replace_all
         reads = None if reads_all else _NO_IDS if write.ids is None else write.ids
         count, text_bytes = write.size
-        with self._store.admitting(count, text_bytes):
+        with self._store.admitting(count, text_bytes), ExitStack() as held:
             change, view = self._commit(resolve, reads, count)
         return Written(change.written.ids if change and change.written else _NO_IDS, _count_after_write(view))
 

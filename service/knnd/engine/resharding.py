@@ -63,7 +63,7 @@ class Migration:
     def _without_ages(self, view: View) -> Iterator[Points]:
         for chunk in view.chunks():
             self._check()
-            yield Points(chunk.ids, chunk.vectors, chunk.metadata)
+            yield replace(chunk, ages=chunk.ages[:0])
 
     def _text_bytes(self, view: View) -> int:
         size = 0

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnd.engine import encoded_writes
+from knnd.engine.encoded_writes import Admit, Encoded
 from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats, Ints
 from knnd.model.settings import Changes, Settings
@@ -13,7 +15,8 @@ from knnd.resources import cancellation
 from knnd.search.space import Space
 from knnd.store import id_rules, metadata, reads, scaling
 from knnd.store.columns.hash_index import previous_duplicates
-from knnd.store.filters.conditions import ExcludingAges, Exists, Filter
+from knnd.store.features.columns import FeatureColumns
+from knnd.store.filters.conditions import Exists, Filter
 from knnd.store.points import Columns, Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State, View
 from knnd.store.texts import Texts
@@ -26,12 +29,14 @@ class Write:
     """For a known id, a column that is None keeps its old value."""
 
     ids: Ids | None = None
-    vectors: Floats | None = None
+    vectors: Floats | FeatureColumns | None = None  # Raw features are encoded under the commit lock.
     metadata: Texts | None = None
     labels: Sequence[Any] | None = None
     replace_all: bool = False
     changes: Changes | None = None  # Take effect in the same step; a scale is fitted to the points after it.
     column_types: Mapping[str, str] | None = None  # Added to those that the index remembers.
+    label_column: str | None = None  # The names that the labels and the ids had in a file, to be remembered.
+    id_column: str | None = None
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -52,13 +57,19 @@ class Written(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
-def resolve_write(write: Write, view: View, state: State) -> Change | None:
+def resolve_write(write: Write, view: View, state: State, admit: Admit = lambda _: None) -> Change | None:
     settings = state.settings if write.changes is None else state.settings.changed(write.changes)
-    settings = state.settings if write.changes and settings == state.settings else settings
+    if names := {name: value for name in ("label_column", "id_column") if (value := getattr(write, name))}:
+        settings = settings.model_copy(update=names)
+    count = _count(write)
+    encoded = encoded_writes.encoded(write.vectors, write.ids, settings, view, write.replace_all, admit)
+    settings = encoded.settings
+    settings = state.settings if settings is not state.settings and settings == state.settings else settings
     rescaled = settings.needs_fitting or settings.divisors != view.state.settings.divisors
     points, id_kind, next_id = None, state.id_kind, state.next_id
-    if _count(write):
-        points = _whole_points(write, view, state, replace(view.space, divisors=None) if rescaled else view.space)
+    if count:
+        space = view.space if settings is view.state.settings else Space.of(settings)
+        points = _whole_points(write, encoded, view, state, replace(space, divisors=None) if rescaled else space)
         id_kind, next_id = id_rules.after_writing(state, points.ids)
     if rescaled:
         settings = _rescaled(settings, None if write.replace_all else view, points)
@@ -72,7 +83,9 @@ def resolve_write(write: Write, view: View, state: State) -> Change | None:
 def resolve_patch(point_id: Ids, patch: dict[str, Any], view: View, state: State) -> Change:
     old = reads.stored(view, point_id, Columns(vectors=True, metadata=True))
     patched = metadata.encode([metadata.merge_patch(old.metadata.parsed()[0], patch)])
-    return Change(replace(state, sequence=state.sequence + 1), written=Points(point_id, old.vectors, patched))
+    return Change(
+        replace(state, sequence=state.sequence + 1), written=Points(point_id, old.vectors, patched, gaps=old.gaps)
+    )
 
 
 def resolve_delete(ids: Ids | None, where: Filter | None, view: View, state: State) -> Change | None:
@@ -119,8 +132,8 @@ def _count(write: Write) -> int:
     return count
 
 
-def _whole_points(write: Write, view: View, state: State, space: Space) -> Points:
-    vectors = None if write.vectors is None else space.checked(write.vectors)
+def _whole_points(write: Write, encoded: Encoded, view: View, state: State, space: Space) -> Points:
+    vectors, gaps = None if encoded.vectors is None else space.checked(encoded.vectors), encoded.gaps
     if write.ids is None:
         assert vectors is not None
         ids: Ids = id_rules.generated(state, len(vectors))
@@ -135,9 +148,12 @@ def _whole_points(write: Write, view: View, state: State, space: Space) -> Point
             raise InvalidInputError(
                 (Place("ids", int(known.argmin())), " is a new point, so it needs a vector"), "missing_vector"
             )
-        vectors = old.vectors if vectors is None else vectors
+        if vectors is None:
+            old = encoded_writes.recoded(old, view, encoded.settings)
+            vectors, gaps = old.vectors, old.gaps
         texts = _spread(old.metadata, known.nonzero()[0], len(ids)) if texts is None else texts
-    return Points(ids, vectors, texts if write.labels is None else metadata.with_labels(texts, write.labels))
+    texts = texts if write.labels is None else metadata.with_labels(texts, write.labels)
+    return Points(ids, vectors, texts, gaps=gaps)
 
 
 def _spread(texts: Texts, positions: Ints, count: int) -> Texts:
@@ -153,13 +169,11 @@ def _spread(texts: Texts, positions: Ints, count: int) -> Texts:
 
 def _rescaled(settings: Settings, view: View | None, written: Points | None) -> Settings:
     """Fit the divisors if need be, and refuse any that would put a point out of range."""
-    replaced = None
-    if view and written and view.state.id_kind is not None:
-        replaced = ExcludingAges(view.get(written.ids, Columns())[1].ages)
 
     def kept() -> Iterator[Floats]:
         if view:
-            yield from scaling.stored_vectors(view, replaced)
+            for points in encoded_writes.kept(view, written.ids if written else None):
+                yield encoded_writes.recoded(points, view, settings).vectors
 
     def afterwards() -> Iterator[Floats]:
         yield from kept()
@@ -168,7 +182,8 @@ def _rescaled(settings: Settings, view: View | None, written: Points | None) -> 
             yield from (written.vectors[start : start + step] for start in range(0, len(written), step))
 
     if settings.divisors is None and settings.scale in ("standard", "minmax"):
-        settings = settings.model_copy(update={"divisors": scaling.fit_divisors(afterwards(), settings.scale)})
+        divisors = scaling.fit_to_numbers(afterwards(), settings.scale, settings)
+        settings = settings.model_copy(update={"divisors": divisors})
     if settings.divisors is not None:
         space = Space.of(settings)
         if written:

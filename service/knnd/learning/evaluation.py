@@ -1,7 +1,6 @@
 """Choosing the settings of predictions: one search for each scale, at the largest k, scores all the rest."""
 
 from contextlib import closing
-from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -124,12 +123,7 @@ def _listed(grid: Grid, scale: Scale, scores: Floats) -> list[Score]:
 
 
 def _rescaled(view: View, scale: Scale) -> View:
-    divisors = None
-    if isinstance(scale, list):
-        scaling.check_in_range(replace(view.space, divisors=tuple(scale)), scaling.stored_vectors(view))
-        divisors = scale
-    elif scale != "none":
-        divisors = scaling.fit_divisors(scaling.stored_vectors(view), scale)
+    divisors = scaling.divisors_for(view, scale)
     return view if divisors == view.state.settings.divisors else view.rescaled(divisors)
 
 

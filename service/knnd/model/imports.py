@@ -50,6 +50,9 @@ class ReadOptions(Request):
 class Import(ReadOptions, IndexOptions):
     """Store a file's rows. Settings apply to the index, whether it is new or not; `features` picks columns."""
 
+    missing: Literal["error", "skip"] = Field(  # type: ignore[assignment]
+        "error", description="What to do with a row that lacks a feature."
+    )
     mode: Mode | None = Field(None, description="Needed if the index has points and the file's ids are not used.")
     preview: bool = Field(False, description="Store nothing; report the columns, their roles and the first rows.")
     scale: ScaleName | None = Field(None, description="Divide each dimension by its deviation or its range.")
@@ -57,7 +60,9 @@ class Import(ReadOptions, IndexOptions):
     @property
     def settings(self) -> dict[str, Any]:
         """The settings that were given."""
-        return self.model_dump(include=set(IndexOptions.model_fields) - {"features"}, exclude_none=True)
+        return self.model_dump(
+            include=set(IndexOptions.model_fields) - {"features", "categorical", "missing"}, exclude_none=True
+        )
 
 
 class ImportedColumn(Result):

@@ -94,13 +94,14 @@ class Points:
     metadata: Texts = _NO_TEXTS  # Objects as orjson writes them; a blank text is {}. See `store.metadata`.
     ages: Ints = field(default_factory=lambda: _NO_INTS)  # Distinct within one view; lower is older.
     fields: Mapping[str, Field] = field(default_factory=dict)
+    gaps: Texts = _NO_TEXTS  # Comes with the vectors: which numbers were imputed. It may be empty if none was.
 
     def __len__(self) -> int:
         return max(len(self.ages), len(self.ids))
 
     @property
     def nbytes(self) -> int:
-        return self.ids.nbytes + self.vectors.nbytes + self.metadata.nbytes + self.ages.nbytes
+        return self.ids.nbytes + self.vectors.nbytes + self.metadata.nbytes + self.ages.nbytes + self.gaps.data.size
 
     def take(self, positions: Ints) -> "Points":
         return Points(
@@ -109,6 +110,7 @@ class Points:
             self.metadata.take(positions) if len(self.metadata) else self.metadata,
             self.ages.take(positions) if len(self.ages) else self.ages,
             {path: values.take(positions) for path, values in self.fields.items()},
+            gaps=self.gaps.take(positions) if len(self.gaps) else self.gaps,
         )
 
     @staticmethod
@@ -123,7 +125,14 @@ class Points:
             Texts.concatenate([part.metadata for part in parts]),
             np.concatenate([part.ages for part in parts]),
             {path: Field.concatenate([part.fields[path] for part in parts]) for path in parts[0].fields},
+            gaps=_joined_gaps(parts),
         )
+
+
+def _joined_gaps(parts: Sequence[Points]) -> Texts:
+    if not any(len(part.gaps) for part in parts):
+        return _NO_TEXTS
+    return Texts.concatenate([part.gaps if len(part.gaps) else Texts.blank(len(part)) for part in parts])
 
 
 def gather(column: Ints, positions: Ints) -> Ints:

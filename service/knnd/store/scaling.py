@@ -1,12 +1,14 @@
 """The divisors of a scaled index: fitting them to its points, and refusing those that are too small."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from knnd.errors import InvalidInputError
 from knnd.model.arrays import Floats
+from knnd.model.settings import ScaleName, Settings
 from knnd.search.space import Space
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Columns
@@ -17,6 +19,16 @@ def stored_vectors(view: View, where: Filter | None = None) -> Iterator[Floats]:
     return (points.vectors for points in view.chunks(Columns(vectors=True), where))
 
 
+def divisors_for(view: View, scale: ScaleName | list[float]) -> list[float] | None:
+    """The divisors that the index would have under `scale`. Its categories' columns are left alone."""
+    settings = view.state.settings
+    if not isinstance(scale, list):
+        return None if scale == "none" else fit_to_numbers(stored_vectors(view), scale, settings)
+    divisors = settings.given_divisors(scale)
+    check_in_range(replace(view.space, divisors=tuple(divisors)), stored_vectors(view))
+    return divisors
+
+
 def check_in_range(space: Space, stored: Iterable[Floats]) -> None:
     """Refuse a scale under which a stored vector would be too large."""
     try:
@@ -25,6 +37,11 @@ def check_in_range(space: Space, stored: Iterable[Floats]) -> None:
     except InvalidInputError as error:
         error.relocate(lambda _: "scale is too small: a stored vector")
         raise
+
+
+def fit_to_numbers(chunks: Iterable[Floats], scale: Literal["standard", "minmax"], settings: Settings) -> list[float]:
+    """A divisor for each column: fitted for the numbers, and 1 for the categories."""
+    return settings.given_divisors(fit_divisors((chunk[:, : settings.number_count] for chunk in chunks), scale))
 
 
 def fit_divisors(chunks: Iterable[Floats], scale: Literal["standard", "minmax"]) -> list[float]:

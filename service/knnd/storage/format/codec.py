@@ -36,13 +36,16 @@ def points_arrays(points: Points) -> dict[str, Array]:
     arrays = {**_column_arrays("ids", points.ids), "vectors": points.vectors}
     if len(points.metadata.data):
         arrays |= _column_arrays("metadata", points.metadata)
+    if len(points.gaps.data):
+        arrays |= _column_arrays("gaps", points.gaps)
     return arrays
 
 
 def points_of(arrays: Mapping[str, Array]) -> Points:
     vectors = arrays["vectors"]
     metadata = _texts(arrays, "metadata") if "metadata" in arrays else Texts.blank(len(vectors))
-    return Points(_ids(arrays, "ids"), vectors, metadata)
+    gaps = _texts(arrays, "gaps") if "gaps" in arrays else Texts.blank(0)
+    return Points(_ids(arrays, "ids"), vectors, metadata, gaps=gaps)
 
 
 def change_section(change: Change, before: State) -> Section:

@@ -8,6 +8,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, BinaryIO, cast
 
@@ -18,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from knnd.errors import InvalidInputError, TooLargeError
 from knnd.model import limits
 from knnd.model.arrays import Array
-from knnd.model.settings import Settings, parse_new_index
+from knnd.model.settings import NewIndex, Settings, parse_new_index
 from knnd.resources import cancellation
 from knnd.resources.reservation import Reservation, WorkSpace
 from knnd.search.space import Space
@@ -27,6 +28,7 @@ from knnd.storage.format import codec, container
 from knnd.storage.format.container import Section
 from knnd.store import id_rules, metadata
 from knnd.store.columns.hash_index import HashIndex
+from knnd.store.features.checks import check_encoded, check_encoding
 from knnd.store.points import Points, id_at
 from knnd.store.protocol import IdKind, Snapshot, State
 from knnd.store.texts import Texts
@@ -121,12 +123,13 @@ def _refusing() -> Iterator[None]:
 
 def _checked_settings(settings: Settings) -> Settings:
     try:
-        given = settings.model_dump(exclude={"divisors", "recall_given"}) | {"scale": settings.divisors}
-        Settings.create(parse_new_index(given))
+        given = settings.model_dump(include=set(NewIndex.model_fields)) | {"dimension": settings.feature_count}
+        divisors = settings.divisors and settings.given_divisors(settings.divisors)[: settings.number_count]
+        check_encoding(settings, Settings.create(parse_new_index(given | {"scale": divisors})))
     except InvalidInputError as error:
         raise FormatError(f"has bad settings: {error.detail}") from None
     is_fitted = settings.scale in ("standard", "minmax") and settings.divisors is not None
-    if not is_fitted and settings.scale != (settings.divisors or "none"):
+    if not is_fitted and settings.scale != ("none" if divisors is None else divisors):
         raise FormatError("has bad settings: scale and divisors disagree")
     return settings
 
@@ -164,7 +167,7 @@ def _checked_chunks(
 def _laid_out(arrays: Mapping[str, Array], state: State) -> Points:
     """Points whose arrays have the right types and fit each other."""
     expected = {"vectors": (state.settings.dtype, 2), "ids": ("int64", 1)}
-    text_columns = (["ids"] if state.id_kind == "string" else []) + (["metadata"] if "metadata" in arrays else [])
+    text_columns = (["ids"] if state.id_kind == "string" else []) + [*{"metadata", "gaps"} & {*arrays}]
     for name in text_columns:
         expected |= {name: ("uint8", 1), f"{name}.offsets": ("int64", 1)}
     if {name: (array.dtype.name, array.ndim) for name, array in arrays.items() if name != "ages"} != expected:
@@ -176,7 +179,7 @@ def _laid_out(arrays: Mapping[str, Array], state: State) -> Points:
     if arrays["vectors"].shape[1] != state.settings.dimension:
         raise FormatError(f"has vectors that do not have {state.settings.dimension} dimensions")
     points = codec.points_of(arrays)
-    if not 0 < len(points.vectors) == len(points.ids) == len(points.metadata):
+    if not 0 < len(points.vectors) == len(points.ids) == len(points.metadata) == len(points.gaps or points.ids):
         raise FormatError("has columns that are empty or differ in length")
     return points
 
@@ -192,7 +195,8 @@ def _parts(points: Points) -> Iterator[Points]:
     while start < len(points):
         stop = bisect_left(range(len(points)), bytes_before(start) + _PART_BYTES, key=bytes_before)
         some_ids = ids.slice(start, stop) if isinstance(ids, Texts) else ids[start:stop]
-        yield Points(some_ids, vectors[start:stop], texts.slice(start, stop))
+        gaps = points.gaps.slice(start, stop) if len(points.gaps) else points.gaps
+        yield Points(some_ids, vectors[start:stop], texts.slice(start, stop), gaps=gaps)
         start = stop
 
 
@@ -206,7 +210,9 @@ def _checked_points(points: Points, state: State, space: Space) -> Points:
     texts = points.metadata
     if len(texts.data):
         texts = Texts.concatenate([_encoded_afresh(part, first) for first, part in _slices(texts)])
-    return Points(points.ids, space.checked(points.vectors), texts)
+    points = replace(points, vectors=space.checked(points.vectors), metadata=texts)
+    check_encoded(points, state.settings)
+    return points
 
 
 def _slices(texts: Texts) -> Iterator[tuple[int, Texts]]:

@@ -16,6 +16,7 @@ from knnd.search.protocol import Tuning
 from knnd.search.space import Space
 from knnd.store import change_batching, metadata
 from knnd.store.columns.hash_index import previous_duplicates
+from knnd.store.features.encoder import Encoder
 from knnd.store.filters.conditions import Compared
 from knnd.store.memory.maintenance import CurrentView, Maintenance
 from knnd.store.memory.schedule import Schedule
@@ -127,9 +128,13 @@ class MemoryStore:
 
 def _written(view: MemoryView, change: Change) -> MemoryView:
     """Change the table in ways that `view` cannot see, and return a view that does see them."""
+    settings = change.state.settings
     if change.clear:
-        empty = Table(view.space, view.table.keeps_ages, view.table.account)
-        view = replace(view, contents=Contents.of(empty), rows=0, dead=0, segments=())
+        view = _refilled(view, settings, iter(()), 0)
+    elif settings is not view.state.settings:
+        new, old = Encoder.of(settings), Encoder.of(view.state.settings)
+        if not new.keeps_vectors_of(old):
+            view = _refilled(view, settings, (new.recoded(points, old) for points in view.chunks()), view.count())
     table, sequence = view.table, change.state.sequence
     deleted = replaced = 0
     if change.deleted is not None:
@@ -140,6 +145,14 @@ def _written(view: MemoryView, change: Change) -> MemoryView:
     edits = view.edits + deleted + len(table) - view.rows
     dead = view.dead + deleted + replaced
     return MemoryView(change.state, view.space, view.tuning, view.contents, len(table), dead, edits, view.segments)
+
+
+def _refilled(view: MemoryView, settings: Settings, chunks: Iterator[Points], count: int) -> MemoryView:
+    """The view on a new table, which holds these points and is as wide as `settings` say."""
+    table = Table(Space.of(settings), view.table.keeps_ages, view.table.account)
+    for points in filter(len, chunks):
+        table.append(points, expected=count)
+    return replace(view, contents=Contents.of(table), rows=len(table), dead=0, segments=())
 
 
 def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, ...]:

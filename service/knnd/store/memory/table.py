@@ -42,6 +42,7 @@ class Table:
         self._ids: HashIndex | None = None
         self._ids_are_rows = True  # So far each id is the number of its row, as generated ids are.
         self._metadata = AppendOnlyTexts()
+        self._gaps = AppendOnlyTexts()
         self._ages = AppendOnly(np.int64)
         self.fields = FieldColumns(self._metadata, self.account)
 
@@ -87,12 +88,13 @@ class Table:
         self.died.extend(np.zeros(len(ids), np.int64))
         self.nbytes = (
             self.vectors.nbytes + self.died.nbytes + self._metadata.nbytes + self._ages.nbytes + self._ids.nbytes
-        )
+        ) + self._gaps.nbytes
         return earlier[:0] if self._ids_are_rows else earlier[earlier >= 0]
 
     def _append_all_but_ids(self, points: Points) -> None:
         self.vectors.extend(points.vectors)
         self._metadata.extend(points.metadata if len(points.metadata) else Texts.blank(len(points)))
+        self._gaps.extend(points.gaps if len(points.gaps) else Texts.blank(len(points)))
         if self.keeps_ages:
             self._ages.extend(points.ages)
 
@@ -102,7 +104,7 @@ class Table:
         alive = rows[died[rows] == 0]
         died[alive] = sequence
         if self._ids is not None:
-            columns = (self.vectors, self.died, self._metadata, self._ages, self._ids)
+            columns = (self.vectors, self.died, self._metadata, self._gaps, self._ages, self._ids)
             self.dead_bytes += sum(column.bytes_of(alive) for column in columns) + _HASH_BYTES_PER_ROW * len(alive)
         return len(alive)
 
@@ -128,6 +130,7 @@ class Table:
             self._metadata.take(rows) if columns.metadata else _NOTHING.metadata,
             self.ages(rows),
             fields,
+            gaps=self._gaps.take(rows) if columns.vectors and self._gaps.nbytes else _NOTHING.gaps,
         )
 
     def _take_ids(self, rows: Ints) -> Ids:
