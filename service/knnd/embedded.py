@@ -69,7 +69,7 @@ class LocalClient(BlockingMethods):
         is_plain = not options or (len(options) == 1 and type(k) is int and 0 < k <= limits.K)
         if is_plain and database and type(vector) is np.ndarray and vector.ndim == 1 and vector.dtype.char in "fd":
             try:
-                return searches.nearest(database.get(name).view, vector, k)  # type: ignore[return-value]
+                return searches.nearest(database.get(database.aliases.resolved(name)).view, vector, k)  # type: ignore[return-value]
             except KnndError:
                 pass  # The general way words the error as the other doors do.
         return super().query(name, vector, **options)
@@ -115,7 +115,7 @@ def open(path: str | os.PathLike[str] | None = None, **options: Any) -> LocalCli
     given = validated(_Options, options, "option", strict=False)
     if given.threads:
         threads.set_threads(given.threads)
-    database = Database(None if path is None else Path(path).absolute(), given.memory_limit)
+    database = Database(None if path is None else Path(path), given.memory_limit)
     try:
         database.load()
     except BaseException:

@@ -24,7 +24,7 @@ def locked(tmp_path_factory):
 
 
 def call(client, route, **details):
-    return client.request(route.method, route.path.format(name="a", id="0"), **details)
+    return client.request(route.method, route.path.format(name="a", id="0", alias="b"), **details)
 
 
 def test_every_route_but_the_probes_needs_the_key(locked):
@@ -44,7 +44,9 @@ def test_every_route_but_the_probes_needs_the_key(locked):
 def test_the_read_only_key_changes_nothing(locked):
     with locked.client(READER) as reader:
         for route in ROUTES:
-            if route.method == "GET" or route.name in READS:
+            if route.path.startswith(("/aliases", "/keys")):
+                assert refused(call(reader, route), 403) == "not_admin", route.name
+            elif route.method == "GET" or route.name in READS:
                 assert call(reader, route).status_code in (200, 422), route.name
             else:
                 assert refused(call(reader, route), 403) == "read_only", route.name

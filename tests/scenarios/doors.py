@@ -33,7 +33,7 @@ class PlainHttp(BlockingMethods):
 
     async def send(self, call):
         operation = OPERATIONS[call.operation.name]
-        path = operation.path.format(name=_segment(call.name), id=_segment(call.id))
+        path = operation.path.format(name=_segment(call.name), id=_segment(call.id), alias=_segment(call.id))
         fields = {name: value for name, value in call.fields.items() if value is not None and name != "packed"}
         if operation.has_body:
             request = {"json": {name: _plain(name, value) for name, value in fields.items()}}

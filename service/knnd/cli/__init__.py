@@ -10,7 +10,7 @@ from typing import Literal, Unpack
 
 from cyclopts import App, CycloptsError, Parameter, UnknownOptionError, UnusedCliTokensError
 
-from knnd.cli import evaluation, fields, indexes, searches, transfers
+from knnd.cli import access, backups, evaluation, fields, indexes, searches, transfers
 from knnd.cli.options import UsageError, flag
 from knnd.cli.output import printable
 from knnd.cli.session import Session
@@ -65,12 +65,15 @@ _COMMANDS = {
     "regress": searches.regress,
     "evaluate": evaluation.evaluate,
     "export": transfers.export,
-    "backup": transfers.backup,
-    "restore": transfers.restore,
+    "backup": backups.backup,
+    "restore": backups.restore,
+    "alias": access.aliases,
+    "key": access.keys,
     "completion": completion,
 }
 for _rank, (_name, _command) in enumerate(_COMMANDS.items()):
-    app.command(_command, name=_name, sort_key=_rank)  # type: ignore[call-overload]
+    app.command(_command, name=_name)  # type: ignore[call-overload]
+    app[_name].sort_key = _rank
 
 
 class _WithoutExtras:
@@ -127,7 +130,8 @@ def _command_first(words: Sequence[str]) -> list[str]:
         moved.append("=".join(rest[:count]))
         del rest[:count]
     if rest and rest[0] in _COMMANDS:
-        rest[1:1] = [word for word in moved if rest[0] != "serve" or not word.startswith("--url")]
+        after = 2 if isinstance(_COMMANDS[rest[0]], App) else 1
+        rest[after:after] = [word for word in moved if rest[0] != "serve" or not word.startswith("--url")]
     return rest
 
 

@@ -74,23 +74,6 @@ def export(
         session.report({"exported": count, "file": file, "import": command}, text)
 
 
-def backup(name: Name, file: Destination, /, *, force: Force = False, session: Session = DEFAULT_SESSION) -> None:
-    """Save an index, with its settings, as one file."""
-    with output.destination(file, force) as target, output.progress_bar("Downloading") as progress:
-        session.client().backup(name, target, progress=progress)
-    if file != "-":
-        session.report({"index": name, "file": file}, f"Saved {name} to {printable(file)}.")
-
-
-def restore(
-    name: Name, file: Source, /, *, session: Session = DEFAULT_SESSION, **options: Unpack[fields.Restore]
-) -> None:
-    """Make an index from a backup."""
-    with output.progress_bar("Uploading", then="Restoring") as progress:
-        index = session.client(may_create=True).restore(name, _source(file), progress=progress, **options)
-    session.report(index, f"Restored {name} with {counted(index['count'], 'point')}.")
-
-
 def _source(file: str) -> "File":
     return sys.stdin.buffer if file == "-" else file
 

@@ -111,7 +111,7 @@ class HttpDoor(Door):
 
     def _request(self, call: Call, headers: dict[str, str], **body: Any) -> httpx.Request:
         operation = call.operation
-        path = operation.path.format(name=_segment(call.name), id=_segment(call.id))
+        path = operation.path.format(name=_segment(call.name), id=_segment(call.id), alias=_segment(call.id))
         target = self._url.raw_path.rstrip(b"/") + path.encode()
         if not operation.has_body and (given := {name: each for name, each in call.fields.items() if each is not None}):
             target += f"?{httpx.QueryParams(given)}".encode()

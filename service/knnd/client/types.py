@@ -465,6 +465,70 @@ class RestoreOptions(TypedDict, total=False):
     shards: int | None
 
 
+class AliasTargetOptions(TypedDict, total=False):
+    """Point an alias at an index."""
+
+    index: str | None
+
+
+class Alias(TypedDict):
+    """Another name for an index."""
+
+    alias: str
+    index: str
+
+
+class Aliases(TypedDict):
+    """Every alias."""
+
+    aliases: list[Alias]
+
+
+class NewKeyOptions(TypedDict, total=False):
+    """Make a key for some indexes."""
+
+    indexes: Sequence[str] | None
+    access: Literal["read", "write", "metrics"] | None
+
+
+class CreatedKey(TypedDict):
+    """A new key. Only its hash is stored."""
+
+    id: str
+    key: str
+    indexes: list[str]
+    access: Literal["read", "write", "metrics"]
+
+
+class KeyListingOptions(TypedDict, total=False):
+    """List keys."""
+
+    hashes: bool | None
+
+
+class Key(TypedDict):
+    """What a key may do. The key itself is shown only when it is made."""
+
+    id: str
+    indexes: list[str]
+    access: Literal["read", "write", "metrics"]
+    hash: NotRequired[str]
+
+
+class Keys(TypedDict):
+    """Every key but the server's own."""
+
+    keys: list[Key]
+
+
+class SavedKeyOptions(TypedDict, total=False):
+    """Put back a key from a backup."""
+
+    indexes: Sequence[str] | None
+    access: Literal["read", "write", "metrics"] | None
+    hash: str | None
+
+
 class Status(TypedDict):
     """The answer to a probe."""
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from knnd.engine import resharding, writes
+from knnd.engine.aliases import Aliases
 from knnd.engine.index import Index
+from knnd.engine.keys import Keys
 from knnd.engine.registry import Registry, not_found
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.snapshots.scheduler import SnapshotScheduler
@@ -60,6 +62,7 @@ class Database:
         self._entries = self._registry.entries
         self._entries.update(dict.fromkeys(self._catalog.names(), _LOADING))
         self._scheduler = SnapshotScheduler(policy or SnapshotPolicy(), self._entries, in_background=is_durable)
+        self.aliases, self.keys = Aliases(self._catalog, self._registry), Keys(self._catalog)
         self.budget = MemoryBudget(memory_limit)
         self.ready = not is_durable
 
@@ -93,9 +96,9 @@ class Database:
         """The indexes that are in service."""
         return [entry for entry in self._entries.copy().values() if isinstance(entry, Index)]
 
-    def descriptions(self) -> list[dict[str, Any]]:
-        """Describe every index, in name order. One that is out of service has only `name` and `error`."""
-        return [_description(name, entry) for name, entry in sorted(self._entries.copy().items())]
+    def descriptions(self, shown: Callable[[str], bool] = bool) -> list[dict[str, Any]]:
+        """Describe the `shown` indexes, by name. One that is out of service has only `name` and `error`."""
+        return [_description(name, entry) for name, entry in sorted(self._entries.copy().items()) if shown(name)]
 
     def create(self, new: NewIndex, first: Write | None = None) -> Index:
         """Make an index. With a `first` write, it appears with those points or not at all."""
@@ -150,6 +153,7 @@ class Database:
         with self._registry.claimed(name):
             if name not in self._entries:
                 raise not_found(name)
+            self.aliases.check_has_none(name)
             with self._registry.replacing(name, not_found(name)):
                 self._catalog.withdraw(name)
                 del self._entries[name]
@@ -186,6 +190,7 @@ class Database:
     def _becoming_index(self, state: State) -> Iterator[Store]:
         """Hand out a store to fill. If that succeeds, it takes its name in the catalog and here, in one step."""
         name = state.settings.name
+        self.aliases.check_name_is_free(name)
         if state.settings.shards == 1 and name not in self._entries:
             self.budget.admit_index()
         with self._staging(state) as (store, (journal, publish)):

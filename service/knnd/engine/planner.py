@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from knnd.engine.answers import Answer
-from knnd.engine.operations import files, indexes, points, predictions, searches
+from knnd.engine.operations import access, files, indexes, points, predictions, searches
 from knnd.engine.plans import Plan, Step, Target
 from knnd.model import operations
 from knnd.model.fields import Request
@@ -41,6 +41,13 @@ _STEPS: dict[Operation, Callable[[Target, Any], Answer]] = {
     operations.TAKE_SNAPSHOT: files.take_snapshot,
     operations.DOWNLOAD_SNAPSHOT: files.download_snapshot,
     operations.RESTORE_SNAPSHOT: files.restore,
+    operations.PUT_ALIAS: access.put_alias,
+    operations.LIST_ALIASES: access.list_aliases,
+    operations.REMOVE_ALIAS: access.remove_alias,
+    operations.CREATE_KEY: access.create_key,
+    operations.LIST_KEYS: access.list_keys,
+    operations.RESTORE_KEY: access.restore_key,
+    operations.REVOKE_KEY: access.revoke_key,
 }
 _UPLOAD_CHECKS: dict[Operation, Callable[[Target, Any], None]] = {
     operations.IMPORT_FILE: files.check_import,

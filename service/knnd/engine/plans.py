@@ -14,30 +14,55 @@ from typing import Self
 from knnd.engine.answers import Answer
 from knnd.engine.database import Database
 from knnd.engine.index import Index
-from knnd.errors import UnavailableError
+from knnd.engine.keys import ScopedKey
+from knnd.engine.registry import not_found
+from knnd.errors import NotFoundError, UnavailableError
 
 
 @dataclass(slots=True)
 class Target:
-    """What a request is addressed to, and the limit that its door puts on the answer."""
+    """What a request is addressed to, and the limits that its door puts on it."""
 
     database: Database
-    name: str = ""
-    id: str = ""  # Of a point, as text.
+    asked: str = ""  # The name of an index, or an alias.
+    id: str = ""  # Of a point, as text; or of a key, or an alias that is itself the subject.
     result_limit: int = sys.maxsize  # Neighbours or values in one answer.
+    key: ScopedKey | None = None  # None reaches every index.
     file: Path = Path()  # Of an upload.
+    _name: str | None = None
     _index: Index | None = None
 
     @property
+    def name(self) -> str:
+        """The index's own name. It is settled at its first use, so a request that waited follows its alias."""
+        if self._name is None:
+            self._name = self.resolved()
+        return self._name
+
+    @property
     def index(self) -> Index:
-        """The index of that name. It is looked up once, so a request never meets two."""
+        """The index. It is looked up once, so a request never meets two."""
         if self._index is None:
-            self._index = self.database.get(self.name)
+            try:
+                self._index = self.database.get(self.name)
+            except NotFoundError:  # Its alias may have been switched just before it was dropped.
+                self._name = None
+                self._index = self.database.get(self.name)
         return self._index
 
+    def resolved(self) -> str:
+        """The name that is meant just now. An index that the key does not reach is one that does not exist."""
+        name = self.database.aliases.resolved(self.asked)
+        if self.key and not self.key.covers(name):
+            raise not_found(self.asked)
+        return name
+
+    def reaches(self, name: str) -> bool:
+        return self.key is None or self.key.covers(name)
+
     def check_in_service(self) -> None:
-        """Raise if the index was dropped or replaced since it was looked up, so that long reads stop."""
-        if self._index and self._index.is_retired:
+        """Stop a long read whose index was dropped or replaced. One by an alias finishes, so a switch fails none."""
+        if self._index and self._index.is_retired and self.name == self.asked:
             self.database.get(self.name)  # Raises if it was dropped.
             raise UnavailableError(f"index {self.name} was just replaced; try again", "replaced")
 

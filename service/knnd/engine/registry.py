@@ -29,18 +29,18 @@ class Registry:
         raise UnavailableError(f"index {name} is out of service: {entry.detail}", entry.code)
 
     @contextmanager
-    def claimed(self, name: str) -> Iterator[None]:
-        """Allow one load, create, restore or drop at a time for each name."""
+    def claimed(self, *names: str) -> Iterator[None]:
+        """Allow one load, create, restore, drop or change of an alias at a time for each name."""
         with self._name_freed:
-            self._name_freed.wait_for(lambda: name not in self._claimed_names)
+            self._name_freed.wait_for(lambda: self._claimed_names.isdisjoint(names))
             if self._is_closed:
                 raise UnavailableError("the server is stopping", "stopping")
-            self._claimed_names.add(name)
+            self._claimed_names.update(names)
         try:
             yield
         finally:
             with self._name_freed:
-                self._claimed_names.remove(name)
+                self._claimed_names.difference_update(names)
                 self._name_freed.notify_all()
 
     @contextmanager

@@ -8,12 +8,12 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Literal
 
-from knnd.model import imports, indexes, points, predictions, searches
+from knnd.model import access, imports, indexes, points, predictions, searches
 from knnd.model.fields import ARRAY, Nothing, Request, Result
 from knnd.model.settings import IndexChanges, NewIndex
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
-Access = Literal["public", "read", "write"]
+Access = Literal["public", "metrics", "read", "write", "admin"]  # Only the server's own key is an admin.
 # How a server schedules it: `search` by its estimated cost, and each of the others in a worker pool of its own.
 Workload = Literal["search", "quick", "long", "write", "status"]
 
@@ -167,6 +167,35 @@ RESTORE_SNAPSHOT = Operation(
     slow=True,
 )
 
+PUT_ALIAS = Operation(
+    "put_alias", "PUT", "/aliases/{alias}", "Make the alias stand for an index in every path. A switch is atomic.",
+    access="admin", workload="write", request=access.AliasTarget, result=access.Alias, repeatable=True,
+)
+LIST_ALIASES = Operation(
+    "list_aliases", "GET", "/aliases", "Every alias, by name.",
+    access="admin", workload="status", result=access.Aliases, repeatable=True,
+)
+REMOVE_ALIAS = Operation(
+    "remove_alias", "DELETE", "/aliases/{alias}", "Remove the alias. Its index stays.",
+    access="admin", workload="write", status=204,
+)
+CREATE_KEY = Operation(
+    "create_key", "POST", "/keys", "Make a key for some indexes. It is shown only this once.",
+    access="admin", workload="write", request=access.NewKey, result=access.CreatedKey, status=201,
+)
+LIST_KEYS = Operation(
+    "list_keys", "GET", "/keys", "What each scoped key may do.",
+    access="admin", workload="status", request=access.KeyListing, result=access.Keys, repeatable=True,
+)
+RESTORE_KEY = Operation(
+    "restore_key", "PUT", "/keys/{id}", "Put back a key from its hash, as a restore of everything does.",
+    access="admin", workload="write", request=access.SavedKey, result=access.Key, repeatable=True,
+)
+REVOKE_KEY = Operation(
+    "revoke_key", "DELETE", "/keys/{id}", "End a key at once.",
+    access="admin", workload="write", status=204,
+)
+
 HEALTH = Operation(
     "health", "GET", "/health", "The process is alive.",
     access="public", workload="search", result=indexes.Status,
@@ -184,6 +213,7 @@ BY_TOPIC: dict[str, tuple[Operation, ...]] = {
     "Prediction": (CLASSIFY, CLASSIFY_BATCH, REGRESS, REGRESS_BATCH, EVALUATE),
     "Import": (IMPORT_FILE,),
     "Snapshots": (TAKE_SNAPSHOT, DOWNLOAD_SNAPSHOT, RESTORE_SNAPSHOT),
+    "Access": (PUT_ALIAS, LIST_ALIASES, REMOVE_ALIAS, CREATE_KEY, LIST_KEYS, RESTORE_KEY, REVOKE_KEY),
     "Operations": (HEALTH, READY),
 }
 ALL = tuple(operation for operations in BY_TOPIC.values() for operation in operations)

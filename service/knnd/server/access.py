@@ -1,13 +1,13 @@
 """Who may call: keys or, without any, a check that the call does not come from some web page."""
 
-import hashlib
-import hmac
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
+from knnd.engine.keys import Keys, ScopedKey, key_hash
 from knnd.errors import ForbiddenError, UnauthorizedError
+from knnd.model.access import KeyAccess
 from knnd.model.operations import Access
 from knnd.server.config import AppConfig, is_loopback, key_bytes
 
@@ -15,16 +15,31 @@ _HOST = re.compile(rb"(?:\[([^\]]+)\]|([^:]+))(?::\d*)?")
 
 
 class Caller(NamedTuple):
-    """What the sender of a request may do."""
+    """What the sender of a request may do and, with a scoped key, to which indexes."""
 
-    may_write: bool
+    allowed: frozenset[Access]
+    key: ScopedKey | None = None
 
-    def require_write(self) -> None:
-        if not self.may_write:
+    def require(self, needed: Access) -> None:
+        if self.key and self.key.is_revoked:
+            raise _wrong_key()
+        if needed in self.allowed:
+            return
+        if needed == "write" and "read" in self.allowed:
             raise ForbiddenError("this key may only read", "read_only")
+        if needed == "admin":
+            raise ForbiddenError("only the server's own key manages keys and aliases", "not_admin")
+        raise ForbiddenError(f"this key has no {needed} access", "no_access")
 
 
-_WRITER, _READER = Caller(True), Caller(False)
+_OWNER = Caller(frozenset(get_args(Access)))
+_READER = Caller(frozenset({"public", "metrics", "read"}))
+_ANYBODY = Caller(frozenset({"public"}))
+_SCOPED: dict[KeyAccess, frozenset[Access]] = {
+    "metrics": frozenset({"metrics"}),
+    "read": frozenset({"read"}),
+    "write": frozenset({"read", "write"}),
+}
 
 
 class Guard:
@@ -33,28 +48,32 @@ class Guard:
     def __init__(self, config: AppConfig) -> None:
         self._keyed, self._local = config.has_key, config.is_local
         self._origins = {origin.encode() for origin in config.allow_origin}
-        self._writer, self._reader = (
-            b"" if key is None else _digest(key_bytes(key)) for key in (config.api_key, config.read_only_key)
-        )
+        own = ((config.api_key, _OWNER), (config.read_only_key, _READER))
+        self._callers = {key_hash(key_bytes(key)): caller for key, caller in own if key is not None}
+        self.scoped_keys: Keys | None = None  # Until the database is open.
 
     def admit(self, headers: Mapping[bytes, bytes], needed: Access) -> Caller:
         """Identify the caller, or refuse one who lacks the access that is needed."""
         if not self._keyed:
             self._refuse_web_pages(headers)
-            return _WRITER
+            return _OWNER
         if needed == "public":
-            return _READER
+            return _ANYBODY
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             raise UnauthorizedError("this server needs the header `Authorization: Bearer KEY`", "missing_key")
-        given = _digest(key.strip())
-        writer, reader = hmac.compare_digest(given, self._writer), hmac.compare_digest(given, self._reader)
-        if not (writer or reader):
-            raise UnauthorizedError("this key is not valid", "wrong_key")
-        caller = _WRITER if writer else _READER
-        if needed == "write":
-            caller.require_write()
+        given = key_hash(key.strip())  # The time that a lookup takes can tell about the hash, but not about the key.
+        if (caller := self._callers.get(given)) is None:
+            if not self.scoped_keys or not (scoped := self.scoped_keys.find(given)):
+                raise _wrong_key()
+            caller = Caller(_SCOPED[scoped.access], scoped)
+        caller.require(needed)
         return caller
+
+    def check_keys_are_enforced(self) -> None:
+        if not self._keyed:
+            problem = "this server admits callers without a key, so a scoped one would protect nothing"
+            raise ForbiddenError(f"{problem}; set KNND_API_KEY first", "no_server_key")
 
     def _refuse_web_pages(self, headers: Mapping[bytes, bytes]) -> None:
         host, origin = headers.get(b"host"), headers.get(b"origin")
@@ -67,9 +86,8 @@ class Guard:
             raise ForbiddenError("without an API key, pages from other origins are refused", "foreign_origin")
 
 
-def _digest(key: bytes) -> bytes:
-    """A key in the form that is compared. Digests have one length, so the time taken does not reveal the key's."""
-    return hashlib.blake2s(key).digest()
+def _wrong_key() -> UnauthorizedError:
+    return UnauthorizedError("this key is not valid", "wrong_key")
 
 
 @lru_cache(maxsize=16)

@@ -61,16 +61,16 @@ class Exchange:
         self._held.enter_context(reservation.scope(self._service.database.budget.reserve()))
         try:
             reply = await (self._answer_upload() if operation.file == "upload" else self._answer_json())
-            if operation.access != "write" and reply.sending_bytes > SMALL_BYTES:  # A write is done by now.
+            if operation.workload != "write" and reply.sending_bytes > SMALL_BYTES:  # A write is done by now.
                 reservation.hold(reply.sending_bytes)
         except Exception as error:
             reply = replies.failure(error)
-        return ReplyResponse(reply, self._service.pools["quick"], self._call.target.name)
+        return ReplyResponse(reply, self._service.pools["quick"], self._call.target.asked)
 
     async def _answer_json(self) -> Reply:
         service, call, workload = self._service, self._call, self._call.operation.workload
         size = receiving.declared_size(self._headers, limits.JSON_BODY_BYTES)
-        body = await receiving.read_json(self._receive, size, service.large_bodies, call.target.name, self._held)
+        body = await receiving.read_json(self._receive, size, service.large_bodies, call.target.asked, self._held)
         if len(body) > SLICE_BYTES:
             reservation.hold(PARSED_SHARE * len(body))
             workload = "write" if workload == "write" else "long"
@@ -86,14 +86,15 @@ class Exchange:
         service, call = self._service, self._call
         size = receiving.declared_size(self._headers, limits.UPLOAD_BYTES)
         request = call.request(self._query, b"")
-        self._held.enter_context(service.uploads.holding(index=call.target.name))
+        self._held.enter_context(service.uploads.holding(index=call.target.asked))
         await asyncio.to_thread(planner.check_upload, call.operation, call.target, request)
         call.target.file = await receiving.read_file(self._receive, service.database, size, self._held)
         return await self._in_pool("write", lambda: self._run(request))
 
     def _run(self, request: Request, plan: Plan | None = None) -> Reply:
         call = self._call
-        if call.operation.access != "write" and (token := cancellation.current()):
+        call.caller.require(call.operation.access)  # Its key may have been revoked meanwhile.
+        if call.operation.workload != "write" and (token := cancellation.current()):
             token.also(call.target.check_in_service)
         return call.reply(request, (plan or call.plan(request)).run()[0])
 
@@ -105,7 +106,7 @@ class Exchange:
             except Exception as error:
                 return replies.failure(error)
 
-        pool, index = self._service.pools[name], self._call.target.name
+        pool, index = self._service.pools[name], self._call.target.asked
         self._held.enter_context(pool.holding(index=index))
         with receiving.Departure(self._receive) as gone:
             return await pool.run(reply_or_failure, index, gone)

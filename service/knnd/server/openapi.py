@@ -21,11 +21,12 @@ _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _KEY = {"type": "http", "scheme": "bearer", "description": "Needed if the server has KNND_API_KEY set."}
 _IN_PATH = {
     "name": ("The name of the index.", {"type": "string", "pattern": NAME_PATTERN, "examples": ["demo"]}),
-    "id": ("An integer, or a percent-encoded string.", {"type": "string", "examples": ["a"]}),
+    "alias": ("Another name for an index.", {"type": "string", "pattern": NAME_PATTERN, "examples": ["live"]}),
+    "id": ("A point's is an integer, or a percent-encoded string.", {"type": "string", "examples": ["a"]}),
 }
 _PROBLEMS = {
     401: "The key is missing or wrong",
-    403: "The key may only read, or the call comes from a foreign web page",
+    403: "The key may not do this, or the call comes from a foreign web page",
     404: "No such index or id",
     409: "The name is taken",
     412: "A conditional header is not met",
@@ -104,8 +105,8 @@ def _input(operation: Operation) -> dict[str, Any]:
 def _statuses(operation: Operation) -> list[int]:
     applies = {
         401: operation.access != "public",
-        404: "{name}" in operation.path,
-        409: operation.access == "write",
+        404: "{" in operation.path,
+        409: operation.workload == "write",
         413: operation.method != "GET",
         507: operation.access != "public",
     }

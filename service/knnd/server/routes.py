@@ -29,7 +29,9 @@ from knnd.server.observability import metrics
 from knnd.server.service import Service
 
 _HELD, _STATUS = "knnd.held", "knnd.status"  # Keys of a request's scope.
-METRICS = Operation("read_metrics", "GET", "/metrics", "In Prometheus's text format.", access="read", workload="status")
+METRICS = Operation(
+    "read_metrics", "GET", "/metrics", "In Prometheus's text format.", access="metrics", workload="status"
+)
 
 
 class _AnyText(PathConvertor):
@@ -66,12 +68,15 @@ def _endpoint(service: Service, operation: Operation) -> Callable[..., Awaitable
 
 
 def _metrics_endpoint(service: Service) -> Callable[..., Awaitable[Response]]:
-    async def read_metrics(request: Request, _: Annotated[Caller, Depends(_access(service, "read"))]) -> Response:
+    async def read_metrics(
+        request: Request, caller: Annotated[Caller, Depends(_access(service, METRICS.access))]
+    ) -> Response:
         preconditions.check("GET", dict(request.scope["headers"]))
         read_request(METRICS, request.scope["query_string"], b"")
         pool = service.pools["status"]
+        shown = caller.key.covers if caller.key else bool
         with pool.holding():
-            text = await pool.run(lambda: metrics.exposition(service.metrics, service.pools, service.database))
+            text = await pool.run(lambda: metrics.exposition(service.metrics, service.pools, service.database, shown))
         return Response(text, media_type="text/plain; version=0.0.4")
 
     return read_metrics
@@ -80,18 +85,17 @@ def _metrics_endpoint(service: Service) -> Callable[..., Awaitable[Response]]:
 def _access(service: Service, needed: Access) -> Callable[[Request], Awaitable[Caller]]:
     async def access(request: Request) -> Caller:
         """Refuse a caller who may not do this."""
-        caller = service.guard.admit(dict(request.scope["headers"]), needed)
         if not service.is_open:  # An app's lifespan does not run when it is mounted in another.
             await asyncio.to_thread(service.open)
-        return caller
+        return service.guard.admit(dict(request.scope["headers"]), needed)
 
     return access
 
 
 def _address(operation: Operation, scope: Scope) -> tuple[str, str]:
-    """The index and the point that the path names, or "" for none."""
+    """The index that the path names, and the point, key or alias; "" for none."""
     if "{name}" not in operation.path:
-        return "", ""
+        return "", "".join(value for key, value in scope["path_params"].items() if f"{{{key}}}" in operation.path)
     name, raw_path = scope["path_params"]["name"], scope.get("raw_path") or b""
     point = scope["path_params"]["id"] if "{id}" in operation.path else ""
     if b"%" in raw_path:

@@ -14,7 +14,7 @@ from knnd.engine.database import Database
 from knnd.engine.plans import Plan, Target
 from knnd.errors import UnavailableError
 from knnd.learning import voting
-from knnd.model import limits, media
+from knnd.model import limits, media, operations
 from knnd.model.fields import Request
 from knnd.model.operations import Operation
 from knnd.resources import threads
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 access_log = logging.getLogger("knnd.access")
 
 _FRAME = media.FRAME.encode()
+_GIVE_KEYS = {operations.CREATE_KEY, operations.RESTORE_KEY}
 _INLINE_SECONDS = 0.0005
 _INLINE_SHARES = 8  # Requests that share a search pool their time on the event loop, up to this many of them.
 _QUICK_SECONDS = 0.02
@@ -48,14 +49,14 @@ class Call:
     def request(self, query: bytes, body: bytes | bytearray) -> Request:
         request = read_request(self.operation, query, body)
         if request.writes:
-            self.caller.require_write()
+            self.caller.require("write")
         return request
 
     def plan(self, request: Request) -> Plan:
         return planner.plan(self.operation, self.target, request)
 
     def reply(self, request: Request, answer: Answer) -> Reply:
-        return json_stream.reply(self.operation, request, answer, self.target.name, self.wants_frame)
+        return json_stream.reply(self.operation, request, answer, self.target.asked, self.wants_frame)
 
 
 class Service:
@@ -82,6 +83,7 @@ class Service:
             if self.is_open:
                 return
             self.database = closing.enter_context(_database(self.config))
+            self.guard.scoped_keys = self.database.keys
             self.large_bodies = receiving.body_quota(self.database.budget)
             if load:
                 self.load()
@@ -103,7 +105,11 @@ class Service:
 
     def call(self, operation: Operation, caller: Caller, name: str, point: str, headers: Mapping[bytes, bytes]) -> Call:
         preconditions.check(operation.method, headers)
-        target = Target(self.database, name, point, limits.NEIGHBORS_PER_RESPONSE)
+        target = Target(self.database, name, point, limits.NEIGHBORS_PER_RESPONSE, caller.key)
+        if caller.key and name:
+            target.resolved()  # Refuses before the body is read.
+        elif operation in _GIVE_KEYS:
+            self.guard.check_keys_are_enforced()
         return Call(operation, target, caller, _FRAME in headers.get(b"accept", b""))
 
     def run_inline(self, plan: Plan, requests: int = 1) -> list[Answer] | None:
@@ -126,7 +132,7 @@ class Service:
 def _database(config: AppConfig) -> Iterator[Database]:
     limit = config.memory_limit or process_memory.default_limit()
     if config.cluster is None:
-        with Database(config.data_dir.absolute(), limit) as database:
+        with Database(config.data_dir, limit) as database:
             yield database
         return
     if find_spec("ray") is None:
@@ -135,6 +141,6 @@ def _database(config: AppConfig) -> Iterator[Database]:
 
     with (
         connected(config.cluster, config.shard_wait) as cluster,
-        Database(config.data_dir.absolute(), limit, cluster.new_store, has_cluster=True) as database,
+        Database(config.data_dir, limit, cluster.new_store, has_cluster=True) as database,
     ):
         yield database

@@ -1,16 +1,18 @@
 """The seam between the engine and whatever makes its indexes durable.
 
-A `Journal` keeps one index, as a snapshot and the log of changes since. A `Catalog` says which indexes exist.
+A `Journal` keeps one index, as a snapshot and the log of changes since. A `Catalog` lists indexes, aliases and keys.
 Neither makes a choice: the engine resolves each change beforehand, and says when to take a snapshot.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from knnd.errors import UnavailableError
 from knnd.store.protocol import Change, SavedStructures, Snapshot, State, View
+
+EntryKind = Literal["aliases", "keys"]
 
 
 class JournalSize(NamedTuple):
@@ -76,7 +78,7 @@ class Staged(NamedTuple):
 
 
 class Catalog(Protocol):
-    """The durable set of indexes, by name. Calls that concern one name must not overlap."""
+    """The durable set of indexes, aliases and keys. Calls that concern one name must not overlap."""
 
     @property
     def is_durable(self) -> bool: ...
@@ -97,6 +99,14 @@ class Catalog(Protocol):
 
     def clean_up(self, name: str) -> None:
         """Free the space of the name's replaced and withdrawn journals. This may be slow, but never fails."""
+
+    def entries(self, kind: EntryKind) -> dict[str, dict[str, Any]]:
+        """The fields of every alias, or of every key, by name."""
+
+    def put_entry(self, kind: EntryKind, name: str, fields: Mapping[str, Any]) -> None:
+        """Store an entry, in one step that replaces any other of that name."""
+
+    def remove_entry(self, kind: EntryKind, name: str) -> None: ...
 
     def scratch_file(self) -> AbstractContextManager[Path]:
         """An empty private file, removed at the end."""

@@ -2,13 +2,13 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from knnd.storage.failures import explained_failures
-from knnd.storage.journal import JournalSize, Staged
+from knnd.storage.journal import EntryKind, JournalSize, Staged
 from knnd.store.protocol import Change, State, View
 
 
@@ -54,6 +54,13 @@ class NoCatalog:
     def withdraw(self, name: str) -> None: ...
 
     def clean_up(self, name: str) -> None: ...
+
+    def entries(self, kind: EntryKind) -> dict[str, dict[str, Any]]:
+        return {}
+
+    def put_entry(self, kind: EntryKind, name: str, fields: Mapping[str, Any]) -> None: ...
+
+    def remove_entry(self, kind: EntryKind, name: str) -> None: ...
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:

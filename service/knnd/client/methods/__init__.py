@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from knnd.client.door import Asynchronous, Blocking
+from knnd.client.methods.access import AccessMethods
+from knnd.client.methods.archives import ArchiveMethods
 from knnd.client.methods.indexes import IndexMethods
 from knnd.client.methods.points import PointMethods
 from knnd.client.methods.searches import SearchMethods
@@ -11,7 +13,7 @@ from knnd.client.types import Page
 from knnd.model.limits import LIST_PAGE
 
 
-class BlockingMethods(IndexMethods, PointMethods, SearchMethods, Blocking):
+class BlockingMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, Blocking):
     """Every method, returning its result."""
 
     def pages(self, name: str, **selection: Any) -> Iterator[Page]:
@@ -27,7 +29,7 @@ class BlockingMethods(IndexMethods, PointMethods, SearchMethods, Blocking):
         yield page
 
 
-class AsynchronousMethods(IndexMethods, PointMethods, SearchMethods, Asynchronous):
+class AsynchronousMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, Asynchronous):
     """Every method, to be awaited."""
 
     async def pages(self, name: str, **selection: Any) -> AsyncIterator[Page]:

@@ -2,18 +2,20 @@
 
 from knnd.engine.answers import Answer
 from knnd.engine.plans import Plan, Step, Target
-from knnd.errors import UnavailableError
+from knnd.errors import ForbiddenError, UnavailableError
 from knnd.model.fields import Nothing
 from knnd.model.indexes import TreeParams
 from knnd.model.settings import IndexChanges, NewIndex
 
 
 def create(target: Target, request: NewIndex) -> Answer:
+    if not target.reaches(request.name):
+        raise ForbiddenError("this key may create only indexes whose names fit its patterns", "out_of_scope")
     return target.database.create(request).describe()
 
 
 def list_all(target: Target, request: Nothing) -> Answer:
-    return {"indexes": target.database.descriptions()}
+    return {"indexes": target.database.descriptions(target.reaches)}
 
 
 def describe(target: Target, request: Nothing) -> Answer:

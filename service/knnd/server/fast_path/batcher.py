@@ -132,7 +132,7 @@ class Batcher:
         _respond(group, outcome)
 
     async def _search_on_a_thread(self, key: Hashable, group: list[_Planned], plan: Plan) -> None:
-        index = group[0].call.target.name
+        index = group[0].call.target.asked
         try:
             with self._pool.holding(index=index):
                 outcome = await self._pool.run(partial(_run, group, plan), index)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -57,14 +57,16 @@ class Metrics:
         yield latency
 
 
-def exposition(metrics: Metrics, pools: Mapping[PoolName, WorkerPool], database: Database) -> bytes:
-    """Every metric, in Prometheus's text format."""
+def exposition(
+    metrics: Metrics, pools: Mapping[PoolName, WorkerPool], database: Database, shown: Callable[[str], bool]
+) -> bytes:
+    """The metrics of the server and of the `shown` indexes, in Prometheus's text format."""
 
     class Everything(Collector):
         def collect(self) -> Iterator[Metric]:
             yield from metrics.families()
             yield _pool_family(pools)
-            yield from _index_families(database)
+            yield from _index_families(database, shown)
             yield from _memory_families(database.budget)
             yield from ProcessCollector(registry=None).collect()
 
@@ -78,9 +80,9 @@ def _pool_family(pools: Mapping[PoolName, WorkerPool]) -> Metric:
     return family
 
 
-def _index_families(database: Database) -> Iterator[Metric]:
+def _index_families(database: Database, shown: Callable[[str], bool]) -> Iterator[Metric]:
     """An index that is out of service has only `knnd_index_up`."""
-    descriptions = database.descriptions()
+    descriptions = database.descriptions(shown)
     up = GaugeMetricFamily("knnd_index_up", "0 while damaged, loading or without a shard.", labels=["index"])
     for description in descriptions:
         up.add_metric([description["name"]], "error" not in description)

@@ -10,17 +10,18 @@ import os
 import re
 import uuid
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from knnd.errors import ConflictError, UnavailableError
+from knnd.storage.directory import entries
 from knnd.storage.directory.disk import Disk, discard
 from knnd.storage.directory.index_files import IndexFiles
 from knnd.storage.directory.reserve import DiskReserve
 from knnd.storage.failures import explained_failures, is_full, reason
-from knnd.storage.journal import Staged, UncertainOutcomeError
+from knnd.storage.journal import EntryKind, Staged, UncertainOutcomeError
 
 _FOLDER_NAME = re.compile(r"((?:[2-7][0-9a-f])+)\.([1-9]\d*)")
 
@@ -83,6 +84,15 @@ class DataDirectory:
                 self._disk.sync(self._indexes)
                 for folder in superseded:
                     discard(self._disk, folder)
+
+    def entries(self, kind: EntryKind) -> dict[str, dict[str, Any]]:
+        return entries.read(self._disk, self._indexes.parent / kind)
+
+    def put_entry(self, kind: EntryKind, name: str, fields: Mapping[str, Any]) -> None:
+        entries.write(self._disk, self._indexes.parent / kind, name, fields)
+
+    def remove_entry(self, kind: EntryKind, name: str) -> None:
+        entries.remove(self._disk, self._indexes.parent / kind, name)
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:

@@ -25,7 +25,7 @@ from knnd.storage.failures import FormatError
 VERSION = 2  # Each version only adds to the one before, so one reader serves them all.
 
 Buffer = bytes | memoryview
-Kind = Literal[b"snap", b"chng", b"srch"]  # A snapshot, a change, or search structures.
+Kind = Literal[b"snap", b"chng", b"srch", b"ntry"]  # A snapshot, a change, search structures, or an alias or key.
 
 _MAGIC = b"knnd"
 _NUMBER = struct.Struct("<I")
