@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 from http.client import HTTPConnection
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import orjson
 from sklearn.model_selection import GridSearchCV, KFold, train_test_split
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, KNeighborsTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks.data import low_dimensional
-from benchmarks.harness import Options, Table, race, ratio, timed, using_threads
+from benchmarks.harness import Options, Table, race, ratio, using_threads
 from knnd.model.arrays import Array, Floats
 from knnd.model.packed import pack
 from tests.servers import Server, temporary_server
@@ -20,6 +23,8 @@ K = 10
 FOLDS = 5
 SINGLE_QUERIES = 200
 _WRITE_ROWS = 200_000
+_KS = range(1, 31)
+_SPLIT = KFold(FOLDS, shuffle=True, random_state=0)
 
 
 def run(options: Options) -> None:
@@ -100,26 +105,56 @@ def _agreement(server: Server, options: Options) -> None:
 
 def _evaluations(server: Server, threads: int, options: Options) -> None:
     title = f"k = 1 to 30, {FOLDS} folds, uniform weights, one scale, {threads} threads"
-    table = Table(title, "Case", "knnd, s", "GridSearchCV, s", "Lead", "Largest score difference", "Defaults, s")
+    table = Table(title, "Case", "knnd, s", "scikit-learn, s", "Lead", "Largest score difference", "Defaults, s")
     shuttle = low_dimensional.shuttle()
+    peers = {"GridSearchCV": _plain_grid, "cached transformer": _cached_grid, "graphs by hand": _graphs_by_hand}
     for count in (5_800, 58_000):
-        case = f"evaluate, shuttle, {count:,} rows"
-        if not options.wants(case):
+        cases = {f"evaluate, shuttle, {count:,} rows, {name}": peer for name, peer in peers.items()}
+        if not any(map(options.wants, cases)):
             continue
         points, labels = shuttle.vectors[:count], np.unique(shuttle.labels, return_inverse=True)[1][:count]
         post = _filled(server, f"shuttle-{count}", points, labels)
         ours = partial(post, "evaluate", folds=FOLDS, weights=["uniform"], scale=["none"])
         own = race({"knnd": ours}, options.repeats)["knnd"]
         defaults = race({"knnd": partial(post, "evaluate")}, options.repeats)["knnd"]
-        folds = KFold(FOLDS, shuffle=True, random_state=0)
-        grid = GridSearchCV(
-            KNeighborsClassifier(), {"n_neighbors": range(1, 31)}, cv=folds, n_jobs=threads, refit=False
-        )
-        peer = timed(partial(grid.fit, points, labels))
         scores = [result["score"] for result in own.result["results"]]
-        difference = float(np.abs(scores - grid.cv_results_["mean_test_score"]).max())
-        assert difference < 0.005, "only ties, which the two break differently, may move a score"
-        table.add(case, own.seconds, peer.seconds, ratio(peer.seconds / own.seconds), difference, defaults.seconds)
+        _graphs_by_hand(points[:500], labels[:500], threads)  # Starts the peer's worker processes.
+        for case in filter(options.wants, cases):
+            peer = race({"peer": partial(cases[case], points, labels, threads)}, options.repeats)["peer"]
+            difference = float(np.abs(scores - peer.result).max())
+            assert difference < 0.005, "only ties, which the two break differently, may move a score"
+            table.add(case, own.seconds, peer.seconds, ratio(peer.seconds / own.seconds), difference, defaults.seconds)
+
+
+def _plain_grid(points: Floats, labels: Array, jobs: int) -> Any:
+    grid = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": _KS}, cv=_SPLIT, n_jobs=jobs, refit=False)
+    return grid.fit(points, labels).cv_results_["mean_test_score"]
+
+
+def _cached_grid(points: Floats, labels: Array, jobs: int) -> Any:
+    """The way of scikit-learn's example "Caching nearest neighbors"."""
+    steps = [
+        ("graph", KNeighborsTransformer(n_neighbors=_KS[-1])),
+        ("vote", KNeighborsClassifier(metric="precomputed")),
+    ]
+    with TemporaryDirectory() as cache:
+        grid = GridSearchCV(
+            Pipeline(steps, memory=cache), {"vote__n_neighbors": _KS}, cv=_SPLIT, n_jobs=jobs, refit=False
+        )
+        return grid.fit(points, labels).cv_results_["mean_test_score"]
+
+
+def _graphs_by_hand(points: Floats, labels: Array, jobs: int) -> Any:
+    """A pipeline caches only the graph of the training rows. This also searches for the test rows just once."""
+    folds = Parallel(jobs)(delayed(_score_fold)(points, labels, *fold) for fold in _SPLIT.split(points))
+    return np.mean(folds, axis=0)
+
+
+def _score_fold(points: Floats, labels: Array, train: Array, test: Array) -> list[float]:
+    graphs = KNeighborsTransformer(n_neighbors=_KS[-1])
+    model = KNeighborsClassifier(metric="precomputed").fit(graphs.fit_transform(points[train]), labels[train])
+    asked = graphs.transform(points[test])
+    return [model.set_params(n_neighbors=k).score(asked, labels[test]) for k in _KS]
 
 
 def _filled(server: Server, name: str, points: Floats, labels: Array) -> Callable[..., Any]:

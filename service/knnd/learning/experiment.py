@@ -90,7 +90,7 @@ class Experiment:
     def weightings(self, settings: Settings) -> Sequence[Weights]:
         for weights in self.request.weights or ():
             settings.changed(Changes(weights=weights))
-        allowed = ["uniform"] if settings.metric == "dot" else get_args(Weights)
+        allowed: Sequence[Weights] = ["uniform"] if settings.metric == "dot" else get_args(Weights)
         return list(dict.fromkeys(self.request.weights or allowed))
 
     def class_weights(self, settings: Settings, task: TaskName) -> Sequence[ClassWeight | None]:

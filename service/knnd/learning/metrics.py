@@ -40,7 +40,8 @@ def roc_auc(truth: Ints, shares: Floats) -> Floats:
     if shares.shape[2] == 2:  # Both have the same area.
         present = present[1:]
     columns = range(shares.shape[1])
-    return np.mean([[_area(truth == label, shares[:, k, label]) for k in columns] for label in present], axis=0)
+    areas = [[_area(truth == label, shares[:, column, label]) for column in columns] for label in present]
+    return np.asarray(np.mean(areas, axis=0))
 
 
 def _area(is_member: Ints, shares: Floats) -> float:

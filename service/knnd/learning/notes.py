@@ -6,8 +6,8 @@ import numpy as np
 import orjson
 
 from knnd.learning import metrics
-from knnd.learning.classes import Label
 from knnd.learning.truth import KnownClasses
+from knnd.model.fields import Label
 from knnd.model.predictions import Evaluation
 
 _RARE = 4  # A class is rare if the commonest has so many times its points,

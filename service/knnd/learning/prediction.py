@@ -59,7 +59,7 @@ def rank_labels(
     classes = Classes()
     numbers = classes.number(found.points.fields[target].tolist())
     labels = classes.labels
-    ranked, shares = voting.rank(found, weights, numbers, len(labels), balance and balance.sizes_of(labels))
+    ranked, shares = voting.rank(found, weights, numbers, len(labels), balance.sizes_of(labels) if balance else None)
     places = list(zip(ranked.tolist(), shares.tolist(), strict=True))
     return [
         [(labels[number], share) for number, share in places[start:stop] if share]
@@ -73,7 +73,7 @@ def classify(
     """Hold each query's vote. With `every_class`, there are probabilities too, a column for each of those."""
     classes = Classes() if every_class is None else every_class
     numbers = classes.number_field(found.points.fields[target])
-    sizes = balance and balance.sizes_of(classes.labels)
+    sizes = balance.sizes_of(classes.labels) if balance else None
     winners, confidence = voting.elect(found, weights, numbers, len(classes), sizes=sizes)
     probabilities = None
     if every_class is not None:

@@ -19,7 +19,7 @@ _LEAST_QUANTITIES = 10  # if there are enough of them to tell.
 
 def suited_task(view: View, target: str, where: Filter | None) -> TaskName:
     """The task that the matching points' values suit. Where they leave it open, the caller has to say."""
-    parts = [np.zeros(0)]
+    parts: list[Floats] = [np.zeros(0)]
     for points in view.chunks(Columns(fields=(target,)), CLASSIFY.eligible([target], where)):
         cancellation.check()
         field = points.fields[target]
