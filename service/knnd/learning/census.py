@@ -40,7 +40,8 @@ class Census:
         return cls(classes, sizes)
 
     def sizes_of(self, labels: Iterable[Label]) -> Floats:
-        return self.sizes.take(self.classes.known(labels))
+        """The sizes of classes that were counted."""
+        return self.sizes.take(self.classes.number(labels))
 
 
 _kept: WeakKeyDictionary[View, dict[tuple[str, Filter | None], Census]] = WeakKeyDictionary()

@@ -1,6 +1,6 @@
 """Labels as class numbers. 1 and 1.0 are one class; true and "1" are two others."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import orjson
@@ -16,22 +16,21 @@ class Classes:
     """Numbers labels in the order in which they are first seen."""
 
     def __init__(self) -> None:
-        self._numbers: dict[tuple[bool, Label], int] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self.labels: list[Label] = []
 
     def __len__(self) -> int:
         return len(self._numbers)
 
-    @property
-    def labels(self) -> list[Label]:
-        return [label for _, label in self._numbers]
-
     def number(self, labels: Iterable[Label]) -> Ints:
-        numbers = self._numbers
-        return np.array([numbers.setdefault((type(label) is bool, label), len(numbers)) for label in labels], np.int64)
-
-    def known(self, labels: Iterable[Label]) -> list[int]:
-        """The classes of labels that have been numbered."""
-        return [self._numbers[type(label) is bool, label] for label in labels]
+        numbers, found = self._numbers, []
+        for label in labels:
+            key = (label,) if type(label) is bool else label  # In a dict, true would equal 1.
+            if (number := numbers.get(key)) is None:
+                number = numbers[key] = len(numbers)
+                self.labels.append(label)
+            found.append(number)
+        return np.array(found, np.int64)
 
     def number_field(self, field: Field) -> Ints:
         """Each point's class. Only the values that occur become classes."""
@@ -43,7 +42,7 @@ class Classes:
 
     def sorted_numbers(self) -> Ints:
         """The class numbers by label: booleans, then numbers, then strings."""
-        keys = [(not is_boolean, isinstance(label, str), label) for is_boolean, label in self._numbers]
+        keys = [(type(label) is not bool, isinstance(label, str), label) for label in self.labels]
         return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
 
     def field(self, numbers: Ints) -> Field:

@@ -54,15 +54,15 @@ class Classified(NamedTuple):
 
 def rank_labels(
     found: Found, target: str, weights: Weights, balance: Census | None = None
-) -> list[list[tuple[Label, float]]]:
+) -> list[list[dict[str, Label]]]:
     """For each of a few queries, the labels that got a vote with their probabilities, the winner first."""
     classes = Classes()
     numbers = classes.number(found.points.fields[target].tolist())
     labels = classes.labels
-    ranked, shares = voting.rank(found, weights, numbers, len(labels), balance.sizes_of(labels) if balance else None)
-    places = list(zip(ranked.tolist(), shares.tolist(), strict=True))
+    outcome = voting.rank(found, weights, numbers, len(labels), balance.sizes_of(labels) if balance else None)
+    ranked, shares = outcome[0].tolist(), outcome[1].tolist()
     return [
-        [(labels[number], share) for number, share in places[start:stop] if share]
+        [{"label": labels[ranked[at]], "probability": shares[at]} for at in range(start, stop) if shares[at]]
         for start, stop in pairwise(found.offsets.tolist())
     ]
 

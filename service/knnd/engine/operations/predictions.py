@@ -89,8 +89,8 @@ class ClassifyPlan(VotePlan[Classify]):
         lists = answers.neighbor_lists(self.view, found, self.request.include)
         return [
             {
-                "label": ranking[0][0] if ranking else None,
-                "probabilities": [{"label": label, "probability": share} for label, share in ranking],
+                "label": ranking[0]["label"] if ranking else None,
+                "probabilities": ranking,
                 "neighbors": neighbors,
                 "exact": found.exact,
             }
