@@ -66,6 +66,7 @@ def call_every_operation(http, prefix=""):
     bodies = {
         "create_index": {"name": "demo", "dimension": 2},
         "write_vectors": {"vectors": [[row, 1 / 3] for row in rows], "labels": [row % 2 for row in rows]},
+        "put_alias": {"index": "demo"},
         "patch_metadata": {"metadata": {"seen": True}},
         "delete_vectors": {"ids": [2_999]},
         "evaluate": {"k": [1], "scale": ["none"], "sample": 10},
@@ -74,13 +75,14 @@ def call_every_operation(http, prefix=""):
         "query_batch": {"vectors": [[9, 0]] * 40, "k": 2_000},
     }
     queries = {"import_file": {"mode": "append"}, "restore_snapshot": {"replace": True}}
+    without_a_key = {"create_key": 403, "restore_key": 403, "revoke_key": 404}
     for operation in sorted(operations.ALL, key=lambda operation: operation is operations.DROP_INDEX):
-        name, path = operation.name, prefix + operation.path.format(name="demo", id=0)
+        name, path = operation.name, prefix + operation.path.format(name="demo", id=0, alias="live")
         files = {"import_file": b"5,5\n", "restore_snapshot": answers.get("download_snapshot")}
         response = http.request(
             operation.method, path, json=bodies.get(name), content=files.get(name), params=queries.get(name)
         )
-        assert response.status_code == operation.status, (name, response.text)
+        assert response.status_code == without_a_key.get(name, operation.status), (name, response.text)
         answers[name] = response.content if operation.file or not operation.result else response.json()
         calls.append((operation.method, path))
     assert answers["query"]["neighbors"][0]["id"] == 9

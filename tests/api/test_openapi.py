@@ -22,7 +22,7 @@ parameters = { "path.name" = "embeddings" }
 
 @pytest.fixture
 def demo(start_server):
-    server = start_server()
+    server = start_server(env={"KNND_API_KEY": "secret"})
     ok(server.http.post("/indexes", json={"name": "demo", "dimension": 2}), 201)
     points = {
         "vectors": [[2, 3], [5, 4], [9, 6], [4, 7], [8, 1], [7, 2]],
@@ -42,11 +42,12 @@ def test_every_json_body_has_examples_that_work(demo, subtests):
             body = operation.get("requestBody", {}).get("content", {}).get("application/json")
             if body is None:
                 continue
+            id = "0" * 16 if path.startswith("/keys") else "a"
             with subtests.test(operation["operationId"]):
                 if path == "/indexes":
                     ok(demo.http.delete("/indexes/demo"), 204)
                 for example in schema["components"]["schemas"][body["schema"]["$ref"].split("/")[-1]]["examples"]:
-                    response = demo.http.request(method, path.format(name="demo", id="a"), json=example)
+                    response = demo.http.request(method, path.format(name="demo", id=id, alias="live"), json=example)
                     assert response.is_success, response.text
             if path.endswith(("/indexes", "{name}", "vectors", "delete", "evaluate")):
                 ok(demo.http.put("/indexes/demo/snapshot?replace=true", content=snapshot), 201)
@@ -62,6 +63,7 @@ def test_schemathesis_finds_no_500_and_nothing_outside_the_schema(demo, tmp_path
     (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS)
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{demo.url}/openapi.json", "--checks", CHECKS]
     options = ["--seed", "1", "--max-examples", "10", "--phases", "examples,fuzzing", "--request-timeout", "120"]
+    options += ["--header", "Authorization: Bearer secret"]
     run = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr
     assert "Traceback" not in demo.log
