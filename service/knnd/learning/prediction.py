@@ -1,6 +1,7 @@
 """Classification and regression."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -26,7 +27,8 @@ class Task(NamedTuple):
 
     def eligible(self, targets: Sequence[str], where: Filter | None) -> Filter | None:
         """The points that match `where` and have every target."""
-        return all_of(*map(self.condition, targets), where)
+        having = _having(self.condition, *targets)
+        return having if where is None else all_of(having, where)
 
     def require(self, view: View, targets: Sequence[str]) -> None:
         """Refuse a target that no point has."""
@@ -37,6 +39,11 @@ class Task(NamedTuple):
                     "write or import labels, or name another field as target",
                     "no_target",
                 )
+
+
+@lru_cache(256)  # Looking one up is quicker than making it.
+def _having(condition: Callable[[str], Filter], *targets: str) -> Filter | None:
+    return all_of(*map(condition, targets))
 
 
 CLASSIFY = Task(HasValue, "a string, number or boolean")
