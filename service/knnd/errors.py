@@ -1,6 +1,7 @@
 """The errors of every door. The server turns them into problem documents, and the client turns those back."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 
@@ -20,17 +21,33 @@ class Place(NamedTuple):
         return cls(field, int(row) if row else None)
 
 
+class Option(NamedTuple):
+    """An option that an error advises, such as `mode=append`. The command line words it as `--mode append`."""
+
+    name: str
+    value: str | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.value is None else f"{self.name}={self.value}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The inverse of `str`."""
+        name, has_value, value = text.partition("=")
+        return cls(name, value if has_value else None)
+
+
 class KnndError(Exception):
     """The base of knnd's errors. `detail` names the cause and the place; `code` is stable, for programs.
 
-    The message may be given in parts, so that the places in it stay data: `(Place("ids", 3), " is no integer")`.
+    The message may be given in parts, so that places and options stay data: `(Place("ids", 3), " is no integer")`.
     """
 
     status = 500
     title = "Internal error"
     code = "internal_error"
 
-    def __init__(self, detail: str | Sequence[str | Place], code: str | None = None) -> None:
+    def __init__(self, detail: str | Sequence[str | Place | Option], code: str | None = None) -> None:
         self._word([detail] if isinstance(detail, str) else detail)
         if code is not None:
             self.code = code
@@ -58,16 +75,33 @@ class KnndError(Exception):
         """Make the rows of an error about a slice of some input count from the start of the whole."""
         self.relocate(lambda place: place if place.row is None else Place(place.field, place.row + first_row))
 
-    def locate(self, places: Iterable[Place]) -> None:
-        """Take back the places of a message that travelled as text."""
-        parts: list[str | Place] = []
-        rest = self.detail
-        for place in places:
-            before, found, rest = rest.partition(str(place))
-            parts += [before, place] if found else [before]
-        self._word([*parts, rest])
+    def reword(self, worded: Callable[[Option], str]) -> None:
+        """Spell each option as the caller would give it."""
+        self._word(worded(part) if isinstance(part, Option) else part for part in self.parts)
 
-    def _word(self, parts: Iterable[str | Place]) -> None:
+    @property
+    def option_spans(self) -> list[tuple[int, int]]:
+        """Where each option starts and ends in `detail`, counted in characters."""
+        spans = pairwise(accumulate((len(str(part)) for part in self.parts), initial=0))
+        return [span for part, span in zip(self.parts, spans, strict=True) if isinstance(part, Option)]
+
+    def locate(self, places: Iterable[Place], option_spans: Iterable[tuple[int, int]] = ()) -> None:
+        """Take back the places and the options of a message that travelled as text."""
+        spans: list[tuple[int, int, Place | Option]] = []
+        end = 0
+        for place in places:
+            if (start := self.detail.find(str(place), end)) >= 0:
+                spans.append((start, end := start + len(str(place)), place))
+        spans += [(start, end, Option.parse(self.detail[start:end])) for start, end in option_spans]
+        parts: list[str | Place | Option] = []
+        done = 0
+        for start, end, part in sorted(spans, key=lambda span: span[0]):
+            if start >= done:
+                parts += [self.detail[done:start], part]
+                done = end
+        self._word([*parts, self.detail[done:]])
+
+    def _word(self, parts: Iterable[str | Place | Option]) -> None:
         self.parts = tuple(parts)
         self.detail = "".join(map(str, self.parts))
         self.args = (self.detail,)

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from knnd.importing import database
 from knnd.importing.allowance import Allowance
+from knnd.importing.step2_parse.connection import connected
 from knnd.resources import cancellation
 from knnd.resources.memory_budget import MemoryBudget
 
@@ -33,7 +33,7 @@ def test_a_running_query_is_interrupted(tmp_path):
     with (
         pytest.raises(cancellation.CancelledError),
         cancellation.scope(token),
-        database.connected(tmp_path / "file", "text", Allowance()) as connection,
+        connected(tmp_path / "file", "text", Allowance()) as connection,
     ):
         threading.Timer(0.05, token.cancel).start()
         connection.sql("SELECT max(hash(range)) FROM range(20_000_000_000)").fetchall()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from knnd.importing import delimited
+from knnd.importing.step2_parse import delimited
 
 CLEAN = "name,height,weight,kind\nZoë,1.5,-30.25,cat\nBob,2.25,12,dog\nAl,0.125,45.5,cat\n"
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -64,7 +64,7 @@ def test_the_same_index(load_each_way, trait):
         (BODY.replace(",", "  \t ").replace(".", ","), "", {"delimiter": "whitespace"}),
         (BODY.replace(",", " ").replace(".", ","), "delimiter=whitespace", {"delimiter": "whitespace"}),
         ("3 2\n" + 'a 1.5 -30.25 \n" 2.25 12 \n, 0.125 45.5 \n', "delimiter=whitespace", {"delimiter": "whitespace"}),
-        ("1,5;-30,25\n2,25;12,0\n0,125;45,5\n", "delimiter=;", {"delimiter": ";"}),
+        ("1,5;-30,25\n2,25;12,0\n0,125;45,5\n", "", {}),
         ("x;y\n1,500;-30,250\n2,250;12\n125e-3;45,500\n", "decimal=,", {"decimal": ","}),
         ("a,size,size,b\n" + CLEAN, "skip_lines", {"skip_lines": 1}),
         ("name,height,2024,kind\n" + BODY, "header=true", {"header": True}),

@@ -2,7 +2,7 @@
 
 import gc
 import os
-import re
+import shlex
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
@@ -148,7 +148,8 @@ def _without_keys(error: CycloptsError) -> str:
 def _with_flags(error: KnndError, given: Collection[str]) -> str:
     """An error's message, with fields spelt as options: `--k` for `k`, and `--mode append` for `mode=append`."""
     error.relocate(lambda place: flag(place.field) if place.field in given and place.row is None else place)
-    return re.sub(r"(?<= )(mode|missing|delimiter|decimal|encoding|format|header)=(?=\S)", r"--\1 ", error.detail)
+    error.reword(lambda option: flag(option.name) + ("" if option.value is None else f" {shlex.quote(option.value)}"))
+    return error.detail
 
 
 def _fail(message: str, status: int = 1) -> int:

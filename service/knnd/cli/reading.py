@@ -12,8 +12,9 @@ from knnd.client import columns, files
 from knnd.client.types import Description
 from knnd.errors import InvalidInputError
 from knnd.importing.allowance import Allowance
-from knnd.importing.roles import Target
-from knnd.importing.rows import opened, read
+from knnd.importing.opening import opened
+from knnd.importing.step3_roles import IndexSchema
+from knnd.importing.step4_vectors import read
 from knnd.model.arrays import Array, Floats
 from knnd.model.imports import ReadOptions
 from knnd.model.validation import validated
@@ -27,11 +28,11 @@ class Queries(NamedTuple):
 def read_queries(file: str, index: Description, given: dict[str, Any]) -> Queries:
     """No row is skipped, so that the results line up with the file."""
     options = validated(ReadOptions, {"format": files.format_of(file), **given}, "option", strict=False)
-    target = Target(index["dimension"], index["features"])
+    target = IndexSchema(index["dimension"], index["features"])
     allowance = Allowance()
     with _plain_file(file) as path, opened(path, options, target, allowance) as (table, roles):
         try:
-            found = read(table, roles.selection._replace(kept=[roles.id] if roles.id else []), options, allowance)
+            found = read(table, roles.projection._replace(kept=[roles.id] if roles.id else []), options, allowance)
         except InvalidInputError as error:  # Its advice is for an import.
             raise InvalidInputError(error.detail.partition("; missing=skip")[0], error.code) from None
         kept = {column.name: columns.read(cells.to_pylist()) for column, cells in found.kept.items()}

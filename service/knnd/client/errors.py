@@ -37,7 +37,9 @@ def from_response(response: httpx.Response, body: bytes) -> KnndError:
     try:
         problem = orjson.loads(body)
         error = kind(str(problem["detail"]), problem["code"])
-        error.locate(map(Place.parse, response.headers.get_list(media.PLACES_HEADER, split_commas=True)))
+        places = response.headers.get_list(media.PLACES_HEADER, split_commas=True)
+        spans = (span.split("-") for span in response.headers.get_list(media.OPTIONS_HEADER, split_commas=True))
+        error.locate(map(Place.parse, places), [(int(start), int(end)) for start, end in spans])
     except (ValueError, LookupError, TypeError):  # A proxy answered, or something other than knnd.
         error = kind(f"{response.url.path} answered {status} {response.reason_phrase}", "unexpected_response")
     error.status = status

@@ -14,12 +14,12 @@ from knnd.client.calls import File, Progress
 from knnd.model import media
 
 _BLOCK_BYTES = 1 << 20
-_FORMAT_OF_SUFFIX = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".npy": "npy"}
+_FORMAT_OF_SUFFIX = {f".{name}": name for name in ("parquet", "jsonl", "json", "npy", "xlsx")} | {".ndjson": "jsonl"}
 
 
 def format_of(file: File) -> str:
     name = file if isinstance(file, str | os.PathLike) else str(getattr(file, "name", ""))
-    return _FORMAT_OF_SUFFIX.get(Path(name).suffix.lower(), "csv")
+    return _FORMAT_OF_SUFFIX.get(Path(str(name).lower().removesuffix(".gz")).suffix, "csv")
 
 
 def reading(file: File) -> AbstractContextManager[IO[bytes]]:

@@ -425,13 +425,16 @@ class ImportOptions(TypedDict, total=False):
     metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"] | None
     p: float | None
     dtype: Literal["float32", "float64"] | None
-    format: Literal["csv", "parquet", "jsonl", "npy"] | None
+    format: Literal["csv", "parquet", "jsonl", "json", "npy", "xlsx"] | None
+    sheet: "str | int | None"
     label: "str | int | None"
     id: "str | int | None"
     exclude: "Sequence[str | int] | None"
     drop: "Sequence[str | int] | None"
+    parse_json: "Sequence[str | int] | None"
     na: "Sequence[str | int] | None"
     delimiter: str | None
+    quote: Literal["double", "none"] | None
     encoding: str | None
     decimal: Literal[".", ","] | None
     header: bool | None
@@ -447,14 +450,25 @@ class ImportedColumn(TypedDict):
     role: Literal["feature", "vector", "label", "id", "metadata", "ignored"]
 
 
+class ImportedClass(TypedDict):
+    """One value of the label, and how many of the file's rows have it."""
+
+    label: Any
+    count: int
+
+
 class Imported(TypedDict):
     """What an import stored, or would store."""
 
     imported: int
+    added: int
+    replaced: int
     skipped: int
     count: int
     dimension: int
     columns: list[ImportedColumn]
+    classes: NotRequired[list[ImportedClass]]
+    notes: list[str]
     rows: NotRequired[list[list[str | None]]]
 
 

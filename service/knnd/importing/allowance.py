@@ -34,8 +34,14 @@ class ReaderOutOfMemoryError(OutOfSpaceError):
         super().__init__(f"{problem}; drop its largest columns, or raise the limit", "out_of_memory")
 
 
-class _CrowdedError(Exception):
+class CrowdedError(Exception):
     """Other requests hold what the import needs."""
+
+
+def check_unpacked(size: int) -> None:
+    """Unpacked, a file may be as large as an upload."""
+    if size > limits.UPLOAD_BYTES:
+        raise TooLargeError(f"the file unpacks to more than {limits.UPLOAD_BYTES:,} bytes")
 
 
 class Allowance:
@@ -60,7 +66,7 @@ class Allowance:
             try:
                 self._wait_for_room()
                 return work()
-            except _CrowdedError:
+            except CrowdedError:
                 self._least = min(2 * self._wanted, max(self._wanted, int(0.9 * self._capacity)))
             except ReaderOutOfMemoryError:
                 most = self._most_reader_bytes
@@ -77,8 +83,8 @@ class Allowance:
 
     def admit(self, size: int) -> None:
         """Refuse a file whose points, of at least `size` bytes, could not be stored."""
-        if self._capacity and size > limits.UPLOAD_BYTES:
-            raise TooLargeError(f"the file unpacks to more than {limits.UPLOAD_BYTES:,} bytes")
+        if self._capacity:
+            check_unpacked(size)
         self._budget.require(2 * size)
 
     def hold(self, size: int, reading: bool = False) -> None:
@@ -88,14 +94,14 @@ class Allowance:
         try:
             self._held.resize(max(self._wanted, self._least))
         except UnavailableError as error:
-            raise _CrowdedError from error
+            raise CrowdedError from error
 
     def _wait_for_room(self) -> None:
         deadline, self.decoding_bytes = time.monotonic() + _PATIENCE_SECONDS, 0
         while True:
             try:
                 return self.hold(0, reading=True)
-            except _CrowdedError as crowded:
+            except CrowdedError as crowded:
                 if time.monotonic() > deadline:
                     raise (crowded.__cause__ or crowded) from None
             time.sleep(_POLL_SECONDS)

@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from knnd.model.imports import DecimalMark
 
-Content = Literal["number", "vector", "blank", "other"]
+Content = Literal["number", "boolean", "vector", "blank", "other"]
 
 SEPARATORS = " \t\n,;"  # A cell or a row that holds nothing else is empty.
 # A spreadsheet hides an apostrophe that keeps text from being taken for a formula, and `knnd export` writes one.
 FORMULA_GUARD = r"^'('*[-=+@\t\r\n])"
+# What Python prints around a vector or its values, less the closing parentheses; and the quotes of a JSON string.
+VECTOR_WRAPPING = r"""(?:np\.|numpy\.)?(?:array|tensor|u?int[0-9]+|float[0-9]+)\(|,\s*(?:dtype|device)=[\w.:']+|^"|"$"""
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f'\u2019"
 
@@ -23,6 +25,8 @@ _NUMBER_LIKE = re.compile(
 )
 _CODE = re.compile(r"0[0-9]+")
 _VECTOR = re.compile(r"[\[({]\s*[-+]?\.?[0-9][-+0-9.,eE\snaif]*[\])}]")
+_WRAPPING = re.compile(VECTOR_WRAPPING)
+_LIST_MARKS = re.compile(r"""(?:^\w+\()|[\s,;|\[\](){}'"]+""")
 _ELEMENT = re.compile(r"[^\s,\[\](){}]+")
 
 
@@ -55,8 +59,22 @@ def is_code(cell: str) -> bool:
     return bool(_CODE.fullmatch(cell.strip()))
 
 
+def is_wrapped(cell: str) -> bool:
+    return ("(" in cell or cell.startswith('"')) and "[" in cell and bool(_WRAPPING.search(cell))
+
+
+def resemble_vectors(cells: list[str]) -> bool:
+    """Whether these cells are equally long lists of fractions, in a spelling that `vector_length` does not know."""
+    lists = [list(filter(None, _LIST_MARKS.split(cell))) for cell in cells[:5]]
+    items = [item for each in lists for item in each]
+    are_fractions = all(map(is_number, items)) and 2 * sum("." in item for item in items) > len(items)
+    return are_fractions and len(set(map(len, lists))) == 1 and len(lists[0]) > 2
+
+
 def vector_length(cell: str) -> int:
     """0 for a cell that is no vector."""
+    if is_wrapped(cell):
+        cell = _WRAPPING.sub("", cell).replace(")", "")
     return len(_ELEMENT.findall(cell)) if _VECTOR.fullmatch(cell.strip()) else 0
 
 
@@ -70,6 +88,8 @@ def content_of(cells: list[str]) -> Content:
         return "blank"
     if 2 * sum(map(is_number_like, cells)) >= len(cells):
         return "number"
+    if 2 * sum(cell.lower() in ("true", "false") for cell in cells) > len(cells):
+        return "boolean"
     lengths = Counter(map(vector_length, cells[:20]))
     length, count = max(lengths.items(), key=lambda pair: pair[1] if pair[0] else 0)
     return "vector" if length and 2 * count >= lengths.total() else "other"
@@ -82,3 +102,9 @@ def unguarded(cell: str) -> str:
 def quoted(text: str) -> str:
     """For a message."""
     return f'"{text[:60]}..."' if len(text) > 60 else f'"{text}"'
+
+
+def listed(names: Sequence[str]) -> str:
+    """For a message."""
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return ", ".join(map(quoted, names[:12])) + more

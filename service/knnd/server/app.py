@@ -27,7 +27,7 @@ from knnd.server.exchange import ReplyResponse
 from knnd.server.routes import add_routes
 from knnd.server.service import Service
 
-_EXPOSED_HEADERS = ("content-disposition", "retry-after", media.PLACES_HEADER)
+_EXPOSED_HEADERS = ("content-disposition", "retry-after", media.PLACES_HEADER, media.OPTIONS_HEADER)
 _ROUTER_ERRORS = {(each.value, each.phrase): each for each in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)}
 
 

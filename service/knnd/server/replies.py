@@ -53,8 +53,11 @@ def problem(status: int, title: str, code: str, detail: str, headers: Headers = 
 def failure(error: Exception) -> Reply:
     """The reply for any error. One that knnd did not raise on purpose is logged, and tells the caller nothing."""
     if isinstance(error, KnndError):
-        places = ", ".join(map(str, error.places)).encode()
-        headers = ((media.PLACES_HEADER.encode(), places),) if places else ()
+        lists = {
+            media.PLACES_HEADER: list(map(str, error.places)),
+            media.OPTIONS_HEADER: [f"{start}-{end}" for start, end in error.option_spans],
+        }
+        headers = tuple((name.encode(), ", ".join(items).encode()) for name, items in lists.items() if items)
         return problem(error.status, error.title, error.code, error.detail, headers)
     if isinstance(error, MemoryError):
         return problem(507, "Out of disk or memory", "out_of_memory", "there is not enough memory for this request")

@@ -11,7 +11,9 @@ def test_from_a_file_to_a_prediction(http, new_name, index_defaults, contents):
     result = ok(http.post(f"{index}/import", params=params | {"missing": "skip"}, content=FILE))
     roles = zip(["name", "x", "y", "kind"], ["id", "feature", "feature", "label"], strict=True)
     columns = [{"name": name, "role": role} for name, role in roles]
-    assert result == {"imported": 2, "skipped": 1, "count": 2, "dimension": 2, "columns": columns}
+    classes = [{"label": "red", "count": 1}, {"label": "blue", "count": 1}]
+    details = {"added": 2, "replaced": 0, "classes": classes, "notes": []}
+    assert result == {"imported": 2, "skipped": 1, "count": 2, "dimension": 2, "columns": columns, **details}
     assert contents(index)["vectors"] == [[1.5, 2], [5, 6]]
     assert ok(http.get(index))["divisors"] == [3.5, 4]
     assert ok(http.post(f"{index}/classify", json={"vector": [4, 5]}))["label"] == "blue"

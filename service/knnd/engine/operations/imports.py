@@ -9,12 +9,17 @@ from knnd.engine.answers import Answer
 from knnd.engine.database import Database
 from knnd.engine.index import Index
 from knnd.engine.writes import Write
-from knnd.errors import ConflictError, InvalidInputError, NotFoundError, Place
-from knnd.importing import attributes, rows, text_file
+from knnd.errors import ConflictError, InvalidInputError, NotFoundError, Option, Place
+from knnd.importing import step4_vectors, step6_notes
 from knnd.importing.allowance import Allowance
-from knnd.importing.roles import Role, Roles, Target
-from knnd.importing.rows import Rows
-from knnd.importing.table import Column, Table
+from knnd.importing.opening import opened
+from knnd.importing.source import Source, SourceColumn
+from knnd.importing.step1_decode import text
+from knnd.importing.step3_roles import IndexSchema, Role, Roles
+from knnd.importing.step4_vectors import Dataset
+from knnd.importing.step5_metadata import fields, labels, stored_types
+from knnd.importing.step5_metadata.columns import ColumnReader
+from knnd.importing.step5_metadata.ids import read_ids
 from knnd.model.imports import Import
 from knnd.model.names import folded
 from knnd.model.settings import Changes, NewIndex, Settings, parse_new_index
@@ -33,11 +38,17 @@ def preview(database: Database, name: str, request: Import, file: Path, scratch:
 
     def attempt() -> Answer:
         index = _existing(database, name)
-        with rows.opened(file, request, _target(index), allowance, scratch, preview=True) as (table, roles):
-            samples = (column.sample[:_PREVIEW_ROWS] for column in table.columns)
+        with opened(file, request, _schema(index, request), allowance, scratch, preview=True) as (source, roles):
+            samples = (column.sample[:_PREVIEW_ROWS] for column in source.columns)
             shown = [[cell and cell[:_PREVIEW_CHARACTERS] for cell in row] for row in zip(*samples, strict=True)]
             count = index.view.count() if index else 0
-            return _report(0, 0, count, roles, roles.of(table.columns)) | {"rows": shown}
+            notes = [*source.notes, *step6_notes.on_columns(roles, [])]
+            counts = {"imported": 0, "added": 0, "replaced": 0, "skipped": 0, "count": count}
+            return (
+                counts
+                | _columns(roles.projection.dimension, roles.of(source.columns))
+                | {"notes": notes, "rows": shown}
+            )
 
     with explained_failures():
         return allowance.run(attempt)
@@ -48,8 +59,8 @@ def import_file(database: Database, name: str, request: Import, file: Path, scra
 
     def attempt() -> Answer:
         index = _existing(database, name)
-        with rows.opened(file, request, _target(index), allowance, scratch) as (table, roles):
-            found = rows.read(table, roles.selection, request, allowance)
+        with opened(file, request, _schema(index, request), allowance, scratch) as (source, roles):
+            found = step4_vectors.read(source, roles.projection, request, allowance)
             try:
                 return _store(database, index, name, request, roles, found, allowance)
             except InvalidInputError as error:
@@ -65,7 +76,7 @@ def check(database: Database, name: str, request: Import) -> None:
     """Refuse what is wrong whatever the file holds."""
     new = parse_new_index({"name": name, "dimension": 2, **request.settings})  # Every metric allows two dimensions.
     if request.encoding:
-        text_file.check_encoding(request.encoding)
+        text.check_encoding(request.encoding)
     if index := _existing(database, name):
         _check_fits(name, request, index.view)
         index.view.state.settings.changed(_changes(new))
@@ -84,11 +95,9 @@ def _check_fits(name: str, request: Import, view: View) -> None:
             problem = f"index {name} has {setting} {own}, which an import cannot change to {value}"
             raise ConflictError(problem, "fixed_setting")
     if request.mode is None and request.id is None and (count := view.count()):
-        raise ConflictError(
-            f"index {name} has {count:,} points already; say mode=append to add the file's rows, "
-            "mode=replace to keep only those, or name an id column",
-            "index_not_empty",
-        )
+        add, keep = Option("mode", "append"), Option("mode", "replace")
+        advice = "say ", add, " to add the file's rows, ", keep, " to keep only those, or name an id column"
+        raise ConflictError((f"index {name} has {count:,} points already; ", *advice), "index_not_empty")
 
 
 def _existing(database: Database, name: str) -> Index | None:
@@ -98,69 +107,92 @@ def _existing(database: Database, name: str) -> Index | None:
         return None
 
 
-def _target(index: Index | None) -> Target | None:
-    return Target(index.view.state.settings.dimension, index.view.state.settings.features) if index else None
+def _schema(index: Index | None, request: Import) -> IndexSchema:
+    if index is None:
+        return IndexSchema(metric=request.metric)
+    settings = index.view.state.settings
+    return IndexSchema(settings.dimension, settings.features, settings.metric)
 
 
 def _store(
-    database: Database, index: Index | None, name: str, request: Import, roles: Roles, found: Rows, allowance: Allowance
+    database: Database,
+    index: Index | None,
+    name: str,
+    request: Import,
+    roles: Roles,
+    found: Dataset,
+    allowance: Allowance,
 ) -> Answer:
     state = index and index.view.state
-    ids = None
+    ids, before, replacing = None, 0, request.mode == "replace"
 
     def hold(size: int) -> None:
         allowance.hold(found.vectors.nbytes + (0 if ids is None else ids.nbytes) + size)
 
+    reader = ColumnReader(found, roles, request)
     if roles.id:
-        ids = attributes.read_ids(found, roles.id, roles, state.id_kind if state else None, hold)
-    described = attributes.describe(found, roles, request, state.column_types if state else {}, hold)
+        hold(sum(array.nbytes for array in found.kept.values()) + fields.COPIES * found.kept[roles.id].nbytes)
+        ids = read_ids(reader, roles.id, state.id_kind if state else None)
+    stored = stored_types.of_index(index.view, replacing) if index else {}
+    described = fields.describe(reader, stored, hold)
     found.kept.clear()
     pa.default_memory_pool().release_unused()
     hold(0 if described.metadata is None else described.metadata.nbytes)
     settings = {
         **request.settings,
-        "features": _feature_names(found.table, roles, state.settings if state else None, request),
+        "features": _feature_names(found.source, roles, state.settings if state else None, request),
     }
     write = partial(Write, ids, found.vectors, described.metadata, column_types=described.column_types)
     if index is None:
-        if roles.selection.dtype == "float32" and settings.get("metric") != "haversine":
+        if roles.projection.dtype == "float32" and settings.get("metric") != "haversine":
             settings.setdefault("dtype", "float32")
-        new = parse_new_index({"name": name, "dimension": roles.selection.dimension, **settings})
-        count = database.create(new, write()).view.count()
+        new = parse_new_index({"name": name, "dimension": roles.projection.dimension, **settings})
+        index = database.create(new, write())
+        count = index.view.count()
     else:
+
+        def check_again(view: View) -> None:
+            """At the commit, or two imports could both find the index empty, and double it."""
+            nonlocal before
+            _check_fits(name, request, view)
+            before = view.count()
+
         changes = _changes(parse_new_index({"name": name, "dimension": 1, **settings}))
-        # Checked again at the commit, or two imports could both find the index empty, and double it.
-        fits = partial(_check_fits, name, request)
-        count = index.write(write(replace_all=request.mode == "replace", changes=changes), precondition=fits).count
-    used = roles.of(found.table.columns)
+        count = index.write(write(replace_all=replacing, changes=changes), precondition=check_again).count
+    imported = len(found.vectors)
+    added = imported if replacing else count - before
+    notes = [
+        *found.source.notes,
+        *step6_notes.on_columns(roles, described.empty),
+        *step6_notes.on_features(roles, found.vectors, index.view.state.settings),
+        *reader.notes,
+        *labels.notes_on(described.classes or []),
+        *step6_notes.on_points(imported - added, before if replacing else 0),
+    ]
+    counts = {"imported": imported, "added": added, "replaced": imported - added, "skipped": len(found.skipped)}
+    used = roles.of(found.source.columns)
     used.update(dict.fromkeys(described.empty, "ignored"))
-    return _report(len(found.vectors), len(found.skipped), count, roles, used)
+    classes = {} if described.classes is None else {"classes": described.classes}
+    return {**counts, "count": count, **_columns(roles.projection.dimension, used), **classes, "notes": notes}
 
 
-def _feature_names(table: Table, roles: Roles, settings: Settings | None, request: Import) -> list[str] | None:
+def _feature_names(source: Source, roles: Roles, settings: Settings | None, request: Import) -> list[str] | None:
     """None leaves the index's names as they are."""
-    if not table.has_names or roles.selection.is_vector:
+    if not source.has_names or roles.projection.is_vector:
         return None
-    names = [column.name for column in roles.selection.features]
+    names = [column.name for column in roles.projection.features]
     if settings and settings.features:
         renamed = list(map(folded, names)) != list(map(folded, settings.features))
         return names if renamed and request.mode == "replace" else None
     return names
 
 
-def _line(found: Rows, place: Place) -> Place | str:
+def _line(found: Dataset, place: Place) -> Place | str:
     """A point's place as the line of the file that it came from."""
     if place.row is None or place.row >= len(found.vectors) or place.field not in _PART_OF_POINT:
         return place
-    return f"the {_PART_OF_POINT[place.field]} on {found.table.place(found.row_of(place.row))}"
+    return f"the {_PART_OF_POINT[place.field]} on {found.source.place(found.row_of(place.row))}"
 
 
-def _report(imported: int, skipped: int, count: int, roles: Roles, used: dict[Column, Role]) -> Answer:
-    columns = [{"name": column.name, "role": role} for column, role in used.items()]
-    return {
-        "imported": imported,
-        "skipped": skipped,
-        "count": count,
-        "dimension": roles.selection.dimension,
-        "columns": columns,
-    }
+def _columns(dimension: int, used: dict[SourceColumn, Role]) -> Answer:
+    return {"dimension": dimension, "columns": [{"name": column.name, "role": role} for column, role in used.items()]}

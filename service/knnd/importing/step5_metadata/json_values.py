@@ -1,5 +1,7 @@
 """Columns of values as JSON texts, byte for byte as orjson writes them, with no Python object for each row."""
 
+import json
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,42 +12,57 @@ import pyarrow.compute as pc
 from knnd.importing import cells
 from knnd.model.imports import DecimalMark
 
-ColumnType = Literal["number", "text"]
+ColumnType = Literal["number", "text", "boolean"]
 
 _TEXT = pa.large_string()
 _INTEGER = r"^[-+]?[0-9]+$"
+_STARTS: dict[ColumnType, str] = {"text": '^"', "number": "^[-0-9]", "boolean": "^[tf]"}
 _SLICE = 1 << 16  # orjson holds the GIL, so give it a little at a time.
 _SAME_IN_ORJSON = r'^(?:"(?:[^\\]|\\[^u])*"|0|-?[1-9][0-9]{0,17}|true|false)$'
 
 
 class Values(NamedTuple):
+    """A column as JSON texts."""
+
     json: pa.Array  # Null for a missing value.
     type: ColumnType | None  # None if there are no values, or values of other kinds.
     canonical: bool = True  # Otherwise it is JSON, but orjson may write it differently.
 
 
-class NotANumberError(Exception):
+class WrongCellError(Exception):
+    """A cell does not fit the type of its column."""
+
     def __init__(self, cell: str) -> None:
         self.cell = cell
 
 
 def cleaned(texts: pa.Array, markers: frozenset[str]) -> pa.Array:
-    """Cells without their padding and formula guards, and null where they are missing."""
+    """Cells without their padding, and null where they are missing."""
     texts = pc.utf8_trim_whitespace(texts)
     missing = pc.is_in(texts, pa.array(markers, _TEXT))
-    if pc.any(pc.starts_with(texts, "'")).as_py():
-        texts = pc.replace_substring_regex(texts, cells.FORMULA_GUARD, r"\1")
     return pc.if_else(missing, None, texts) if missing.true_count else texts
+
+
+def unguarded(texts: pa.Array) -> pa.Array:
+    """Cells without their formula guards. If a formula has none, the apostrophes are part of the text."""
+    if not pc.any(pc.starts_with(texts, "'")).as_py():
+        return texts
+    formulas = texts.filter(pc.match_substring_regex(texts, "^[-=+@]"))
+    if len(formulas) and not _all_match(formulas, r"^[-+][0-9.,]+(?:[eE][-+]?[0-9]+)?$"):
+        return texts
+    return pc.replace_substring_regex(texts, cells.FORMULA_GUARD, r"\1")
 
 
 def of_cells(texts: pa.Array, mark: DecimalMark, wanted: ColumnType | None) -> Values:
     """Numbers if every cell is a plain one, unless `wanted` decides."""
     if texts.null_count == len(texts):
         return Values(texts, None)
+    if wanted == "boolean":
+        return Values(_parsed_booleans(texts), "boolean")
     if wanted != "text":
         try:
             return Values(_parsed_numbers(texts, mark), "number")
-        except NotANumberError:
+        except WrongCellError:
             if wanted:
                 raise
     return Values(_quoted(texts), "text")
@@ -56,13 +73,28 @@ def of_typed(array: pa.Array) -> Values:
         return Values(_floats(array), "number")
     if pa.types.is_integer(array.type):
         return Values(array.cast(_TEXT), "number")
-    return Values(array.cast(_TEXT), None) if pa.types.is_boolean(array.type) else Values(_quoted(array), "text")
+    return Values(array.cast(_TEXT), "boolean") if pa.types.is_boolean(array.type) else Values(_quoted(array), "text")
 
 
 def of_json(texts: pa.Array) -> Values:
     texts = pc.if_else(pc.is_in(texts, pa.array(["NaN", "Infinity", "-Infinity"], _TEXT)), None, texts)
-    kind: ColumnType | None = "text" if _all_match(texts, '^"') else "number" if _all_match(texts, "^[-0-9]") else None
+    kind = next((kind for kind, start in _STARTS.items() if _all_match(texts, start)), None)
     return Values(texts, kind, texts.null_count == len(texts) or _all_match(texts, _SAME_IN_ORJSON))
+
+
+def of_json_cells(texts: pa.Array) -> Values:
+    """Cells of delimited text that hold JSON. One that does not is a string, as written."""
+    return of_json(pa.array([text and _as_json(text) for text in texts.to_pylist()], _TEXT))
+
+
+def check_integers(texts: pa.Array) -> None:
+    """Refuse JSON that holds an integer of more than 64 bits, which orjson would round."""
+    for text in texts.filter(pc.match_substring_regex(texts, r"(?:^|[\[:,])\s*-?[0-9]{19}")).to_pylist():
+        integers: list[str] = []
+        with suppress(ValueError, RecursionError):  # These are refused later.
+            json.loads(text, parse_int=integers.append)
+        if any(len(digits) > 20 or not -(2**63) <= int(digits) < 2**64 for digits in integers):
+            raise WrongCellError(text)
 
 
 def as_cells(values: Values) -> pa.Array:
@@ -86,22 +118,37 @@ def _all_match(texts: pa.Array, pattern: str) -> bool:
     return pc.all(first).as_py() is not False and bool(pc.all(pc.match_substring_regex(texts, pattern)).as_py())
 
 
+def _as_json(text: str) -> str:
+    try:
+        orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return orjson.dumps(text).decode()
+    return text
+
+
+def _parsed_booleans(texts: pa.Array) -> pa.Array:
+    found = pc.index_in(pc.ascii_lower(texts), pa.array(["false", "true", "0", "1"], _TEXT))
+    if len(others := texts.filter(found.is_null()).drop_null()):
+        raise WrongCellError(others[0].as_py())
+    return pa.array(["false", "true"] * 2, _TEXT).take(found)
+
+
 def _parsed_numbers(texts: pa.Array, mark: DecimalMark) -> pa.Array:
     pattern = f"^{cells.plain_number(mark)}$"
     if not _all_match(texts, pattern):
-        raise NotANumberError(texts.filter(pc.invert(pc.match_substring_regex(texts, pattern)))[0].as_py())
+        raise WrongCellError(texts.filter(pc.invert(pc.match_substring_regex(texts, pattern)))[0].as_py())
     whole = pc.match_substring_regex(texts, _INTEGER)
     unsigned = pc.ascii_ltrim(texts, "+")
     whole_texts = pc.if_else(whole, unsigned, None)
     try:
         integers = whole_texts.cast(pa.int64()).cast(_TEXT)
     except pa.ArrowInvalid:
-        raise NotANumberError(max(whole_texts.drop_null().to_pylist(), key=lambda text: (len(text), text))) from None
+        raise WrongCellError(max(whole_texts.drop_null().to_pylist(), key=lambda text: (len(text), text))) from None
     if pc.all(whole).as_py():
         return integers
     floats = pc.replace_substring(unsigned, mark, ".").cast(pa.float64())
     if len(too_large := texts.filter(pc.is_inf(floats))):
-        raise NotANumberError(too_large[0].as_py())
+        raise WrongCellError(too_large[0].as_py())
     return pc.coalesce(integers, _floats(floats))
 
 

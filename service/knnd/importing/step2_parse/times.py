@@ -2,7 +2,7 @@
 
 from duckdb.sqltypes import DuckDBPyType
 
-from knnd.importing.database import literal
+from knnd.importing.step2_parse.connection import literal
 
 
 def with_iso_times(value: str, kind: DuckDBPyType) -> str:

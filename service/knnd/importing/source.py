@@ -1,14 +1,15 @@
 """A file of any format, as the rest of the importer sees it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Option
 from knnd.importing import cells
 from knnd.model import limits
 from knnd.model.arrays import Floats, Ints
@@ -18,30 +19,34 @@ from knnd.model.names import folded
 # Text that has no type until it is read; JSON text; or values of an Arrow type.
 Syntax = Literal["cell", "json", "typed"]
 
-BATCH_VALUES = 1 << 20
+BLOCK_VALUES = 1 << 20
 SAMPLE_ROWS = 1_000
 SAMPLE_CELLS = 50_000
 _MOST_COLUMNS = limits.DIMENSION + 1_000
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class SourceColumn:
+    """A column of the file, and what its first rows show."""
+
     position: int
     name: str
     content: cells.Content
     syntax: Syntax
     sample: list[str | None]  # The first rows, as text.
     float32: bool = False
+    is_index: bool = False  # The file says that it only names the rows, as pandas does of its index.
 
 
-class Selection(NamedTuple):
+class Projection(NamedTuple):
     """What to read: either one column of vectors or any number of others as features, and the columns to keep."""
 
-    features: list[Column]
+    features: list[SourceColumn]
     dimension: int
-    kept: list[Column]
+    kept: list[SourceColumn]
     decimal: DecimalMark
     inferred: bool  # Nobody named the features, so a code such as 007 is not taken for a number.
+    categorical: Sequence[SourceColumn] = ()  # Features that are kept too, since their cells are no numbers.
 
     @property
     def is_vector(self) -> bool:
@@ -52,7 +57,7 @@ class Selection(NamedTuple):
         return "float32" if all(column.float32 for column in self.features) else "float64"
 
 
-class Entries(NamedTuple):
+class SparseCells(NamedTuple):
     """The cells that some columns have, in any order. The columns may lack most of theirs."""
 
     rows: Ints
@@ -60,29 +65,50 @@ class Entries(NamedTuple):
     values: pa.Array
 
 
-class Batch(NamedTuple):
+class RowBlock(NamedTuple):
+    """Some rows of the file, read together."""
+
     vectors: Floats  # NaN for a missing value, and infinity for one that is no finite number.
     kept: list[pa.Array]  # The first of the kept columns, or all.
-    entries: Entries | None = None  # The rest of them.
+    entries: SparseCells | None = None  # The rest of them.
 
 
-class Table(Protocol):
-    """Rows are numbered from 0, without the header and empty rows."""
+class Source(ABC):
+    """An open file. Its rows are numbered from 0, without the header and empty rows."""
 
-    columns: list[Column]
-    has_names: bool
+    columns: list[SourceColumn]
+    has_names = True
+    notes: Sequence[str] = ()
 
-    def batches(self, selection: Selection) -> Iterator[Batch]:
+    @abstractmethod
+    def blocks(self, projection: Projection) -> Iterator[RowBlock]:
         """Every row, or an error."""
 
-    def cell(self, row: int, column: Column) -> str | None: ...
+    @abstractmethod
+    def cell(self, row: int, column: SourceColumn) -> str | None:
+        """One cell as text, for a message."""
 
     def place(self, row: int) -> str:
         """Where a person finds the row, such as "line 7"."""
+        return f"row {row} (counted from 0)"
+
+    def later_cells(self, columns: list[SourceColumn]) -> Iterator[tuple[int, SourceColumn, str]]:
+        """These columns' cells with their rows, beyond the sample too, unless the file has no decimal comma."""
+        return iter(())
 
 
-def place_of(table: Table, row: int, column: Column) -> str:
-    return f"{table.place(row)}, column {cells.quoted(column.name)}"
+def refusal(problem: str, advice: str, code: str) -> InvalidInputError:
+    """An error with advice, whose options stand in backticks. Only `problem` may quote the file."""
+    parts = (Option.parse(part) if at % 2 else part for at, part in enumerate(advice.split("`")))
+    return InvalidInputError([f"{problem}; ", *parts], code)
+
+
+def listed(columns: Sequence[SourceColumn]) -> str:
+    return cells.listed([column.name for column in columns])
+
+
+def place_of(source: Source, row: int, column: SourceColumn) -> str:
+    return f"{source.place(row)}, column {cells.quoted(column.name)}"
 
 
 def position_of(reference: str, positions: Mapping[str, int]) -> int | None:

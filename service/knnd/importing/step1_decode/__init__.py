@@ -1,0 +1,1 @@
+"""Bytes to lines of UTF-8 text, in temporary files."""

@@ -1,0 +1,1 @@
+"""The columns beside the features, as ids and JSON objects."""

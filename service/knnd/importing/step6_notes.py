@@ -1,0 +1,94 @@
+"""Notes on the columns of an import: choices that were made for the caller, and features that look like mistakes."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from knnd.importing import cells
+from knnd.importing.source import SourceColumn, listed
+from knnd.importing.step3_roles import LATITUDE, LONGITUDE, Roles
+from knnd.model.arrays import Floats
+from knnd.model.settings import LP_METRICS, Settings
+
+_SAMPLE_VALUES = 100_000
+_COUNTED_ROWS = 10  # Fewer rows may be distinct by chance.
+_ID_NAME = re.compile(r"(?i).*(id|key|code|number)|no\.?|nr\.?|.*[ _.](no|nr)\.?")
+_SERIAL_DATES = 36_526, 51_136  # The years 2000 to 2039, as a spreadsheet counts days.
+_OUTWEIGHS = 0.9  # Of the variance of all features.
+
+
+def on_columns(roles: Roles, empty: list[SourceColumn]) -> Iterator[str]:
+    """What was left out of the features, unless the caller asked for that. `empty` columns were not stored."""
+    if not roles.projection.inferred or roles.projection.is_vector:
+        return
+    unasked = set(roles.metadata).difference(roles.excluded, empty)
+    reasons = {
+        "number": "Left out of the features as ids or codes, and kept as metadata: {}. features can name them.",
+        "boolean": "Left out of the features as booleans, and kept as metadata: {}. features can name them.",
+        "quoted": "Left out of the features as numbers in quotes, and kept as metadata: {}. features can name them.",
+        "other": "Left out of the features as text, and kept as metadata: {}. categorical makes them features.",
+    }
+    kinds = {column: _kind(column) for column in roles.metadata if column in unasked}
+    for kind, note in reasons.items():
+        if columns := [column for column in kinds if kinds[column] == kind]:
+            yield note.format(listed(columns))
+
+
+def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[str]:
+    """`vectors` has a column for each feature of the file."""
+    projection = roles.projection
+    if projection.is_vector:
+        return
+    features = projection.features
+    if settings.metric == "haversine":
+        if not (LATITUDE.search(features[0].name) or LONGITUDE.search(features[1].name)):
+            yield f"{listed(features[:1])} was taken as the latitude, and {listed(features[1:])} as the longitude."
+        return
+    axes = [axis for axis, column in enumerate(features) if column not in projection.categorical]
+    step = max(1, len(vectors) // max(100, _SAMPLE_VALUES // len(features)))
+    sample = np.ma.masked_invalid(vectors[::step, axes].astype(np.float64))
+    if projection.inferred and len(vectors) > 1:
+        whole = [axes[at] for at in np.flatnonzero((sample == sample.round()).all(axis=0).filled(False))]
+        if numbering := [features[axis] for axis in whole if _is_numbering(features[axis], vectors[:, axis], step)]:
+            yield f"These features look like row numbers or ids: {listed(numbering)}. exclude leaves them out."
+        if dates := [features[axis] for axis in whole if _are_serial_dates(vectors[::step, axis])]:
+            yield f"These features look like dates that a spreadsheet wrote as numbers: {listed(dates)}."
+    if (
+        settings.scale == "none"
+        and settings.metric in LP_METRICS
+        and len(features) > 1
+        and len(sample) >= _COUNTED_ROWS
+    ):
+        variances = sample.var(axis=0).filled(0)
+        if len(axes) > 1 and variances.max() > _OUTWEIGHS * variances.sum():
+            name, share = listed([features[axes[variances.argmax()]]]), variances.max() / variances.sum()
+            yield f"{name} outweighs the other features, with {share:.0%} of the variance. scale evens them out."
+
+
+def on_points(replaced: int, removed: int) -> Iterator[str]:
+    if replaced:
+        yield f"{replaced:,} of the rows replaced a stored point with the same id."
+    if removed:
+        yield f"The index's earlier points, {removed:,} in all, were removed."
+
+
+def _kind(column: SourceColumn) -> str:
+    if column.content != "other":
+        return column.content
+    unquoted = [cell.strip('"') for cell in column.sample if cell]
+    return "quoted" if cells.content_of(unquoted) == "number" else "other"
+
+
+def _is_numbering(column: SourceColumn, values: Floats, step: int) -> bool:
+    """Whether whole numbers are distinct, and either leave few gaps or have a name such as `customerid`."""
+    sample = values[::step]
+    if len(np.unique(sample)) < len(sample):
+        return False
+    return bool(_ID_NAME.fullmatch(column.name)) or (
+        len(values) >= _COUNTED_ROWS and np.ptp(values) < 1.1 * len(values)
+    )
+
+
+def _are_serial_dates(values: Floats) -> bool:
+    return bool(_SERIAL_DATES[0] <= np.nanmin(values) < np.nanmax(values) <= _SERIAL_DATES[1])
