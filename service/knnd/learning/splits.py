@@ -9,7 +9,8 @@ from knnd.model.arrays import Ints
 from knnd.resources import cancellation
 
 _NOBODY = np.empty(0, np.int64)
-_SMALL_GROUP = 32
+# Hiding a group costs as much as finding so many neighbours, and one more for every so many points.
+_HIDING_NEIGHBORS, _POINTS_PER_NEIGHBOR = 2_000, 16
 
 
 class Search(NamedTuple):
@@ -44,8 +45,8 @@ def leave_groups_out(groups: Ints, sample: int, seed: int) -> Fold:
     scored, sizes = one_fold(len(groups), sample, seed).scored, np.bincount(groups)
     if len(sizes) < 2:
         raise InvalidInputError("all points are of one group; this evaluation needs at least 2")
-    is_large = sizes > max(_SMALL_GROUP, len(groups) ** 0.5)
     own, searches = groups[scored], []
+    is_large = sizes * np.bincount(own, minlength=len(sizes)) > _HIDING_NEIGHBORS + len(groups) / _POINTS_PER_NEIGHBOR
     for group in np.unique(own[is_large[own]]):
         searches.append(Search(scored[own == group], np.flatnonzero(groups == group)))
     scored = scored[~is_large[own]]
