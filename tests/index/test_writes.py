@@ -102,7 +102,7 @@ def test_awkward_ids_read_back_and_can_be_deleted(index):
 
 
 def test_a_patch_merges_and_keeps_the_vector(index):
-    assert index.patch_metadata(some_ids("a"), {"year": None, "x": {"y": 1}}).vectors.tolist() == [[1, 2]]
+    assert index.patch_metadata(some_ids("a"), {"year": None, "x": {"y": 1}})[0].vectors.tolist() == [[1, 2]]
     assert points_in(index.view)[-1] == ("a", [1, 2], {"label": "red", "x": {"y": 1}})
     with pytest.raises(NotFoundError):
         index.patch_metadata(some_ids("nobody"), {})

@@ -7,14 +7,18 @@ from typing import Annotated, Any, Unpack
 
 from cyclopts import Parameter
 
-from knnd.cli import fields, output
+from knnd.cli import fields, output, records
 from knnd.cli.options import Force, Name, UsageError, flag, number, option
 from knnd.cli.output import print_table, shown
 from knnd.cli.session import DEFAULT_SESSION, Session
 
 # A leading hyphen lets -1,2 through. It lets unknown options through too, which `Search` refuses.
 Values = Annotated[
-    str, option("A vector, or a file with one in each row (- for standard input).", allow_leading_hyphen=True)
+    str,
+    option(
+        "A vector, a record (name=value words or JSON), or a file of them (- for standard input).",
+        allow_leading_hyphen=True,
+    ),
 ]
 Column = tuple[str, Any]
 Tabulate = Callable[[Any, Column], list[Column]]  # From a batch's result, and the column that names the file's rows.
@@ -51,11 +55,13 @@ class Search:
         if unknown := next((value for value in self.values if re.match(r"-[^\d.]", value)), None):
             raise UsageError(f"unknown option {unknown.partition('=')[0]}; --help lists the options")
         if not self.values and self.given.id is None:
-            raise UsageError("give a vector's values, a file, or --id")
+            raise UsageError("give a vector's values, a record, a file, or --id")
 
     @property
     def file(self) -> str | None:
         [value, *others] = self.values or [""]
+        if records.is_record(self.values):
+            return None
         if others or not value or re.fullmatch(r"\[?[-+]?[\d.][-+\d.,eE\s]*\]?", value):
             return None
         return value
@@ -83,7 +89,9 @@ class Search:
         if not (result["exact"] or self.session.json):
             output.note("This answer is approximate; --exact gives the exact one.")
 
-    def _vector(self) -> list[float] | None:
+    def _vector(self) -> Any:
+        if records.is_record(self.values):
+            return records.record_of(self.values, self.session.client().describe(self.name))
         values = list(self.values)
         if len(values) == 1:  # As in "1.5,2" or "[1.5, 2]".
             values = values[0].strip("[]").replace(",", " ").split()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from knnd.client import columns
-from knnd.client.calls import Call, with_finite_radius
+from knnd.client.calls import Call, as_json, with_finite_radius
 from knnd.client.columns import Column
 from knnd.client.door import Door
 from knnd.errors import ConflictError, KnndError
@@ -17,6 +17,7 @@ _ROWS = 65_536
 _NEIGHBORS = 400_000  # In one response: enough to pay for the call, and few enough to stay in the CPU's cache.
 _NEIGHBORS_PER_VOTE = 2_000_000
 _USUAL_K = 10
+_SAMPLE_ROWS = 64
 _CURED_BY_FEWER_ROWS = ("too_large", "too_many_neighbors", "too_many_results")
 
 
@@ -52,6 +53,9 @@ def _cut(door: Door, call: Call, given: Mapping[str, Column], total: int) -> lis
     most = min(_ROWS, neighbors // (int(k) if isinstance(k, int | np.integer) and k > 0 else _USUAL_K))
     if door.chunk_bytes and isinstance(vectors := given.get("vectors"), np.ndarray) and vectors.size:
         most = min(most, door.chunk_bytes * 2 // 3 // vectors[0].nbytes)  # Base64 adds a third.
+    if door.chunk_bytes and total and "records" in given:
+        sample = given["records"][:: -(-total // _SAMPLE_ROWS)]
+        most = min(most, door.chunk_bytes * 2 // 3 * len(sample) // len(as_json("records", sample)))
     count = max(1, -(-total // max(1, most)))
     return [range(total * part // count, total * (part + 1) // count) for part in range(count)]
 

@@ -75,19 +75,34 @@ def as_json(name: str, value: Any) -> bytes:
     """The value of the field `name`. Sets and the values of NumPy, pandas and Arrow may stand anywhere in it."""
     try:
         text = orjson.dumps(value, default=plain)
-        if b"null" in text:
+        if b"null" in text and name in ("record", "records"):
+            _refuse_infinity(name, value)
+        elif b"null" in text:
             # orjson writes NaN and infinity as null, which would change the meaning of a request.
             json.dumps(value, default=_plain_or_text, allow_nan=False)
     except TypeError as error:
         if isinstance(error.__cause__, InvalidInputError):
             raise InvalidInputError((Place(name), f": {error.__cause__.detail}")) from None
         raise InvalidInputError((Place(name), f" cannot be sent as JSON: {error}")) from None
+    except InvalidInputError:
+        raise
     except ValueError:
         problem = " holds NaN or infinity, which JSON lacks; a missing value is None"
         raise InvalidInputError((Place(name), problem)) from None
     if text == b"null":  # It would be taken for an option that was not given.
         raise InvalidInputError((Place(name), f" is a missing value ({value!r})"))
     return text
+
+
+def _refuse_infinity(name: str, records: Any) -> None:
+    """In a record NaN is a gap, as it is in pandas. Infinity is none."""
+
+    def check(constant: str) -> None:
+        if constant != "NaN":
+            raise InvalidInputError((Place(name), " holds infinity, which JSON lacks"))
+
+    if "Infinity" in (text := json.dumps(records, default=_plain_or_text)):
+        json.loads(text, parse_constant=check)
 
 
 def _plain_or_text(value: Any) -> Any:

@@ -12,7 +12,7 @@ from knnd.model import packed
 from knnd.model.arrays import Array, Floats, Ints
 
 Column = Array | Sequence[Any]
-_BY_ROW = ("vectors", "ids", "labels", "metadata")
+_BY_ROW = ("vectors", "records", "ids", "labels", "metadata")
 _DTYPE_OF: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
 
 
@@ -61,7 +61,7 @@ def given(fields: Mapping[str, Any]) -> dict[str, Column]:
     """Those of the fields that have an entry for each row, ready to be sliced. They must be of one length."""
     columns = {name: _column(name, values) for name in _BY_ROW if (values := fields.get(name)) is not None}
     if not columns:
-        raise InvalidInputError("give vectors or ids")
+        raise InvalidInputError("give vectors or ids, or records")
     if len(set(map(len, columns.values()))) > 1:
         lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
         raise InvalidInputError(f"each column needs one entry for each row: {lengths}")

@@ -1,13 +1,57 @@
 """Tables whose columns have names, as in pandas, Polars and Arrow. None of these libraries is imported."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from knnd.client import operations
 from knnd.client.calls import Call
 from knnd.client.door import Door
+from knnd.client.foreign_values import with_gaps
 from knnd.errors import InvalidInputError
 from knnd.model.names import folded
+
+_PACKED_ARRAY = {"dtype", "shape", "data"}
+_LONGEST_NAME = 512
+
+
+async def with_input(
+    door: Door, index: str, field: str, values: Any, options: Mapping[str, Any], is_write: bool = False
+) -> dict[str, Any]:
+    """The fields of a request: its options, and `values`, which were given as `field` ("vector" or "vectors").
+
+    Dicts are records. Named columns are matched to the index's features, which costs a call. They become records if
+    the index has categories or imputes, and a write gives their names to an index that has none.
+    """
+    as_records = "record" if field == "vector" else "records"
+    if (given := options.get(as_records)) is not None:
+        return {field: values, **options, as_records: records_of(given)}
+    if values is None or type(values).__name__ == "ndarray":
+        return {field: values, **options}
+    if _is_record(values if field == "vector" or not isinstance(values, list | tuple) else next(iter(values), None)):
+        return {**options, as_records: values}
+    if not has_names(values):
+        return {field: values, **options}
+    labels, settings = _labels(values), await door.call(Call(operations.DESCRIBE_INDEX, index))
+    if not (features := settings["features"]):
+        return {field: values, **({"features": labels} if is_write and _are_names(labels, settings) else {}), **options}
+    chosen = _matching(labels, features)
+    values = values.select(chosen) if hasattr(type(values), "column_names") else values[chosen]
+    if settings["categorical"] or settings["missing"] == "impute":
+        return {**options, as_records: records_of(values, features)}
+    return {field: values, **options}
+
+
+def records_of(table: Any, names: Sequence[str] | None = None) -> Any:
+    """A table's rows as dicts, with None in its gaps, or one dict for one row of it. Anything else stays as it is."""
+    if isinstance(table, Mapping) or not has_names(table):
+        return table
+    labels = _labels(table)
+    if len(keys := dict.fromkeys(names or map(str, labels))) < len(labels):
+        raise InvalidInputError("the input has two columns of one name", "unknown_column")
+    if (row := with_gaps(table)) is not None:
+        return dict(zip(keys, row, strict=True))
+    columns = [with_gaps(table[label]) or [] for label in labels]
+    return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def has_names(vectors: Any) -> bool:
@@ -15,13 +59,14 @@ def has_names(vectors: Any) -> bool:
     return type(vectors).__name__ not in ("ndarray", "list") and (labels := _labels(vectors)) != [*range(len(labels))]
 
 
-async def in_index_order(door: Door, index: str, vectors: Any) -> Any:
-    """The columns that the index's features name, which costs a call."""
-    labels = _labels(vectors)
-    if not (features := (await door.call(Call(operations.DESCRIBE_INDEX, index)))["features"]):
-        return vectors
-    chosen = _matching(labels, features)
-    return vectors.select(chosen) if hasattr(type(vectors), "column_names") else vectors[chosen]
+def _is_record(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() != _PACKED_ARRAY
+
+
+def _are_names(labels: Sequence[Any], settings: Mapping[str, Any]) -> bool:
+    """Whether the labels could be the features of this index."""
+    is_text = all(isinstance(label, str) and len(label) <= _LONGEST_NAME for label in labels)
+    return is_text and len(labels) == len(set(map(folded, labels))) == settings["dimension"]
 
 
 def _labels(vectors: Any) -> list[Any]:

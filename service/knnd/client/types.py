@@ -133,6 +133,8 @@ class Tree(TypedDict):
 class NewPointsOptions(TypedDict, total=False):
     """Add or change points. For a known id, what is given replaces the old value and what is left out stays."""
 
+    records: "Any | None"
+    features: Sequence[str] | None
     ids: "Sequence[int | str] | Array | None"
     labels: "Sequence[Any] | Array | None"
     metadata: Sequence[Mapping[str, Any] | None] | None
@@ -150,6 +152,7 @@ class Point(TypedDict):
 
     id: int | str
     vector: "Array"
+    record: NotRequired[dict[str, Any]]
     label: Any
     metadata: dict[str, Any]
 
@@ -170,6 +173,7 @@ class Page(TypedDict):
     ids: "Array"
     vectors: "Array"
     metadata: list[dict[str, Any]]
+    records: NotRequired[list[dict[str, Any]]]
     total: int
     cursor: str | None
 
@@ -193,6 +197,7 @@ class QueryOptions(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     exact: bool | None
     radius: float | None
+    record: "Any | None"
     id: int | str | None
     ef: int | None
     include: Sequence[Literal["vector", "metadata", "label"]] | None
@@ -222,6 +227,7 @@ class BatchQueryOptions(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     exact: bool | None
     radius: "float | Sequence[float] | Array | None"
+    records: "Any | None"
     ids: "Sequence[int | str] | Array | None"
     ef: int | None
     include: Sequence[Literal["vector", "metadata", "label"]] | None
@@ -245,6 +251,7 @@ class ClassifyOptions(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     exact: bool | None
     radius: float | None
+    record: "Any | None"
     id: int | str | None
     target: str | None
     weights: Literal["uniform", "distance"] | None
@@ -275,6 +282,7 @@ class ClassifyBatchOptions(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     exact: bool | None
     radius: "float | Sequence[float] | Array | None"
+    records: "Any | None"
     ids: "Sequence[int | str] | Array | None"
     target: str | None
     weights: Literal["uniform", "distance"] | None
@@ -299,6 +307,7 @@ class RegressOptions(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     exact: bool | None
     radius: float | None
+    record: "Any | None"
     id: int | str | None
     target: str | Sequence[str] | None
     weights: Literal["uniform", "distance"] | None
@@ -320,6 +329,7 @@ class RegressBatchOptions(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     exact: bool | None
     radius: "float | Sequence[float] | Array | None"
+    records: "Any | None"
     ids: "Sequence[int | str] | Array | None"
     target: str | Sequence[str] | None
     weights: Literal["uniform", "distance"] | None
@@ -348,6 +358,7 @@ class EvaluateOptions(TypedDict, total=False):
     group: str | None
     seed: int | None
     sample: int | None
+    records: "Any | None"
     labels: "Sequence[Any] | Array | None"
     apply: bool | None
 

@@ -13,6 +13,7 @@ import numpy as np
 import orjson
 
 from knnd.model.arrays import Array, Floats, Ints
+from knnd.store.features.encoder import Encoder
 from knnd.store.points import Columns, Field, Ids, Points
 from knnd.store.protocol import Found, View
 from knnd.store.texts import Texts
@@ -57,6 +58,16 @@ class StoredMetadata:
         return _stretch(self, start, stop, Columns(metadata=True)).metadata
 
 
+class StoredRecords(StoredMetadata):
+    """The records of some points, decoded only as they are read."""
+
+    __slots__ = ()
+
+    def rows(self, start: int, stop: int) -> Texts:
+        points = _stretch(self, start, stop, Columns(vectors=True))
+        return Texts.of([*map(dumps, Encoder.of(self.view.state.settings).records(points))] if len(points) else [])
+
+
 @dataclass(frozen=True, slots=True)
 class Grouped:
     """A list for each query: query i owns the entries offsets[i]:offsets[i + 1] of `column`."""
@@ -95,7 +106,9 @@ class NeighborList:
         return dumps(neighbor_objects(some, self.found.distances[positions]))
 
 
-COLUMN_TYPES = frozenset({np.ndarray, Texts, Field, StoredVectors, StoredMetadata, Grouped, Winners, NeighborList})
+COLUMN_TYPES = frozenset(
+    {np.ndarray, Texts, Field, StoredVectors, StoredMetadata, StoredRecords, Grouped, Winners, NeighborList}
+)
 
 
 def flattened(answer: Answer) -> Answer:

@@ -108,11 +108,12 @@ class Index:
     def configure(self, changes: Changes) -> None:
         self.write(Write(changes=changes))
 
-    def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> Points:
+    def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> tuple[Points, Settings]:
+        """The point afterwards, and the settings that it is stored under."""
         with self._store.admitting(1, len(str(patch))):
             change, _ = self._commit(partial(writes.resolve_patch, id, patch), id, 1)
         assert change and change.written
-        return change.written
+        return change.written, change.state.settings
 
     def delete(self, ids: Ids | None, where: Filter | None) -> int:
         size = self.view.count() if ids is None else len(ids)

@@ -70,7 +70,7 @@ def vectors(value: Any, state: State) -> Floats:
         return struct.pack(f"{len(rows) * dimension}d", *chain.from_iterable(rows))
 
     data = bytearray()
-    for part in _by_slice("vectors", value, convert):
+    for part in by_slice("vectors", value, convert):
         data += part
     return np.frombuffer(data).reshape(-1, dimension)
 
@@ -119,29 +119,34 @@ def ids(value: Any, state: State) -> Ids:
         kind = id_rules.kind_of(some)
         return some
 
-    return concatenate_ids(list(_by_slice("ids", value, convert)))
+    return concatenate_ids(list(by_slice("ids", value, convert)))
 
 
 def labels(value: Any) -> list[Any]:
     """A list of strings, numbers, booleans and nulls."""
-    return list(chain.from_iterable(_by_slice("labels", value, _checked_labels)))
+    return list(chain.from_iterable(by_slice("labels", value, _checked_labels)))
 
 
 def metadata(value: Any) -> Texts:
     """A column of metadata objects, as they are stored."""
-    return Texts.concatenate(list(_by_slice("metadata", value, _encoded_metadata)))
+    return Texts.concatenate(list(by_slice("metadata", value, _encoded_metadata)))
 
 
-def where(value: Any) -> Filter | None:
+def field(name: str, state: State) -> str:
+    """The metadata field that a caller names. The label goes by its imported column's name too."""
+    return "label" if name == state.settings.label_column else name
+
+
+def where(value: Any, state: State | None = None) -> Filter | None:
     """The conditions of a filter, or None if it has none."""
     if value is None:
         return None
     if not isinstance(value, dict):
         raise InvalidInputError((Place("filter"), " must be an object"), "invalid_filter")
-    return parse_filter(value)
+    return parse_filter(value, state.settings.label_column if state else None)
 
 
-def _by_slice(name: str, value: Any, convert: Callable[[list[Any]], Part]) -> Iterator[Part]:
+def by_slice(name: str, value: Any, convert: Callable[[list[Any]], Part]) -> Iterator[Part]:
     """Convert a list a slice at a time. The rows in an error count from the start of the whole list."""
     if not isinstance(value, list | SlicedList):
         raise InvalidInputError((Place(name), " must be a list"))

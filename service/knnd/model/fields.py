@@ -64,6 +64,13 @@ Vectors = Annotated[list[list[float]] | PackedArray | None, SkipValidation, InPy
 Radii = Annotated[
     float | list[float] | PackedArray | None, SkipValidation, InPython("float | Sequence[float] | Array | None")
 ]
+Record = Annotated[
+    dict[str, Any] | None,
+    SkipValidation,
+    Field(description="Instead of vector: a value for each feature, by its name. Other keys are ignored."),
+    InPython("Any | None"),
+]
+Records = Annotated[list[dict[str, Any]] | None, SkipValidation, InPython("Any | None")]
 OneId = Annotated[Id | None, SkipValidation]
 Ids = Annotated[list[Id] | PackedArray | None, SkipValidation, InPython("Sequence[int | str] | Array | None")]
 Labels = Annotated[list[Label] | None, SkipValidation, InPython("Sequence[Any] | Array | None")]

@@ -13,12 +13,14 @@ from knnd.model.fields import (
     Labels,
     Metadata,
     PackedArray,
+    Records,
     Request,
     Result,
     Vectors,
     Where,
     examples,
 )
+from knnd.model.settings import FeatureName
 
 
 class NewPoints(Request):
@@ -30,6 +32,8 @@ class NewPoints(Request):
     )
 
     vectors: Vectors = None
+    records: Records = Field(None, description="Instead of vectors: a value for each feature. Other keys are metadata.")
+    features: list[FeatureName] | None = Field(None, description="The vectors' columns, for an index without names.")
     ids: Ids = Field(None, description="Integers or strings, as in the first write. Numbered if left out.")
     labels: Labels = Field(None, description="Shorthand for the metadata field `label`.")
     metadata: Metadata = None
@@ -51,6 +55,7 @@ class Point(Result):
 
     id: Id
     vector: Annotated[list[float], ARRAY]
+    record: dict[str, Any] | None = Field(None, description="The features as they were written, if they have names.")
     label: Any
     metadata: dict[str, Any]
 
@@ -84,6 +89,7 @@ class Page(Result):
     ids: Annotated[list[Id], ARRAY]
     vectors: Annotated[list[list[float]] | PackedArray, ARRAY]
     metadata: list[dict[str, Any]]
+    records: list[dict[str, Any]] | None = Field(None, description="If the index has categories, or imputes.")
     total: int = Field(description="Matching points on all pages.")
     cursor: str | None = Field(description="Null on the last page.")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, SkipValidation
 
 from knnd.model import limits
-from knnd.model.fields import ARRAY, InPython, Label, Path, Request, Result, Vectors, Where, examples
+from knnd.model.fields import ARRAY, InPython, Label, Path, Records, Request, Result, Vectors, Where, examples
 from knnd.model.searches import Include, Many, Neighbor, One
 from knnd.model.settings import ClassWeight, Divisor, ScaleName, Weights
 
@@ -98,6 +98,7 @@ class Evaluate(Request):
         None, ge=1, le=2**40, description=f"Points to score at most; {DEFAULT_SAMPLE:,} by default."
     )
     vectors: Vectors = Field(None, description="A held-out set to score, with `labels`.")
+    records: Records = Field(None, description="Instead of vectors. Without `labels`, they hold the target too.")
     labels: HeldOutLabels = None
     apply: bool | None = Field(None, description="Save the best combination as the index's settings.")
 

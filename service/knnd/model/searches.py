@@ -13,6 +13,8 @@ from knnd.model.fields import (
     OneId,
     PackedArray,
     Radii,
+    Record,
+    Records,
     Request,
     Result,
     Vector,
@@ -41,6 +43,7 @@ class One(Search):
 
     radius: float | None = Field(None, description="Inclusive. Without k: every point within it, exactly.")
     vector: Vector = None
+    record: Record = None
     id: OneId = Field(None, description="Instead of vector: a stored point, left out of its own answer.")
 
 
@@ -49,6 +52,7 @@ class Many(Search):
 
     radius: Radii = Field(None, description="Inclusive, as for one query. A list has one for each query.")
     vectors: Vectors = None
+    records: Records = Field(None, description="Instead of vectors: objects with a value for each feature.")
     ids: Ids = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from knnd.client import operations
 from knnd.client.calls import Call, Progress, id_text
 from knnd.client.door import Door, method
-from knnd.client.named_columns import has_names, in_index_order
+from knnd.client.named_columns import with_input
 from knnd.client.types import DeletionOptions, ListingOptions, NewPointsOptions, Page, Point, Written
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ class PointMethods(Door):
         """
         from knnd.client import writes
 
-        vectors = await in_index_order(self, name, vectors) if has_names(vectors) else vectors
-        return await writes.write(self, name, {"vectors": vectors, **options}, progress)
+        return await writes.write(self, name, await with_input(self, name, "vectors", vectors, options, True), progress)
 
     @method
     async def get(self, name: str, id: int | str) -> Point:

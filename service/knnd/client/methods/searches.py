@@ -1,4 +1,4 @@
-"""Searches and predictions. Each takes vectors, or the ids of stored points. Only batches load NumPy."""
+"""Searches and predictions. Each takes vectors, records, or the ids of stored points. Only batches load NumPy."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack, cast
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from knnd.client import operations, types
 from knnd.client.calls import Call, Progress, with_finite_radius
 from knnd.client.door import Door, method
-from knnd.client.named_columns import has_names, in_index_order
+from knnd.client.named_columns import with_input
 from knnd.client.operations import Operation
 
 if TYPE_CHECKING:
@@ -80,21 +80,22 @@ class SearchMethods(Door):
         self, name: str, *, vectors: "ArrayLike | None" = None, **options: Unpack[types.EvaluateOptions]
     ) -> types.Evaluation:
         """Score choices of k, weighting and scale by cross-validation. `apply=True` saves the best."""
-        if vectors is not None:
+        fields = await with_input(self, name, "vectors", vectors, options)
+        if fields.get("vectors") is not None:
             from knnd.client import columns
 
-            vectors = columns.matrix(await in_index_order(self, name, vectors) if has_names(vectors) else vectors)
-        call = Call(operations.EVALUATE, name, {**options, "vectors": vectors}, repeatable=not options.get("apply"))
+            fields["vectors"] = columns.matrix(fields["vectors"])
+        call = Call(operations.EVALUATE, name, fields, repeatable=not options.get("apply"))
         return cast("types.Evaluation", await self.call(call))
 
     async def _ask(self, operation: Operation, name: str, vector: Any, options: Mapping[str, Any]) -> Any:
-        vector = await in_index_order(self, name, vector) if has_names(vector) else vector
-        return await self.send(Call(operation, name, {"vector": vector, **with_finite_radius(options)}).checked())
+        fields = await with_input(self, name, "vector", vector, with_finite_radius(options))
+        return await self.send(Call(operation, name, fields).checked())
 
     async def _batch(
         self, operation: Operation, name: str, vectors: Any, options: Mapping[str, Any], progress: Progress | None
     ) -> Any:
         from knnd.client import batches
 
-        vectors = await in_index_order(self, name, vectors) if has_names(vectors) else vectors
-        return await batches.ask(self, Call(operation, name, {"vectors": vectors, **options}, progress=progress))
+        fields = await with_input(self, name, "vectors", vectors, options)
+        return await batches.ask(self, Call(operation, name, fields, progress=progress))

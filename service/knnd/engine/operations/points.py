@@ -6,17 +6,19 @@ from bisect import bisect_right
 import numpy as np
 import orjson
 
-from knnd.engine import inputs
-from knnd.engine.answers import Answer, StoredMetadata, StoredVectors, are_few, dumps
+from knnd.engine import inputs, record_writes, records
+from knnd.engine.answers import Answer, StoredMetadata, StoredRecords, StoredVectors, are_few, dumps
 from knnd.engine.operations.searches import search_cost
 from knnd.engine.plans import Plan, Step, Target
 from knnd.engine.writes import Write
 from knnd.errors import InvalidInputError, NotFoundError, Place
 from knnd.model.fields import Nothing
 from knnd.model.points import Deletion, Listing, MetadataPatch, NewPoints
+from knnd.model.settings import Settings
 from knnd.resources import cancellation
 from knnd.search.protocol import SearchParams
 from knnd.store import reads
+from knnd.store.features.encoder import Encoder
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Id, Ids, Points, id_at, id_order
 from knnd.store.protocol import View
@@ -33,21 +35,34 @@ def write(target: Target, request: NewPoints) -> Answer:
         labels=None if request.labels is None else inputs.labels(request.labels),
         metadata=None if request.metadata is None else inputs.metadata(request.metadata),
     )
+    precondition = None
+    if request.records is not None:
+        change = record_writes.with_records(change, request.records, state)
+    elif request.features is not None:
+        change, precondition = record_writes.naming(change, request.features, state)
     if not change.lengths:
         raise InvalidInputError("a write needs vectors, or ids with labels or metadata", "missing_vector")
-    ids, count = target.index.write(change)
+    try:
+        ids, count = target.index.write(change, precondition)
+    except InvalidInputError as error:
+        if request.records is not None:
+            error.relocate(records.as_records)
+        raise
     return {"ids": ids, "count": count}
 
 
 def plan_get(target: Target, request: Nothing) -> Plan:
     view = target.index.view
     point_id = inputs.id_from_text(target.id, view.state)
-    return Step(lambda: _point(reads.stored(view, point_id)), search_cost(view, SearchParams(k=1), None, STORED))
+    return Step(
+        lambda: _point(reads.stored(view, point_id), view.state.settings),
+        search_cost(view, SearchParams(k=1), None, STORED),
+    )
 
 
 def patch(target: Target, request: MetadataPatch) -> Answer:
     index = target.index
-    return _point(index.patch_metadata(inputs.id_from_text(target.id, index.view.state), request.metadata))
+    return _point(*index.patch_metadata(inputs.id_from_text(target.id, index.view.state), request.metadata))
 
 
 def delete_one(target: Target, request: Nothing) -> Answer:
@@ -60,7 +75,7 @@ def delete_one(target: Target, request: Nothing) -> Answer:
 def delete(target: Target, request: Deletion) -> Answer:
     index = target.index
     ids = None if request.ids is None else inputs.ids(request.ids, index.view.state)
-    where = inputs.where(request.filter)
+    where = inputs.where(request.filter, index.view.state)
     for name, selector in (("ids", ids), ("filter", where)):
         if selector is None and name in request.model_fields_set:  # Passing over it would delete more than was meant.
             raise InvalidInputError(("on a delete, ", Place(name), " may be neither null nor {}"), "empty_selector")
@@ -68,7 +83,8 @@ def delete(target: Target, request: Deletion) -> Answer:
 
 
 def list_page(target: Target, request: Listing) -> Answer:
-    view, limit, where = target.index.view, request.limit or _DEFAULT_PAGE, inputs.where(request.filter)
+    view = target.index.view
+    limit, where = request.limit or _DEFAULT_PAGE, inputs.where(request.filter, view.state)
     after = None if request.cursor is None else _read_cursor(request.cursor, view)
     is_at_hand = not request.sample and request.ids is None and are_few(view, limit)
     if request.sample:
@@ -85,13 +101,16 @@ def list_page(target: Target, request: Listing) -> Answer:
         cursor = base64.urlsafe_b64encode(orjson.dumps(id_at(points.ids, limit - 1))).decode()
     ids, at_hand = points.ids, points if is_at_hand else None
     stored = {"vectors": StoredVectors(view, ids, at_hand), "metadata": StoredMetadata(view, ids, at_hand)}
+    if view.state.settings.encodes and view.state.settings.features:
+        stored["records"] = StoredRecords(view, ids, at_hand)
     return {"ids": ids, **stored, "total": total, "cursor": cursor}
 
 
-def _point(points: Points) -> Answer:
+def _point(points: Points, settings: Settings) -> Answer:
     metadata = orjson.loads(points.metadata.data.data or b"{}")
     vector = orjson.Fragment(dumps(points.vectors[0]))
-    return {"id": points.ids.tolist()[0], "vector": vector, "label": metadata.get("label"), "metadata": metadata}
+    point = {"id": points.ids.tolist()[0], "vector": vector, "label": metadata.get("label"), "metadata": metadata}
+    return point | {"record": Encoder.of(settings).records(points)[0]} if settings.features else point
 
 
 def _page_of_ids(view: View, ids: Ids, where: Filter | None, after: Id | None, limit: int) -> tuple[Points, int]:

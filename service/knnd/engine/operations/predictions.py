@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from knnd.engine import answers, inputs
+from knnd.engine import answers, inputs, records
 from knnd.engine.answers import Answer, Winners
 from knnd.engine.operations.searches import SearchPlan
 from knnd.engine.plans import Target
@@ -21,7 +21,7 @@ from knnd.resources import cancellation
 from knnd.search.protocol import SearchParams
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Columns
-from knnd.store.protocol import Found
+from knnd.store.protocol import Found, State
 
 Asked = TypeVar("Asked", bound=Classify | ClassifyBatch | Regress | RegressBatch)
 Voted = TypeVar("Voted", bound=Classify | ClassifyBatch)
@@ -37,7 +37,7 @@ class PredictionPlan(SearchPlan[Asked]):
     def __init__(self, target: Target, request: Asked) -> None:
         settings = target.index.view.state.settings
         super().__init__(target, request, settings.k)
-        self.targets = tuple(request.target) if isinstance(request.target, list) else (request.target or "label",)
+        self.targets = _targets(request.target, self.view.state)
         self.weights = request.weights or settings.weights
         if settings.metric == "dot":
             settings.changed(Changes(weights=self.weights))  # Refuses distance weights.
@@ -147,17 +147,36 @@ class RegressBatchPlan(PredictionPlan[RegressBatch]):
 def evaluate(target: Target, request: Evaluate) -> Answer:
     index = target.index
     view = index.view
-    experiment = Experiment(
-        request,
-        inputs.where(request.filter),
-        None if request.vectors is None else inputs.vectors(request.vectors, view.state),
-        () if request.labels is None else _held_out_labels(request),
-    )
-    outcome = evaluation.evaluate(view, experiment)
+    try:
+        outcome = evaluation.evaluate(view, _experiment(request, view.state))
+    except InvalidInputError as error:
+        if request.records is not None:
+            error.relocate(records.as_records)
+        raise
     if request.apply:
         cancellation.check()
         index.configure(Changes(**outcome.best.model_dump(exclude={"score"})))
     return outcome.model_dump(exclude_unset=True) | {"applied": request.writes}
+
+
+def _targets(target: str | list[str] | None, state: State) -> tuple[str, ...]:
+    if target is None:
+        return ("label",)
+    return tuple(inputs.field(name, state) for name in (target if isinstance(target, list) else [target]))
+
+
+def _experiment(request: Evaluate, state: State) -> Experiment:
+    targets, is_list = _targets(request.target, state), isinstance(request.target, list)
+    vectors = None if request.vectors is None and request.records is None else records.vectors_of(request, state)
+    named: dict[str, Any] = {
+        "target": request.target and (list(targets) if is_list else targets[0]),
+        "group": request.group and inputs.field(request.group, state),
+    }
+    if request.records is not None and request.labels is None:
+        named["labels"] = [row if is_list else row[0] for row in records.targets(request.records, targets, state)]
+    request = request.model_copy(update=named)
+    labels = () if request.labels is None else _held_out_labels(request)
+    return Experiment(request, inputs.where(request.filter, state), vectors, labels)
 
 
 def _held_out_labels(request: Evaluate) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 import orjson
 
-from knnd.engine import answers, inputs
+from knnd.engine import answers, inputs, records
 from knnd.engine.answers import Answer, Grouped, StoredMetadata, StoredVectors
 from knnd.engine.plans import Plan, Target
 from knnd.errors import InvalidInputError, Place
@@ -67,20 +67,22 @@ class SearchPlan(Plan, Generic[Asked]):
         else:
             radii = inputs.radii(request.radius, self.queries)
             self.search = SearchParams(k, radii, bool(request.exact), ef, target.result_limit)
-        self.where = None if request.filter is None else inputs.where(request.filter)
+        self.where = None if request.filter is None else inputs.where(request.filter, self.view.state)
 
     def _read_queries(self, request: Any, state: State) -> None:
         if self.is_single:
-            if (request.vector is None) == (request.id is None):
-                raise InvalidInputError("give either vector or id")
-            if request.id is None:
+            if (request.vector is None) + (request.record is None) + (request.id is None) != 2:
+                raise InvalidInputError("give either vector or id, or a record")
+            if request.vector is not None:
                 self.vectors = inputs.vector(request.vector, state)
+            elif request.id is None:
+                self.vectors = records.vector(request.record, state)
             else:
                 self.ids = inputs.one_id(request.id, state)
-        elif (request.vectors is None) == (request.ids is None):
-            raise InvalidInputError("give either vectors or ids")
+        elif (request.vectors is None) + (request.records is None) + (request.ids is None) != 2:
+            raise InvalidInputError("give either vectors or ids, or records")
         elif request.ids is None:
-            self.vectors = inputs.vectors(request.vectors, state)
+            self.vectors = records.vectors_of(request, state)
             self.queries = len(self.vectors)
         else:
             self.ids = inputs.ids(request.ids, state)
@@ -106,7 +108,9 @@ class SearchPlan(Plan, Generic[Asked]):
             return reads.neighbors(self.view, search, self.columns(search), self.eligible, self.vectors, self.ids)
         except InvalidInputError as error:
             if self.is_single:
-                error.relocate(lambda _: Place("vector"))
+                error.relocate(lambda _: Place("vector" if self.request.__dict__["record"] is None else "record"))
+            elif self.request.__dict__["records"] is not None:
+                error.relocate(records.as_records)
             raise
 
     def cost(self) -> float:
@@ -120,11 +124,11 @@ class SearchPlan(Plan, Generic[Asked]):
         return max(seconds, _UNKNOWN_SECONDS) if queries > _SMALL_BATCH else seconds
 
     def batch_key(self) -> Hashable | None:
-        """Single queries share a search if they differ only in their vector, or only in their id."""
+        """Single queries share a search if they differ only in their vector or record, or only in their id."""
         if not self.is_single:
             return None
         try:
-            options = orjson.dumps(self.request.__dict__ | {"vector": None, "id": None})
+            options = orjson.dumps(self.request.__dict__ | {"vector": None, "record": None, "id": None})
         except TypeError:  # A filter may hold an integer that orjson does not write.
             return None
         return id(type(self)), id(type(self.ids)), id(self.view.state.settings), options

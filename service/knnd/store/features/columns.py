@@ -71,6 +71,20 @@ class FeatureColumns:
         }
         return FeatureColumns(self.numbers[rows], categories)
 
+    @staticmethod
+    def concatenate(parts: Sequence["FeatureColumns"]) -> "FeatureColumns":
+        """Join at least one part. Each must have the same categorical features."""
+        if len(parts) == 1:
+            return parts[0]
+        categories = {}
+        for position in parts[0].categories:
+            codes, values = [], list[Label]()
+            for part in parts:
+                codes.append(part.categories[position].codes + len(values))
+                values += part.categories[position].values
+            categories[position] = Categories(np.concatenate(codes), values)
+        return FeatureColumns(np.concatenate([part.numbers for part in parts]), categories)
+
     def in_order(self) -> list[Floats | Categories]:
         """Each feature's column."""
         numbers = iter(self.numbers.T)

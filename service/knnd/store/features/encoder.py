@@ -6,6 +6,7 @@ which these are, with a bit for each feature, so that nothing is lost when the e
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats, Mask
 from knnd.model.fields import Label
 from knnd.model.settings import Settings
-from knnd.store.features.columns import Categories, CategoryKey, FeatureColumns, category_key
+from knnd.store.features.columns import Categories, CategoryKey, FeatureColumns, category_key, listed
 from knnd.store.points import Points
 from knnd.store.texts import Texts
 
@@ -92,6 +93,13 @@ class Encoder:
             codes = vectors[:, ones].argmax(axis=1) if ones else np.zeros(0, np.int64)
             categories[position] = Categories(codes, [self.slots[one - len(self.numeric)][1] for one in ones])
         return FeatureColumns(numbers, categories)
+
+    def records(self, points: Points) -> list[dict[str, Any]]:
+        """Stored points as records, with null where a value was missing."""
+        columns = [
+            each.tolist() if isinstance(each, Categories) else listed(each) for each in self.decoded(points).in_order()
+        ]
+        return [dict(zip(self.settings.features or (), row, strict=True)) for row in zip(*columns, strict=True)]
 
     def aligned(self, columns: FeatureColumns) -> FeatureColumns:
         """The same values, with just those features as categories that these settings name."""

@@ -15,9 +15,9 @@ _FIELD_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$exists", "$not"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def parse_filter(document: dict[str, Any] | None) -> Filter | None:
-    """The filter that a document describes. None and an empty document both give None, which is no filter."""
-    return _Parser().document(document, "filter", 1) if document else None
+def parse_filter(document: dict[str, Any] | None, label_name: str | None = None) -> Filter | None:
+    """The filter that a document describes, or None for an empty one. The field `label_name` stands for `label`."""
+    return _Parser(label_name).document(document, "filter", 1) if document else None
 
 
 def all_of(*filters: Filter | None) -> Filter | None:
@@ -37,7 +37,8 @@ def _refusal(place: str, problem: str) -> InvalidInputError:
 class _Parser:
     """Reads one filter document. It counts what it reads, so that an oversized filter is refused early."""
 
-    def __init__(self) -> None:
+    def __init__(self, label_name: str | None) -> None:
+        self._label_name = label_name
         self._conditions = self._values = 0
 
     def document(self, document: Any, place: str, level: int) -> Filter:
@@ -64,6 +65,7 @@ class _Parser:
             return _all(parts) if key == "$and" else Not(_all([Not(part) for part in parts]))
         if key.startswith("$"):
             raise _refusal(place, "is not known; a filter holds field names, $and, $or and $not")
+        key = "label" if key == self._label_name else key
         if isinstance(value, dict):
             return self._operators(key, value, place, level)
         return self._condition(key, "$eq", value, place, level)

@@ -1,0 +1,191 @@
+"""Records, which name their features: read from a request as columns, or as queries."""
+
+import math
+import struct
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnd.engine import inputs
+from knnd.errors import InvalidInputError, Place
+from knnd.model.arrays import Floats
+from knnd.model.names import folded
+from knnd.model.settings import Settings
+from knnd.resources import reservation
+from knnd.store.features.columns import Categories, FeatureColumns, category_key
+from knnd.store.features.encoder import Encoder
+from knnd.store.protocol import State
+
+Record = dict[str, Any]
+
+_NUMBERS = frozenset({float, int, bool})
+_NUMBERS_OR_NULL = _NUMBERS | {type(None)}
+
+
+class Read(NamedTuple):
+    """Some records' features, and the same records with each feature under the index's own spelling."""
+
+    features: FeatureColumns
+    records: list[Record]
+
+
+def vector(value: Any, state: State) -> Floats:
+    """One record as a query: a matrix of one row."""
+    if (row := _plain_row(value, Encoder.of(state.settings))) is not None:
+        return row
+    try:
+        return vectors([value], state)
+    except InvalidInputError as error:
+        error.relocate(lambda _: Place("record"))
+        raise
+
+
+def vectors(value: Any, state: State) -> Floats:
+    """Records as queries. Keys that are no features are ignored."""
+    settings, encoder = state.settings, Encoder.of(state.settings)
+    columns = FeatureColumns.concatenate(
+        list(inputs.by_slice("records", value, lambda some: read(some, settings).features))
+    )
+    if settings.categorical:  # A short record may stand for a long vector.
+        reservation.hold(len(columns) * settings.dimension * 8)
+    return encoder.vectors(columns)
+
+
+def vectors_of(request: Any, state: State) -> Floats:
+    """The queries of a request that has `vectors` or `records`."""
+    if request.records is None:
+        return inputs.vectors(request.vectors, state)
+    if request.vectors is not None:
+        raise InvalidInputError("give either vectors or records")
+    return vectors(request.records, state)
+
+
+def as_records(place: Place) -> Place:
+    """Where an error about vectors lies, if they came as records."""
+    return Place("records", place.row) if place.field == "vectors" else place
+
+
+def targets(value: Any, fields: Sequence[str], state: State) -> list[list[Any]]:
+    """What each record holds of these fields. The label may go by its column's name."""
+
+    def target(record: Record, field: str, row: int) -> Any:
+        key = state.settings.label_column if field == "label" and field not in record else field
+        if key not in record:
+            raise _refusal(row, f"lacks the target {key or field!r}; add it, or give `labels`")
+        return record[key or field]
+
+    def convert(some: list[Any]) -> list[list[Any]]:
+        return [[target(record, field, row) for field in fields] for row, record in enumerate(some)]
+
+    return [row for part in inputs.by_slice("records", value, convert) for row in part]
+
+
+def read(records: list[Any], settings: Settings) -> Read:
+    """The features of these records. An error names the record at fault."""
+    if not (names := settings.features):
+        problem = f" needs names for the features, and index {settings.name} has none; set `features`, or send vectors"
+        raise InvalidInputError((Place("records"), problem), "no_features")
+    try:
+        cells = [list(map(itemgetter(name), records)) for name in names]
+    except (KeyError, TypeError):
+        known = {folded(name): name for name in names}
+        records = [_respelled(record, row, known) for row, record in enumerate(records)]
+        cells = [list(map(itemgetter(name), records)) for name in names]
+    encoder = Encoder.of(settings)
+    numbers = np.empty((len(records), len(encoder.numeric)))
+    for column, position in enumerate(encoder.numeric):
+        numbers[:, column] = _numbers(cells[position], names[position])
+    columns = FeatureColumns(numbers, {at: _categories(cells[at], names[at]) for at in encoder.categorical})
+    encoder.check_complete(columns, "records")
+    return Read(columns, records)
+
+
+def _plain_row(record: Any, encoder: Encoder) -> Floats | None:
+    """The vector of a record that has nothing unusual, or else None. Arrays would cost more than the search."""
+    settings = encoder.settings
+    if not (names := settings.features):
+        return None
+    row = np.zeros((1, settings.dimension))
+    cells = row.data.cast("B").cast("d")
+    try:
+        for column, position in enumerate(encoder.numeric):
+            value = record[names[position]]
+            cells[column] = encoder.fills[column] if value is None and settings.imputes else value
+        for position, column_of in encoder.column_of.items():
+            value = record[names[position]]
+            if value is None and not settings.imputes:
+                return None
+            cells[column_of[category_key(value)]] = 1
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    return row
+
+
+def _respelled(record: Any, row: int, known: dict[str, str]) -> Record:
+    """As in a file, case and surrounding spaces do not count in a name."""
+    if not isinstance(record, dict):
+        raise InvalidInputError((Place("records", row), " must be an object"), "invalid_record")
+    respelled = dict(record)
+    for key in record:
+        if (name := known.get(folded(key), key)) not in record:
+            if name in respelled:
+                raise _refusal(row, f"names the feature {name!r} twice")
+            respelled[name] = respelled.pop(key)
+    for name in known.values():
+        if name not in respelled:
+            raise InvalidInputError((Place("records", row), f" lacks the feature {name!r}"), "missing_feature")
+    return respelled
+
+
+def _numbers(cells: list[Any], name: str) -> Floats:
+    """A column of numbers and booleans, with NaN for each null."""
+    gaps = cells.count(None) if None in cells else 0
+    try:
+        if not gaps:
+            numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+        elif _NUMBERS_OR_NULL.issuperset(map(type, cells)):
+            numbers = np.array(cells, np.float64)
+        else:
+            raise TypeError
+        if np.count_nonzero(np.isfinite(numbers)) + gaps == len(cells):
+            return numbers
+    except (struct.error, TypeError, OverflowError):
+        pass
+    row = next(row for row, cell in enumerate(cells) if cell is not None and not _is_number(cell))
+    advice = "; for text, make the feature `categorical`" if isinstance(cells[row], str) else ""
+    raise _refusal(row, f"needs a finite number or a boolean for {name!r}{advice}")
+
+
+def _categories(cells: list[Any], name: str) -> Categories:
+    try:
+        values = list(dict.fromkeys(cells))
+    except TypeError:
+        values = cells
+    if bad := [value for value in values if not (value is None or isinstance(value, str) or _is_storable(value))]:
+        row = next(row for row, cell in enumerate(cells) if cell is bad[0])
+        raise _refusal(row, f"needs a string, a finite number or a boolean for {name!r}")
+    keys: Sequence[Any] = cells
+    distinct: Sequence[Any] = values
+    if (0 in values or 1 in values) and {bool} < set(map(type, cells)):  # Python takes true for 1.
+        keys = list(map(category_key, cells))
+        by_key = dict(zip(keys, cells, strict=True))
+        distinct, values = list(by_key), list(by_key.values())
+    code_of = {key: code for code, key in enumerate(distinct)}
+    return Categories(np.fromiter(map(code_of.__getitem__, keys), np.int32, len(cells)), values)
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        return type(cell) in _NUMBERS and math.isfinite(cell)
+    except OverflowError:
+        return False
+
+
+def _is_storable(cell: Any) -> bool:
+    return _is_number(cell) and (type(cell) is not int or abs(cell) < 2**63)
+
+
+def _refusal(row: int, problem: str) -> InvalidInputError:
+    return InvalidInputError((Place("records", row), f" {problem}"), "invalid_record")
