@@ -77,3 +77,16 @@ def test_exports_and_backups_come_back(knnd):
     knnd("import imported shop.jsonl --id id")
     answers = [knnd(f"query {name} {VECTOR} -k 60") for name in ("shop", "restored", "imported")]
     assert answers[0] == answers[1] == answers[2]
+
+
+def test_counts_pairs_and_outliers(knnd):
+    counts = [len(nearest(query, radius=1)[0]) for query in QUERIES]
+    assert knnd("count shop queries.csv --radius 1")["counts"] == counts
+    assert knnd(f"count shop {VECTOR} --radius 1")["counts"] == counts[:1]
+    assert knnd("count shop --id 3 --radius 99")["counts"] == [59]
+    distance, first, second = min((nearest(VECTORS[row], 2)[1][1], row, nearest(VECTORS[row], 2)[0][1]) for row in range(60))
+    expected = {"first": first, "second": second, "distance": pytest.approx(distance)}
+    assert knnd(f"pairs shop --radius {distance * 1.0001}") == expected
+    theirs = LocalOutlierFactor(5, novelty=True).fit(VECTORS)
+    assert knnd("outliers shop -k 5 --limit 3")["ids"] == theirs.negative_outlier_factor_.argsort()[:3].tolist()
+    assert knnd("outliers shop queries.csv -k 5")["scores"] == pytest.approx(-theirs.score_samples(QUERIES))

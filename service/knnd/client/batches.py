@@ -23,6 +23,11 @@ _CURED_BY_FEWER_ROWS = ("too_large", "too_many_neighbors", "too_many_results")
 
 async def ask(door: Door, call: Call) -> Answer:
     """The result of a batch, with an entry for each row in each of its arrays."""
+    return _joined(await in_parts(door, call), ragged=call.fields.get("radius") is not None)
+
+
+async def in_parts(door: Door, call: Call) -> list[Answer]:
+    """The compact answers to a batch's requests, in order. There is at least one."""
     call, given = call._replace(fields=with_finite_radius(call.fields)), columns.given(call.fields)
     total, finished = len(next(iter(given.values()))), []
     if hasattr(radius := call.fields.get("radius"), "__len__") and getattr(radius, "ndim", 1):
@@ -43,7 +48,7 @@ async def ask(door: Door, call: Call) -> Answer:
         return await ask_about(rows[: len(rows) // 2]) + await ask_about(rows[len(rows) // 2 :])
 
     parts = await door.overlap(ask_about, _cut(door, call, given, total))
-    return _joined([answer for part in parts for answer in part], ragged=call.fields.get("radius") is not None)
+    return [answer for part in parts for answer in part]
 
 
 def _cut(door: Door, call: Call, given: Mapping[str, Column], total: int) -> list[range]:

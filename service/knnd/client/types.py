@@ -416,6 +416,53 @@ class Evaluation(TypedDict):
     applied: bool
 
 
+class CountOptions(TypedDict, total=False):
+    """Count the points within a radius of each query."""
+
+    ids: "Sequence[int | str] | Array | None"
+    radius: "float | Sequence[float] | Array | None"
+    filter: Mapping[str, Any] | None
+
+
+class Counts(TypedDict):
+    """A count for each query."""
+
+    counts: "Array"
+
+
+class PairsOptions(TypedDict, total=False):
+    """List the pairs of points that lie within a radius of each other."""
+
+    radius: float | None
+    filter: Mapping[str, Any] | None
+    limit: int | None
+    cursor: str | None
+
+
+class PairPage(TypedDict):
+    """Pairs by their first id, which is the lower of the two; then by distance, then by their second id."""
+
+    first: "Array"
+    second: "Array"
+    distances: "Array"
+    cursor: str | None
+
+
+class OutliersOptions(TypedDict, total=False):
+    """Score points by their local outlier factor: about 1 for an ordinary point, and more for an isolated one."""
+
+    k: int | None
+    filter: Mapping[str, Any] | None
+    limit: int | None
+
+
+class OutlierScores(TypedDict):
+    """The stored points with the highest scores, highest first; or a score for each of `vectors`."""
+
+    ids: NotRequired["Array"]
+    scores: "Array"
+
+
 class ImportOptions(TypedDict, total=False):
     """Store a file's rows. Settings apply to the index, whether it is new or not; `features` picks columns."""
 

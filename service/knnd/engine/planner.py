@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from knnd.engine.answers import Answer
-from knnd.engine.operations import access, files, indexes, points, predictions, searches
+from knnd.engine.operations import access, counts, files, indexes, outliers, pairs, points, predictions, searches
 from knnd.engine.plans import Plan, Step, Target
 from knnd.model import operations
 from knnd.model.fields import Request
@@ -37,6 +37,9 @@ _STEPS: dict[Operation, Callable[[Target, Any], Answer]] = {
     operations.LIST_VECTORS: points.list_page,
     operations.DELETE_VECTORS: points.delete,
     operations.EVALUATE: predictions.evaluate,
+    operations.COUNT: counts.count,
+    operations.PAIRS: pairs.page,
+    operations.OUTLIERS: outliers.outliers,
     operations.IMPORT_FILE: files.import_file,
     operations.TAKE_SNAPSHOT: files.take_snapshot,
     operations.DOWNLOAD_SNAPSHOT: files.download_snapshot,

@@ -16,7 +16,7 @@ from knnd.engine.database import Database
 from knnd.engine.index import Index
 from knnd.engine.keys import ScopedKey
 from knnd.engine.registry import not_found
-from knnd.errors import NotFoundError, UnavailableError
+from knnd.errors import InvalidInputError, NotFoundError, Place, UnavailableError
 
 
 @dataclass(slots=True)
@@ -59,6 +59,12 @@ class Target:
 
     def reaches(self, name: str) -> bool:
         return self.key is None or self.key.covers(name)
+
+    def entries(self, limit: int | None, default: int) -> int:
+        """How many entries an answer may have, given the request's `limit`."""
+        if limit is not None and limit > self.result_limit:
+            raise InvalidInputError((Place("limit"), f" is more than an answer may hold: {self.result_limit:,}"))
+        return limit or min(default, self.result_limit)
 
     def check_in_service(self) -> None:
         """Stop a long read whose index was dropped or replaced. One by an alias finishes, so a switch fails none."""

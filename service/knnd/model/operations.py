@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Literal
 
-from knnd.model import access, imports, indexes, points, predictions, searches
+from knnd.model import access, imports, indexes, points, predictions, searches, whole_index
 from knnd.model.fields import ARRAY, Nothing, Request, Result
 from knnd.model.settings import IndexChanges, NewIndex
 
@@ -147,6 +147,21 @@ EVALUATE = Operation(
     access="read", workload="long", request=predictions.Evaluate, result=predictions.Evaluation, slow=True,
 )
 
+COUNT = Operation(
+    "count", "POST", INDEX + "/count", "How many points lie within `radius` of each query, without listing them.",
+    access="read", workload="search", request=whole_index.Count, result=whole_index.Counts, repeatable=True, slow=True,
+)
+PAIRS = Operation(
+    "pairs", "POST", INDEX + "/pairs", "A page of the pairs of points within `radius` of each other, each pair once.",
+    access="read", workload="long", request=whole_index.Pairs, result=whole_index.PairPage, repeatable=True, slow=True,
+)
+OUTLIERS = Operation(
+    "outliers", "POST", INDEX + "/outliers",
+    "The points with the highest local outlier factors, or the factors of new `vectors`.",
+    access="read", workload="long", request=whole_index.Outliers, result=whole_index.OutlierScores, repeatable=True,
+    slow=True,
+)
+
 IMPORT_FILE = Operation(
     "import_file", "POST", INDEX + "/import",
     "Store the rows of the file in the body, all or none, and create the index if it is missing.",
@@ -211,6 +226,7 @@ BY_TOPIC: dict[str, tuple[Operation, ...]] = {
     "Vectors": (WRITE_VECTORS, GET_VECTOR, PATCH_METADATA, DELETE_VECTOR, LIST_VECTORS, DELETE_VECTORS),
     "Search": (QUERY, QUERY_BATCH),
     "Prediction": (CLASSIFY, CLASSIFY_BATCH, REGRESS, REGRESS_BATCH, EVALUATE),
+    "The whole index": (COUNT, PAIRS, OUTLIERS),
     "Import": (IMPORT_FILE,),
     "Snapshots": (TAKE_SNAPSHOT, DOWNLOAD_SNAPSHOT, RESTORE_SNAPSHOT),
     "Access": (PUT_ALIAS, LIST_ALIASES, REMOVE_ALIAS, CREATE_KEY, LIST_KEYS, RESTORE_KEY, REVOKE_KEY),

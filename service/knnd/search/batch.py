@@ -14,7 +14,7 @@ from knnd.kernels.topk.pairs import Pairs
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import cancellation, reservation, threads
 from knnd.search.buffers import PAIR_CAPACITY, empty_pairs, per_thread
-from knnd.search.protocol import Neighbors, QueryBatch, SearchParams, Structure, VisibleRows
+from knnd.search.protocol import Neighbors, QueryBatch, Searchable, SearchParams, Structure, VisibleRows
 from knnd.search.rounds import check_total, in_rounds
 from knnd.search.space import Space
 
@@ -27,7 +27,7 @@ _CAPACITY_PER_ROUND = 1 << 20
 _NO_RADIUS = np.array([math.inf])
 
 
-_Inputs = tuple[Metric, VisibleRows, Sequence[Structure], SearchParams]
+_Inputs = tuple[Metric, VisibleRows, Sequence[Searchable], SearchParams]
 _close_gaps = Direct(close_gaps)
 
 
@@ -48,7 +48,7 @@ def search(
 
 
 def count_within(
-    space: Space, rows: VisibleRows, parts: Sequence[Structure], queries: Floats, radius: float | Floats
+    space: Space, rows: VisibleRows, parts: Sequence[Searchable], queries: Floats, radius: float | Floats
 ) -> Ints:
     """How many visible rows lie within each query's radius. The lists have no capacity, so none is kept."""
     inputs = space.kernel_metric, rows, parts, SearchParams(radius=radius)

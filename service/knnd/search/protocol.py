@@ -89,11 +89,19 @@ def none_hidden(vectors: Floats) -> VisibleRows:
     return VisibleRows(vectors, np.empty(0, np.int64), 0, False)
 
 
-class Structure(Protocol):
+class Searchable(Protocol):
+    """What a batch of queries can go through."""
+
+    query_seconds: float  # Roughly what one query for 10 neighbours costs.
+
+    def search(self, batch: QueryBatch) -> bool:
+        """Offer the collector each visible row that can improve an answer. False if some may have been missed."""
+
+
+class Structure(Searchable, Protocol):
     """Anything that can search some rows of the table: a tree, a scan or a graph."""
 
     plan: Choice
-    query_seconds: float  # Roughly what one query for 10 neighbours costs.
 
     @property
     def count(self) -> int:
@@ -101,9 +109,6 @@ class Structure(Protocol):
 
     @property
     def nbytes(self) -> int: ...
-
-    def search(self, batch: QueryBatch) -> bool:
-        """Offer the collector each visible row that can improve an answer. False if some may have been missed."""
 
     def restricted(self, mask: Mask) -> "Structure":
         """The same structure with only those table rows allowed. The index caches it per filter."""

@@ -4,7 +4,7 @@
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
@@ -12,10 +12,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.model.settings import Settings
 from knnd.resources.memory_budget import MemoryBudget
-from knnd.search.protocol import Choice, SearchParams
+from knnd.search.protocol import Choice, Neighbors, SearchParams
 from knnd.search.space import Space
 from knnd.store.filters.conditions import Filter
+from knnd.store.memo import Value
 from knnd.store.points import STORED, Columns, Id, Ids, Points
+from knnd.store.roster import Ranking
 
 IdKind = Literal["integer", "string"]
 SavedStructures = list[dict[str, Array]]
@@ -94,6 +96,20 @@ class View(Protocol):
 
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
         """Find the neighbours of each query. `queries` have passed `space.checked`."""
+
+    def count_within(self, queries: Floats, radius: float | Floats, where: Filter | None) -> Ints:
+        """How many matching points lie within each query's radius. `queries` have passed `space.checked`."""
+
+    def later_neighbors(
+        self, ranking: Ranking, firsts: range, radius: float, where: Filter | None, most: int
+    ) -> Neighbors:
+        """For each point whose rank is in `firsts`, those of higher rank within the radius, by distance and then rank.
+
+        The answer has ranks in place of rows. It may be refused if the points have more than `most` neighbours in all.
+        """
+
+    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What `make` works out from this view's points. It is kept until they change, or memory runs short."""
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
         """Roughly what one query for 10 neighbours costs; infinite if it may have to compile or wait."""

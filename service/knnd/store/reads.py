@@ -4,16 +4,19 @@ import numpy as np
 
 from knnd.errors import NotFoundError
 from knnd.model.arrays import Floats, Ints
-from knnd.resources import reservation
+from knnd.resources import cancellation, reservation
 from knnd.search.protocol import SearchParams
 from knnd.search.rounds import check_total
+from knnd.store import id_rules
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Ids, Points, id_at
 from knnd.store.protocol import Found, View
+from knnd.store.roster import Ranking, Roster
 
 _NEIGHBOR_BYTES = 40  # Its row, distance, age and id, and the copies made on the way.
 _FIELD_BYTES = 16
 _QUERY_BYTES = 64  # A search's bookkeeping, however few neighbours it finds.
+_ROSTER_BYTES = 96  # A point's id, age, position and rank, and the copies made on the way.
 _FEW_NEIGHBORS = 1_000
 _WORTH_COUNTING = 500_000  # Neighbours.
 
@@ -75,6 +78,25 @@ def neighbors_of_stored(
 
 def _offsets_without(offsets: Ints, dropped: Ints) -> Ints:
     return offsets - dropped.searchsorted(offsets)
+
+
+def roster(view: View, where: Filter | None) -> Roster:
+    """The matching points, numbered oldest first."""
+
+    def gathered() -> Roster:
+        reservation.hold(view.count(where) * _ROSTER_BYTES)
+        chunks = []
+        for chunk in view.chunks(Columns(ids=True), where):
+            cancellation.check()
+            chunks.append(chunk)
+        return Roster(Points.concatenate(chunks or [Points(id_rules.parse_ids((), view.state.id_kind))]))
+
+    return view.remembered((Roster, where), gathered)
+
+
+def ranking(view: View, where: Filter | None) -> Ranking:
+    """The matching points, numbered in id order."""
+    return view.remembered((Ranking, where), lambda: Ranking(roster(view, where)))
 
 
 def stored(view: View, ids: Ids, columns: Columns = STORED) -> Points:

@@ -9,11 +9,13 @@ from knnd.client.methods.archives import ArchiveMethods
 from knnd.client.methods.indexes import IndexMethods
 from knnd.client.methods.points import PointMethods
 from knnd.client.methods.searches import SearchMethods
-from knnd.client.types import Page
+from knnd.client.methods.whole_index import WholeIndexMethods
+from knnd.client.types import Page, PairPage
 from knnd.model.limits import LIST_PAGE
 
 
-class BlockingMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, Blocking):
+
+class BlockingMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, WholeIndexMethods, Blocking):
     """Every method, returning its result."""
 
     def pages(self, name: str, **selection: Any) -> Iterator[Page]:
@@ -28,8 +30,14 @@ class BlockingMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods,
                 page = following.result()
         yield page
 
+    def pair_pages(self, name: str, radius: float, **options: Any) -> Iterator[PairPage]:
+        """Every pair of points within `radius`, a page at a time."""
+        yield (page := self.pairs(name, radius, **options))
+        while page["cursor"] is not None:
+            yield (page := self.pairs(name, radius, **options | {"cursor": page["cursor"]}))
 
-class AsynchronousMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, Asynchronous):
+
+class AsynchronousMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, WholeIndexMethods, Asynchronous):
     """Every method, to be awaited."""
 
     async def pages(self, name: str, **selection: Any) -> AsyncIterator[Page]:
@@ -38,3 +46,9 @@ class AsynchronousMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMeth
         yield page
         while page["cursor"] is not None:
             yield (page := await self.list_points(name, limit=LIST_PAGE, cursor=page["cursor"], **selection))
+
+    async def pair_pages(self, name: str, radius: float, **options: Any) -> AsyncIterator[PairPage]:
+        """Every pair of points within `radius`, a page at a time."""
+        yield (page := await self.pairs(name, radius, **options))
+        while page["cursor"] is not None:
+            yield (page := await self.pairs(name, radius, **options | {"cursor": page["cursor"]}))

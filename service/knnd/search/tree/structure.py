@@ -52,14 +52,20 @@ class Tree:
         if len(queries) == 1:
             self._search_window(batch, queries, _ONE_QUERY, (0, blocks))
             return True
-        query_order = (
-            _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.query_order_of(batch.metric, queries)
-        )
-        # A scan takes all queries through one cached stretch before the next, or it would wait for memory.
-        pieces = -(-self.nodes.points.nbytes // _CACHED_BYTES) if self.nodes.leaf_blocks == blocks else 1
-        for window in threads.spans(blocks, pieces):
+        query_order = self.best_order(batch.metric, queries)
+        for window in self.windows():
             self._search_window(batch, queries, query_order, window)
         return True
+
+    def windows(self) -> list[tuple[int, int]]:
+        """Stretches of blocks. A scan takes all queries through one before the next, or it would wait for memory."""
+        blocks = len(self.nodes.rows) // LANES
+        pieces = -(-self.nodes.points.nbytes // _CACHED_BYTES) if self.nodes.leaf_blocks == blocks else 1
+        return threads.spans(blocks, pieces)
+
+    def best_order(self, metric: Metric, queries: Floats) -> Ints:
+        """As `query_order_of`, but a few queries stay as they are."""
+        return _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.query_order_of(metric, queries)
 
     def _search_window(
         self, batch: QueryBatch, queries: Floats, query_order: Ints, window: tuple[int, int], is_retry: bool = False

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -13,14 +13,17 @@ from knnd.kernels.columns import masks
 from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search import build
 from knnd.search.batch import search
-from knnd.search.protocol import Choice, SearchParams, Structure, Tuning, VisibleRows
+from knnd.search.protocol import Choice, Neighbors, SearchParams, Structure, Tuning, VisibleRows
 from knnd.search.space import Space
+from knnd.search.within import Counting, Pairing
 from knnd.store.filters.cache import FilterCache
 from knnd.store.filters.conditions import Filter
+from knnd.store.memo import Memo, Value
 from knnd.store.memory.id_order import IdOrder
 from knnd.store.memory.table import Table
 from knnd.store.points import STORED, Columns, Id, Ids, Points
 from knnd.store.protocol import Found, SavedStructures, State
+from knnd.store.roster import Ranking
 
 _WORTH_A_STRUCTURE = 64  # With this many queries and tail rows, building beats scanning.
 _QUICK_ROWS = 4096  # Masking this many rows takes well under a millisecond,
@@ -48,10 +51,11 @@ class Contents(NamedTuple):
     table: Table
     filters: FilterCache
     id_order: IdOrder
+    memo: Memo
 
     @classmethod
     def of(cls, table: Table) -> Self:
-        return cls(table, FilterCache(table), IdOrder(table))
+        return cls(table, FilterCache(table), IdOrder(table), Memo(table.account.cache_grew))
 
 
 @dataclass(eq=False)  # Never changed, but not frozen either: each write makes one, and freezing is slow.
@@ -94,13 +98,15 @@ class MemoryView:
 
     @property
     def cache_bytes(self) -> int:
-        return self.table.fields.nbytes + self.contents.filters.nbytes + self.contents.id_order.nbytes
+        return self.table.fields.nbytes + sum(cache.nbytes for cache in (*self.contents[1:], self._prepared))
 
     def drop_caches(self) -> None:
         """Give the caches' memory back. Work under way goes on, and whatever is needed again is rebuilt."""
         self.table.fields.drop()
         self.contents.filters.drop()
         self.contents.id_order.drop()
+        self.contents.memo.drop()
+        self._prepared.drop()
 
     def count(self, where: Filter | None = None) -> int:
         if where is None:
@@ -120,6 +126,26 @@ class MemoryView:
             request = request._replace(exact=True)
         offsets, rows, distances, exact = search(self.space, self._rows, structures, queries, request)
         return Found(offsets, distances, self.contents.table.take(rows, columns, self.rows), exact)
+
+    def count_within(self, queries: Floats, radius: float | Floats, where: Filter | None) -> Ints:
+        def prepare() -> Counting:
+            visible = self._matching(0, self.rows, None) if self.dead else None
+            return Counting(self.space, self._rows, self._structures(self._swept(is_few), where), visible)
+
+        is_few = len(queries) < _WORTH_A_STRUCTURE
+        return self._prepared.get(0, (Counting, where, is_few), prepare).counts(queries, radius)
+
+    def later_neighbors(
+        self, ranking: Ranking, firsts: range, radius: float, where: Filter | None, most: int
+    ) -> Neighbors:
+        def prepare() -> Pairing:
+            ranked = self.live_rows(0, self.rows, where)[ranking.positions]
+            return Pairing(self.space, self._rows, self._structures(self._swept(False), where), ranked)
+
+        return self._prepared.get(0, (Pairing, where), prepare).later(firsts, radius, most)
+
+    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        return self.contents.memo.get(self.state.sequence, (key, self.space), make)
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
         """Estimate what one query costs. This only looks at what is cached, and builds nothing."""
@@ -217,6 +243,14 @@ class MemoryView:
     @cached_property
     def _rows(self) -> VisibleRows:
         return VisibleRows(self.table.vectors.filled, self.table.died.filled, self.state.sequence, self.dead > 0)
+
+    @cached_property
+    def _prepared(self) -> Memo:
+        """What depends on the segments too, which maintenance may change at the same sequence number."""
+        return Memo(self.table.account.cache_grew)
+
+    def _swept(self, by_few_queries: bool) -> tuple[Segment, ...]:
+        return self._searched if by_few_queries or self.sealed_rows == self.rows else self.sealed().segments
 
     @cached_property
     def _searched(self) -> tuple[Segment, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from knnd.model.arrays import Floats, Mask
+from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search.protocol import SearchParams
 from knnd.store.filters.conditions import Filter
 from knnd.store.memory.view import MemoryView
@@ -24,6 +24,10 @@ def count(view: MemoryView, where: Filter | None) -> int:
 def search(view: MemoryView, where: Filter | None, queries: Floats, request: SearchParams, columns: Columns) -> Found:
     found = view.search(queries, request, where, columns)
     return found._replace(points=_portable(found.points))
+
+
+def count_within(view: MemoryView, where: Filter | None, queries: Floats, radius: float | Floats) -> Ints:
+    return view.count_within(queries, radius, where)
 
 
 def get(view: MemoryView, where: Filter | None, ids: Ids, columns: Columns) -> tuple[Mask, Points]:

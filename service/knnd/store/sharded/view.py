@@ -2,21 +2,25 @@
 
 import math
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from knnd.kernels.topk.merging import merge_lists
-from knnd.model.arrays import Floats, Mask
+from knnd.model.arrays import Floats, Ints, Mask
+from knnd.resources import cancellation
 from knnd.search.batch import offsets_of
-from knnd.search.protocol import SearchParams
+from knnd.search.protocol import Neighbors, SearchParams
 from knnd.search.rounds import check_total, in_rounds
 from knnd.search.space import Space
+from knnd.search.within import only_later
 from knnd.store.filters.conditions import Filter
+from knnd.store.memo import Memo, Value
 from knnd.store.points import STORED, Columns, Id, Ids, Points, concatenate_ids, id_order
 from knnd.store.protocol import Found, SavedStructures, State
+from knnd.store.roster import Ranking
 from knnd.store.sharded import reads
 from knnd.store.sharded.group import ShardGroup
 from knnd.store.sharded.messages import Read, ViewId
@@ -24,6 +28,7 @@ from knnd.store.sharded.placement import positions_by_shard
 from knnd.store.texts import Texts
 
 _SMALL_QUERIES = 32
+_COUNTS_PER_ROUND = 16_384
 _SMALL_K = 256
 _ENTRIES_PER_ROUND = 2_000_000  # From all shards together; the coordinator holds them while it merges.
 
@@ -41,6 +46,7 @@ class ShardedView:
 
     def __post_init__(self) -> None:
         self.group.held.add(self, self.view_id)
+        self._memo = Memo()
 
     def count(self, where: Filter | None = None) -> int:
         if where is not None:
@@ -58,6 +64,27 @@ class ShardedView:
                 check_total(len(queries) * (min(request.k, self.count()) - request.spare), request.limit)
             found = _joined(self._rounds(queries, request, where, columns))
         return found if len(found.distances) else found._replace(points=self._typed(found.points))
+
+    def count_within(self, queries: Floats, radius: float | Floats, where: Filter | None) -> Ints:
+        counts, request = np.empty(len(queries), np.int64), SearchParams(radius=radius)
+        for start in range(0, len(queries), _COUNTS_PER_ROUND):
+            cancellation.check()
+            some = slice(start, start + _COUNTS_PER_ROUND)
+            counts[some] = sum(
+                self._read_all(reads.count_within, where, queries[some], request.of_queries(some).radius)
+            )
+        return counts
+
+    def later_neighbors(
+        self, ranking: Ranking, firsts: range, radius: float, where: Filter | None, most: int
+    ) -> Neighbors:
+        queries = self.get(ranking.ids.take(np.arange(firsts.start, firsts.stop)), Columns(vectors=True))[1].vectors
+        found = self.search(queries, SearchParams(radius=radius, limit=most), where, Columns())
+        ranks = ranking.ranks[ranking.roster.positions(found.points.ages)]
+        return only_later(firsts, found.offsets, ranks, found.distances)
+
+    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        return self._memo.get(self.state.sequence, key, make)
 
     def query_seconds(self, where: Filter | None, columns: Columns) -> float:
         return math.inf
