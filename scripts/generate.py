@@ -49,7 +49,16 @@ if TYPE_CHECKING:  # Calls without arrays do not load NumPy.
     from knnd.model.arrays import Array
 '''
 # What the methods take by position, and so not as options.
-POSITIONAL = {"name", "dimension", "vector", "vectors", "Deletion.ids", "MetadataPatch.metadata", "TreeParams.depth"}
+POSITIONAL = {
+    "name",
+    "dimension",
+    "vector",
+    "vectors",
+    "Deletion.ids",
+    "MetadataPatch.metadata",
+    "TreeParams.depth",
+    "Pairs.radius",
+}
 
 FIELDS_HEAD = '''"""The commands' options, written by scripts/generate.py from `knnd.model` and `ServerConfig`."""
 
@@ -71,6 +80,9 @@ COMMAND_FIELDS: dict[type[BaseModel], set[str]] = {
     operations.CLASSIFY.request: {"vector", "record", "id"},
     operations.REGRESS.request: {"vector", "record", "id"},
     operations.EVALUATE.request: {"vectors", "records", "labels"},
+    operations.COUNT.request: {"vectors", "records", "ids", "radius"},
+    operations.PAIRS.request: {"limit", "cursor"},
+    operations.OUTLIERS.request: {"vectors", "records"},
     operations.LIST_VECTORS.request: set(operations.LIST_VECTORS.request.model_fields) - {"filter"},
     operations.RESTORE_SNAPSHOT.request: set(),
 }

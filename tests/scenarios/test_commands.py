@@ -5,6 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
+from sklearn.neighbors import LocalOutlierFactor
 
 from knnd.cli import run
 from tests.scenarios.brute_force import LABELS, PRICES, QUERIES, VECTORS, all_but, nearest, vote
@@ -84,7 +85,9 @@ def test_counts_pairs_and_outliers(knnd):
     assert knnd("count shop queries.csv --radius 1")["counts"] == counts
     assert knnd(f"count shop {VECTOR} --radius 1")["counts"] == counts[:1]
     assert knnd("count shop --id 3 --radius 99")["counts"] == [59]
-    distance, first, second = min((nearest(VECTORS[row], 2)[1][1], row, nearest(VECTORS[row], 2)[0][1]) for row in range(60))
+    distance, first, second = min(
+        (nearest(VECTORS[row], 2)[1][1], row, nearest(VECTORS[row], 2)[0][1]) for row in range(60)
+    )
     expected = {"first": first, "second": second, "distance": pytest.approx(distance)}
     assert knnd(f"pairs shop --radius {distance * 1.0001}") == expected
     theirs = LocalOutlierFactor(5, novelty=True).fit(VECTORS)

@@ -67,7 +67,9 @@ def test_outlier_factors_are_scikit_learns(door, shop, k, where, among):
     result = door.outliers(shop, k=k, filter=where, limit=8)
     assert result["ids"].tolist() == np.arange(60)[among][order].tolist()
     np.testing.assert_allclose(result["scores"], -theirs.negative_outlier_factor_[order])
-    np.testing.assert_allclose(door.outliers(shop, QUERIES, k=k, filter=where)["scores"], -theirs.score_samples(QUERIES))
+    np.testing.assert_allclose(
+        door.outliers(shop, QUERIES, k=k, filter=where)["scores"], -theirs.score_samples(QUERIES)
+    )
 
 
 def test_an_empty_index_has_no_counts_pairs_or_outliers(door):

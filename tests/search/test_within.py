@@ -20,7 +20,9 @@ CASES = [case for case in itertools.product(TUNINGS, METRICS, ("float64", "float
 
 
 def all_distances(space, vectors, queries):
-    found = search(space, none_hidden(vectors), [LinearScan(space, range(len(vectors)))], queries, SearchParams(radius=np.inf))
+    found = search(
+        space, none_hidden(vectors), [LinearScan(space, range(len(vectors)))], queries, SearchParams(radius=np.inf)
+    )
     distances = np.empty((len(queries), len(vectors)))
     np.put_along_axis(distances, found.rows.reshape(distances.shape), found.distances.reshape(distances.shape), 1)
     return distances

@@ -10,7 +10,7 @@ from typing import Literal, Unpack
 
 from cyclopts import App, CycloptsError, Parameter, UnknownOptionError, UnusedCliTokensError
 
-from knnd.cli import access, backups, evaluation, fields, indexes, searches, transfers
+from knnd.cli import access, backups, evaluation, fields, indexes, searches, transfers, whole_index
 from knnd.cli.options import UsageError, flag
 from knnd.cli.output import printable
 from knnd.cli.session import Session
@@ -64,6 +64,9 @@ _COMMANDS = {
     "classify": searches.classify,
     "regress": searches.regress,
     "evaluate": evaluation.evaluate,
+    "count": whole_index.count,
+    "pairs": whole_index.pairs,
+    "outliers": whole_index.outliers,
     "export": transfers.export,
     "backup": backups.backup,
     "restore": backups.restore,

@@ -185,6 +185,27 @@ class Evaluate(TypedDict, total=False):
     apply: Annotated[bool, option("Save the best combination as the index's settings.")]
 
 
+class Count(TypedDict, total=False):
+    """Count the points within a radius of each query."""
+
+    filter: Annotated[Any, option('Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}. Write it as JSON.', json_value, metavar="TEXT", accepts_keys=False)]
+
+
+class Pairs(TypedDict, total=False):
+    """List the pairs of points that lie within a radius of each other."""
+
+    radius: Required[Annotated[float, option('Inclusive. With 0, the pairs are the duplicates.', number)]]
+    filter: Annotated[Any, option('Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}. Write it as JSON.', json_value, metavar="TEXT", accepts_keys=False)]
+
+
+class Outliers(TypedDict, total=False):
+    """Score points by their local outlier factor: about 1 for an ordinary point, and more for an isolated one."""
+
+    k: Annotated[int, option('The neighbours to compare with: 20 by default.', integer, alias="-k")]
+    filter: Annotated[Any, option('Only points that match this Mongo-style filter, such as {"year": {"$gte": 2020}}. Write it as JSON.', json_value, metavar="TEXT", accepts_keys=False)]
+    limit: Annotated[int, option('How many of the highest scores to give: 100 by default.', integer)]
+
+
 class Listing(TypedDict, total=False):
     """List points."""
 

@@ -38,7 +38,7 @@ class SearchOptions:
     reading: Annotated[fields.ReadOptions | None, Parameter(name="*", group="Reading a file")] = None
 
 
-_NO_OPTIONS = SearchOptions()
+NO_OPTIONS = SearchOptions()
 
 
 @dataclass
@@ -86,7 +86,7 @@ class Search:
         self._note_if_approximate(result)
 
     def _note_if_approximate(self, result: Mapping[str, Any]) -> None:
-        if not (result["exact"] or self.session.json):
+        if not (result.get("exact", True) or self.session.json):
             output.note("This answer is approximate; --exact gives the exact one.")
 
     def _vector(self) -> Any:
@@ -126,7 +126,7 @@ def query(
     name: Name,
     /,
     *values: Values,
-    given: SearchOptions = _NO_OPTIONS,
+    given: SearchOptions = NO_OPTIONS,
     session: Session = DEFAULT_SESSION,
     **request: Unpack[fields.Query],
 ) -> None:
@@ -142,7 +142,7 @@ def classify(
     /,
     *values: Values,
     probabilities: Annotated[bool, option("For a file: add each class's column.")] = False,
-    given: SearchOptions = _NO_OPTIONS,
+    given: SearchOptions = NO_OPTIONS,
     session: Session = DEFAULT_SESSION,
     **request: Unpack[fields.Classify],
 ) -> None:
@@ -157,7 +157,7 @@ def regress(
     name: Name,
     /,
     *values: Values,
-    given: SearchOptions = _NO_OPTIONS,
+    given: SearchOptions = NO_OPTIONS,
     session: Session = DEFAULT_SESSION,
     **request: Unpack[fields.Regress],
 ) -> None:

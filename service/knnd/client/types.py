@@ -433,7 +433,6 @@ class Counts(TypedDict):
 class PairsOptions(TypedDict, total=False):
     """List the pairs of points that lie within a radius of each other."""
 
-    radius: float | None
     filter: Mapping[str, Any] | None
     limit: int | None
     cursor: str | None

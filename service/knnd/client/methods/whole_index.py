@@ -28,14 +28,11 @@ class WholeIndexMethods(Door):
         return cast("types.Counts", await self._for_rows(operations.COUNT, name, vectors, options, progress))
 
     @method
-    async def pairs(
-        self, name: str, radius: float, *, limit: int | None = None, cursor: str | None = None, filter: Any = None
-    ) -> types.PairPage:
+    async def pairs(self, name: str, radius: float, **options: Unpack[types.PairsOptions]) -> types.PairPage:
         """One page of the pairs of points within `radius` of each other. `pair_pages` gives them all."""
         from knnd.client import columns
 
-        fields = with_finite_radius({"radius": radius, "limit": limit, "cursor": cursor, "filter": filter})
-        page = await self.call(Call(operations.PAIRS, name, fields))
+        page = await self.call(Call(operations.PAIRS, name, with_finite_radius({"radius": radius, **options})))
         return cast("types.PairPage", page | {key: columns.joined([page[key]]) for key in operations.PAIRS.arrays})
 
     @method
