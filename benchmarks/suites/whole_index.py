@@ -1,7 +1,6 @@
 """Counts, pairs and outlier factors through `knnd.open`, beside SciPy and scikit-learn."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -49,13 +48,8 @@ def _sets() -> Iterator[tuple[str, Floats]]:
 def _stored(db: LocalClient, name: str, points: Floats) -> Floats:
     db.create(name, points.shape[1])
     db.write(name, points)
-    _wait_until_built(db, name)
+    db.wait_until_built(name)
     return points
-
-
-def _wait_until_built(db: LocalClient, name: str) -> None:
-    while db.describe(name)["building"]:
-        time.sleep(0.01)
 
 
 def _radius(db: LocalClient, name: str, points: Floats, neighbors: int) -> float:

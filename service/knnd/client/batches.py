@@ -30,7 +30,7 @@ async def in_parts(door: Door, call: Call) -> list[Answer]:
     """The compact answers to a batch's requests, in order. There is at least one."""
     call, given = call._replace(fields=with_finite_radius(call.fields)), columns.given(call.fields)
     total, finished = len(next(iter(given.values()))), []
-    if hasattr(radius := call.fields.get("radius"), "__len__") and getattr(radius, "ndim", 1):
+    if hasattr(radius := call.fields.get("radius"), "__len__") and getattr(radius, "ndim", 1) != 0:
         given["radius"] = columns.radii(radius, total)
 
     async def ask_about(rows: range) -> list[Answer]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knnd.client.foreign_values import refuse_masked, with_gaps
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Place
 from knnd.model import packed
 from knnd.model.arrays import Array, Floats, Ints
 
@@ -46,7 +46,9 @@ def radii(values: Any, rows: int) -> Floats:
         raise InvalidInputError(
             f"radius needs one number for each of the {rows:,} queries, not the shape {array.shape}"
         )
-    return np.nan_to_num(array, nan=np.nan)
+    if (missing := np.isnan(array)).any():
+        raise InvalidInputError((Place("radius", int(missing.argmax())), " is not a number"))
+    return np.nan_to_num(array)
 
 
 def _unmasked(vectors: Any) -> Array:

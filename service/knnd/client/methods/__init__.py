@@ -14,8 +14,9 @@ from knnd.client.types import Page, PairPage
 from knnd.model.limits import LIST_PAGE
 
 
-
-class BlockingMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, WholeIndexMethods, Blocking):
+class BlockingMethods(
+    AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, WholeIndexMethods, Blocking
+):
     """Every method, returning its result."""
 
     def pages(self, name: str, **selection: Any) -> Iterator[Page]:
@@ -34,10 +35,13 @@ class BlockingMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods,
         """Every pair of points within `radius`, a page at a time."""
         yield (page := self.pairs(name, radius, **options))
         while page["cursor"] is not None:
-            yield (page := self.pairs(name, radius, **options | {"cursor": page["cursor"]}))
+            options["cursor"] = page["cursor"]
+            yield (page := self.pairs(name, radius, **options))
 
 
-class AsynchronousMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, WholeIndexMethods, Asynchronous):
+class AsynchronousMethods(
+    AccessMethods, ArchiveMethods, IndexMethods, PointMethods, SearchMethods, WholeIndexMethods, Asynchronous
+):
     """Every method, to be awaited."""
 
     async def pages(self, name: str, **selection: Any) -> AsyncIterator[Page]:
@@ -51,4 +55,5 @@ class AsynchronousMethods(AccessMethods, ArchiveMethods, IndexMethods, PointMeth
         """Every pair of points within `radius`, a page at a time."""
         yield (page := await self.pairs(name, radius, **options))
         while page["cursor"] is not None:
-            yield (page := await self.pairs(name, radius, **options | {"cursor": page["cursor"]}))
+            options["cursor"] = page["cursor"]
+            yield (page := await self.pairs(name, radius, **options))

@@ -51,7 +51,8 @@ def _fit(view: View, roster: Roster, where: Filter | None, k: int) -> LocalDensi
     with reservation.temporary():
         entries = len(roster) * (k + 1)
         reservation.hold(entries * _NEIGHBOR_BYTES + min(entries, _NEIGHBORS_AT_ONCE) * _SEARCH_BYTES)
-        distances, neighbors = np.empty(shape), np.empty(shape, np.int64)
+        distances: Floats = np.empty(shape)
+        neighbors: Ints = np.empty(shape, np.int64)
         for chunk in view.chunks(Columns(vectors=True), where):
             for some in _in_steps(chunk.vectors, k + 1):
                 lists, rows = _nearest(view, roster, where, some, k + 1), slice(start, start := start + len(some))

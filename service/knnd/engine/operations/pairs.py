@@ -63,7 +63,7 @@ class _Ranked(NamedTuple):
     second: Ints
 
     def part(self, some: slice) -> "_Ranked":
-        return _Ranked(*(column[some] for column in self))
+        return _Ranked(self.first[some], self.distances[some], self.second[some])
 
 
 def page(target: Target, request: Pairs) -> Answer:

@@ -62,10 +62,11 @@ class SearchPlan(Plan, Generic[Asked]):
         self.request, self.view = request, target.index.view
         self._read_queries(request, self.view.state)
         k = default_k if request.k is None and request.radius is None else request.k
-        if self.is_single or request.radius is None:
-            self.search = _parameters(k, request.radius, bool(request.exact), ef, target.result_limit)
+        radius: Any = request.radius
+        if self.is_single or radius is None:
+            self.search = _parameters(k, radius, bool(request.exact), ef, target.result_limit)
         else:
-            radii = inputs.radii(request.radius, self.queries)
+            radii = inputs.radii(radius, self.queries)
             self.search = SearchParams(k, radii, bool(request.exact), ef, target.result_limit)
         self.where = None if request.filter is None else inputs.where(request.filter, self.view.state)
 

@@ -92,8 +92,9 @@ def _frame(answer: Answer) -> Reply:
 
 
 def _document(fields: Mapping[str, Any], to_pack: tuple[type, ...]) -> Pieces:
+    yield b"{"
     for position, (name, value) in enumerate(fields.items()):
-        yield (b"," if position else b"{") + dumps(name) + b":"
+        yield b"," * (position > 0) + dumps(name) + b":"
         if type(value) in to_pack:
             yield from _packed(value)
         elif isinstance(value, Grouped):
