@@ -93,3 +93,12 @@ def test_bad_requests_name_their_cause(door, shop):
     }.items():
         with pytest.raises(InvalidInputError, match=cause):
             call()
+
+
+def test_records_stand_for_vectors(door):
+    door.create("sites", 3, features=["x", "y", "z"])
+    door.write("sites", VECTORS)
+    records = [{"z": z, "y": y, "x": x} for x, y, z in QUERIES.tolist()]
+    counts = door.count("sites", QUERIES, radius=RADII)["counts"].tolist()
+    assert door.count("sites", records=records, radius=RADII)["counts"].tolist() == counts
+    assert door.outliers("sites", records)["scores"].tolist() == door.outliers("sites", QUERIES)["scores"].tolist()

@@ -80,7 +80,7 @@ def outliers(
 def _run(search: Search, batch: Callable[..., Any], field: str, heading: str) -> None:
     """Run a command whose operation takes only batches, and gives one number for each row."""
 
-    def single(name: str, vector: list[float] | None, id: int | str | None, **request: Any) -> Any:
+    def single(name: str, vector: Any, id: int | str | None, **request: Any) -> Any:
         return batch(name, vector and [vector], **request, **({} if id is None else {"ids": [id]}))
 
     def show(result: Any) -> None:

@@ -419,6 +419,7 @@ class Evaluation(TypedDict):
 class CountOptions(TypedDict, total=False):
     """Count the points within a radius of each query."""
 
+    records: "Any | None"
     ids: "Sequence[int | str] | Array | None"
     radius: "float | Sequence[float] | Array | None"
     filter: Mapping[str, Any] | None
@@ -453,6 +454,7 @@ class OutliersOptions(TypedDict, total=False):
     k: int | None
     filter: Mapping[str, Any] | None
     limit: int | None
+    records: "Any | None"
 
 
 class OutlierScores(TypedDict):

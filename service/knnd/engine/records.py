@@ -14,6 +14,7 @@ from knnd.model.arrays import Floats
 from knnd.model.names import folded
 from knnd.model.settings import Settings
 from knnd.resources import reservation
+from knnd.search.space import Space
 from knnd.store.features.columns import Categories, FeatureColumns, category_key
 from knnd.store.features.encoder import Encoder
 from knnd.store.protocol import State
@@ -60,6 +61,16 @@ def vectors_of(request: Any, state: State) -> Floats:
     if request.vectors is not None:
         raise InvalidInputError("give either vectors or records")
     return vectors(request.records, state)
+
+
+def checked_vectors_of(request: Any, state: State, space: Space) -> Floats:
+    """As `vectors_of`, ready for a search."""
+    try:
+        return space.checked(vectors_of(request, state))
+    except InvalidInputError as error:
+        if request.records is not None:
+            error.relocate(as_records)
+        raise
 
 
 def as_records(place: Place) -> Place:

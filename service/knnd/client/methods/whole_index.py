@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from knnd.client import operations, types
 from knnd.client.calls import Call, Progress, with_finite_radius
 from knnd.client.door import Door, method
-from knnd.client.named_columns import has_names, in_index_order
+from knnd.client.named_columns import with_input
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -47,7 +47,7 @@ class WholeIndexMethods(Door):
         """The stored points with the highest local outlier factors or, with `vectors`, the factor of each row."""
         from knnd.client import columns
 
-        if vectors is not None:
+        if vectors is not None or options.get("records") is not None:
             result = await self._for_rows(operations.OUTLIERS, name, vectors, options, progress)
         else:
             answer = await self.call(Call(operations.OUTLIERS, name, options))
@@ -64,6 +64,6 @@ class WholeIndexMethods(Door):
     ) -> dict[str, Any]:
         from knnd.client import batches, columns
 
-        vectors = await in_index_order(self, name, vectors) if has_names(vectors) else vectors
-        parts = await batches.in_parts(self, Call(operation, name, {"vectors": vectors, **options}, progress=progress))
+        fields = await with_input(self, name, "vectors", vectors, options)
+        parts = await batches.in_parts(self, Call(operation, name, fields, progress=progress))
         return {key: columns.joined([part[key] for part in parts]) for key in parts[0]}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnd.engine import inputs
+from knnd.engine import inputs, records
 from knnd.engine.answers import Answer
 from knnd.engine.plans import Target
 from knnd.errors import InvalidInputError
@@ -27,9 +27,10 @@ def outliers(target: Target, request: Outliers) -> Answer:
     view, where = target.index.view, inputs.where(request.filter)
     if view.space.metric == "dot":
         raise InvalidInputError("outlier factors need distances, and dot gives none; use cosine or euclidean")
-    if request.vectors is not None and request.limit is not None:
+    scores_new = request.vectors is not None or request.records is not None
+    if scores_new and request.limit is not None:
         raise InvalidInputError("give either limit or vectors")
-    vectors = None if request.vectors is None else view.space.checked(inputs.vectors(request.vectors, view.state))
+    vectors = records.checked_vectors_of(request, view.state, view.space) if scores_new else None
     limit, roster = target.entries(request.limit, _DEFAULT_LIMIT), reads.roster(view, where)
     if not len(roster) and vectors is None:
         return {"ids": roster.ids.take(np.empty(0, np.int64)), "scores": np.empty(0)}
