@@ -17,6 +17,15 @@ def fashion_mnist() -> np.ndarray:
 
 
 @cached
+def labelled_fashion_mnist() -> Dataset:
+    """The same images, each with one of ten kinds of article."""
+    with debian_package("dataset-fashion-mnist") as root:
+        files = [root / f"usr/share/datasets/fashion-mnist/{part}-labels-idx1-ubyte.gz" for part in ("train", "t10k")]
+        labels = np.concatenate([np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8)[8:] for file in files])
+    return Dataset(fashion_mnist(), np.random.default_rng(0).permutation(labels).astype(np.int64))
+
+
+@cached
 def _glosses() -> Dataset:
     """117,659 x 256, of unit length: the mean WordLlama token vector of each gloss in Princeton's WordNet 3.0."""
     from safetensors.numpy import load_file

@@ -31,8 +31,24 @@ def depth_scan() -> Dataset:
 @cached
 def shuttle() -> Dataset:
     """Nine sensor readings and one of seven classes. UCI Statlog (Shuttle), from the R package mlbench."""
+    return _from_mlbench("Shuttle", "Class")
+
+
+@cached
+def letters() -> Dataset:
+    """Sixteen measures of a printed capital, and the letter. UCI Letter Recognition, from mlbench."""
+    return _from_mlbench("LetterRecognition", "lettr")
+
+
+@cached
+def satellite() -> Dataset:
+    """Four bands of 3 x 3 Landsat pixels, and one of six kinds of ground. UCI Statlog (Satellite), from mlbench."""
+    return _from_mlbench("Satellite", "classes")
+
+
+def _from_mlbench(name: str, label: str) -> Dataset:
     import rdata
 
     with debian_package("r-cran-mlbench") as root:
-        frame = rdata.read_rda(next(root.rglob("Shuttle.rda")), default_encoding="ascii")["Shuttle"]
-    return Dataset(np.ascontiguousarray(frame.iloc[:, :9], np.float64), np.array(frame["Class"], str))
+        frame = rdata.read_rda(next(root.rglob(f"{name}.rda")), default_encoding="ascii")[name]
+    return Dataset(np.ascontiguousarray(frame.drop(columns=label), np.float64), np.array(frame[label], str))

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 WORTH_SPLITTING = 100_000  # With this many array elements to copy, several threads are quicker than one.
 
 _chosen_count: int | None = None
+_own_count: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def set_threads(count: int | None) -> None:
@@ -23,7 +24,16 @@ def set_threads(count: int | None) -> None:
 
 
 def thread_count() -> int:
-    return _chosen_count or _usable_cores()
+    return _own_count.get() or _chosen_count or _usable_cores()
+
+
+def call_with(count: int, work: Callable[..., Result], *arguments: object) -> Result:
+    """Call `work` with a thread count of its own, whatever the rest of the process uses."""
+    token = _own_count.set(count)
+    try:
+        return work(*arguments)
+    finally:
+        _own_count.reset(token)
 
 
 @cache
