@@ -30,3 +30,22 @@ def vote(rows, distances, weights="uniform"):
     each = weights_of(distances, weights)
     shares = {label: each[LABELS[rows] == label].sum() / each.sum() for label in LABELS[rows]}
     return max(shares, key=shares.get), shares
+
+
+def grouped(rows, values, k, size):
+    """Of rows that are nearest first, `size` of each of the first k groups. A value of None is in no group."""
+    groups = {}
+    for row in rows.tolist():
+        if values[row] is not None:
+            groups.setdefault(values[row], []).append(row)
+    return [row for members in list(groups.values())[:k] for row in members[:size]]
+
+
+def diverse(rows, distances, k, diversity, vectors=VECTORS):
+    """Of candidates that are nearest first, the k that maximal marginal relevance chooses."""
+    gaps, chosen = np.linalg.norm(vectors[rows, None] - vectors[rows], axis=2), [0]
+    while len(chosen) < min(k, len(rows)):
+        scores = diversity * gaps[chosen].min(axis=0) - (1 - diversity) * distances
+        scores[chosen] = -np.inf
+        chosen.append(int(scores.argmax()))
+    return rows[chosen].tolist()

@@ -139,6 +139,10 @@ class Query(TypedDict, total=False):
     radius: Annotated[float, option('Inclusive. Without k: every point within it, exactly.', number)]
     ef: Annotated[int, option('Overrides the HNSW beam that `recall` chose.', integer)]
     include: Annotated[list[Literal["vector", "metadata", "label"]], option('More about each neighbour. Separate several with commas.', items)]
+    group_by: Annotated[str, option('A metadata field. Gives the nearest k groups by it, one after the other.')]
+    group_size: Annotated[int, option('Points of each group; 1 by default.', integer)]
+    diversity: Annotated[float, option('Maximal marginal relevance: 0 is the plain answer, 1 the most varied.', number)]
+    candidates: Annotated[int, option('How many `diversity` chooses from; 5k by default, at least 20.', integer)]
 
 
 class Classify(TypedDict, total=False):

@@ -199,7 +199,14 @@ def _neighbor_columns(result: Mapping[str, Any], rows: Column) -> list[Column]:
     """One line for each neighbour."""
     import numpy as np
 
-    names = {"ids": "neighbor", "distances": "distance", "labels": "label", "vectors": "vector", "metadata": "metadata"}
+    names = {
+        "ids": "neighbor",
+        "distances": "distance",
+        "labels": "label",
+        "groups": "group",
+        "vectors": "vector",
+        "metadata": "metadata",
+    }
     ragged = result["ids"].ndim == 1
     counts = list(map(len, result["ids"])) if ragged else result["ids"].shape[1]
     columns = [(rows[0], np.repeat(rows[1], counts))]

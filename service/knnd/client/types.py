@@ -163,6 +163,7 @@ class ListingOptions(TypedDict, total=False):
     ids: "Sequence[int | str] | Array | None"
     filter: Mapping[str, Any] | None
     limit: int | None
+    include: Sequence[Literal["vector", "metadata"]] | None
     cursor: str | None
     sample: bool | None
 
@@ -201,6 +202,10 @@ class QueryOptions(TypedDict, total=False):
     id: int | str | None
     ef: int | None
     include: Sequence[Literal["vector", "metadata", "label"]] | None
+    group_by: str | None
+    group_size: int | None
+    diversity: float | None
+    candidates: int | None
 
 
 class Neighbor(TypedDict):
@@ -209,6 +214,7 @@ class Neighbor(TypedDict):
     id: int | str
     distance: float
     label: Any
+    group: NotRequired[Any]
     vector: NotRequired[list[float]]
     metadata: NotRequired[dict[str, Any]]
 
@@ -231,6 +237,10 @@ class BatchQueryOptions(TypedDict, total=False):
     ids: "Sequence[int | str] | Array | None"
     ef: int | None
     include: Sequence[Literal["vector", "metadata", "label"]] | None
+    group_by: str | None
+    group_size: int | None
+    diversity: float | None
+    candidates: int | None
 
 
 class BatchResult(TypedDict):
@@ -241,6 +251,7 @@ class BatchResult(TypedDict):
     vectors: NotRequired["Array"]
     metadata: NotRequired["Array"]
     labels: NotRequired["Array"]
+    groups: NotRequired["Array"]
     exact: bool
 
 

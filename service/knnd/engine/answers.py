@@ -20,6 +20,7 @@ from knnd.store.texts import Texts
 
 Answer = dict[str, Any]
 
+GROUP = ""  # Among the fields of neighbours: the value of their group. No path is empty.
 NUMBER_BYTES = 20  # As JSON.
 OBJECT_BYTES = 1_024  # A guess, where metadata is not at hand yet.
 FEW_BYTES = 256 << 10  # So much JSON is made at once.
@@ -163,6 +164,9 @@ def neighbor_objects(points: Points, distances: Floats) -> list[dict[str, Any]]:
     """An object for each point, with its vector and metadata if they were fetched."""
     columns = zip(points.ids.tolist(), distances.tolist(), points.fields["label"].tolist())  # noqa: B905
     entries = [{"id": id_, "distance": distance, "label": label} for id_, distance, label in columns]
+    if GROUP in points.fields:
+        for entry, group in zip(entries, points.fields[GROUP].tolist(), strict=True):
+            entry["group"] = group
     if len(points.vectors):
         for entry, vector in zip(entries, points.vectors, strict=True):
             entry["vector"] = vector

@@ -16,7 +16,7 @@ from knnd.search.space import Space
 from knnd.store import id_rules, metadata, reads, scaling
 from knnd.store.columns.hash_index import previous_duplicates
 from knnd.store.features.columns import FeatureColumns
-from knnd.store.filters.conditions import Exists, Filter
+from knnd.store.filters.conditions import Filter
 from knnd.store.points import Columns, Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State, View
 from knnd.store.texts import Texts
@@ -111,10 +111,10 @@ def selected_ids(ids: Ids | None, where: Filter | None, view: View, state: State
 
 def _check_fields_are_known(where: Filter, view: View) -> None:
     """Every point lacks a misspelt field, so a condition that its lack satisfies would select them all."""
-    for path in dict.fromkeys(path for path, lack_helps in where.paths() if lack_helps):
-        if view.count() and not view.count(Exists(path)):
+    for path, _, present in dict.fromkeys(use for use in where.fields() if use.lack_helps):
+        if view.count() and not view.count(present):
             problem = f"no point has the metadata field {path[:100]!r}, so the condition on it holds for every point"
-            advice = "a point's id is no field: list ids in `ids`" if path in ("id", "_id") else "check its spelling"
+            advice = "a point's id is no field: use `$id`, or `ids`" if path in ("id", "_id") else "check its spelling"
             raise InvalidInputError(f"{problem}; {advice}. Nothing was changed", "unknown_field")
 
 

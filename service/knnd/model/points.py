@@ -1,6 +1,6 @@
 """Writing, reading, listing and deleting points."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -75,7 +75,10 @@ class Listing(Request):
 
     ids: Ids = None
     filter: Where = None
-    limit: int | None = Field(None, ge=1, le=limits.LIST_PAGE, description="100 by default.")
+    limit: int | None = Field(None, ge=0, le=limits.LIST_PAGE, description="100 by default; 0 only counts.")
+    include: Annotated[list[Literal["vector", "metadata"]], Field(fail_fast=True)] | None = Field(
+        None, description="Both by default. The page has an empty list for one that is left out."
+    )
     cursor: str | None = Field(None, max_length=8_192, description="From the page before.")
     sample: bool | None = Field(None, description="Return `limit` points drawn evenly from all, in place of a page.")
     packed: Annotated[bool | None, HTTP_ONLY] = Field(None, description="Return the vectors as a packed array.")

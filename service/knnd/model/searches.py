@@ -12,6 +12,7 @@ from knnd.model.fields import (
     Ids,
     OneId,
     PackedArray,
+    Path,
     Radii,
     Record,
     Records,
@@ -28,6 +29,17 @@ Include = Annotated[
     Field(description="More about each neighbour."),
 ]
 Beam = Annotated[int | None, Field(ge=1, le=limits.K, description="Overrides the HNSW beam that `recall` chose.")]
+
+GroupBy = Annotated[
+    Path | None, Field(description="A metadata field. Gives the nearest k groups by it, one after the other.")
+]
+GroupSize = Annotated[int | None, Field(ge=1, le=limits.K, description="Points of each group; 1 by default.")]
+Diversity = Annotated[
+    float | None, Field(ge=0, le=1, description="Maximal marginal relevance: 0 is the plain answer, 1 the most varied.")
+]
+Candidates = Annotated[
+    int | None, Field(ge=1, le=limits.K, description="How many `diversity` chooses from; 5k by default, at least 20.")
+]
 
 
 class Search(Request):
@@ -66,6 +78,10 @@ class Query(One):
 
     ef: Beam = None
     include: Include = None
+    group_by: GroupBy = None
+    group_size: GroupSize = None
+    diversity: Diversity = None
+    candidates: Candidates = None
 
 
 class BatchQuery(Many):
@@ -78,6 +94,10 @@ class BatchQuery(Many):
 
     ef: Beam = None
     include: Include = None
+    group_by: GroupBy = None
+    group_size: GroupSize = None
+    diversity: Diversity = None
+    candidates: Candidates = None
     packed: Annotated[bool | None, HTTP_ONLY] = Field(
         None, description="Answer with flat columns and `counts`, numbers as packed arrays."
     )
@@ -89,6 +109,7 @@ class Neighbor(Result):
     id: Id
     distance: float
     label: Any = Field(description="The metadata field `label`, or null.")
+    group: Any = Field(None, description="The value of the field `group_by`.")
     vector: list[float] | None = None
     metadata: dict[str, Any] | None = None
 
@@ -114,4 +135,5 @@ class BatchResult(Result):
     vectors: Annotated[list[list[list[float]]] | PackedArray | None, ARRAY] = None
     metadata: Annotated[list[list[dict[str, Any]]] | list[dict[str, Any]] | None, ARRAY] = None
     labels: Annotated[list[Any] | None, ARRAY] = None
+    groups: Annotated[list[Any] | None, ARRAY] = None
     exact: bool

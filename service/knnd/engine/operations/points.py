@@ -17,7 +17,7 @@ from knnd.model.points import Deletion, Listing, MetadataPatch, NewPoints
 from knnd.model.settings import Settings
 from knnd.resources import cancellation
 from knnd.search.protocol import SearchParams
-from knnd.store import reads
+from knnd.store import id_rules, reads
 from knnd.store.features.encoder import Encoder
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Id, Ids, Points, id_at, id_order
@@ -84,7 +84,9 @@ def delete(target: Target, request: Deletion) -> Answer:
 
 def list_page(target: Target, request: Listing) -> Answer:
     view = target.index.view
-    limit, where = request.limit or _DEFAULT_PAGE, inputs.where(request.filter, view.state)
+    limit, where = _DEFAULT_PAGE if request.limit is None else request.limit, inputs.where(request.filter, view.state)
+    include = ("vector", "metadata") if request.include is None else request.include
+    wanted = Columns(ids=True, vectors="vector" in include, metadata="metadata" in include)
     after = None if request.cursor is None else _read_cursor(request.cursor, view)
     is_at_hand = not request.sample and request.ids is None and are_few(view, limit)
     if request.sample:
@@ -92,18 +94,29 @@ def list_page(target: Target, request: Listing) -> Answer:
             raise InvalidInputError("a sample takes neither ids nor a cursor")
         points, total = _sample(view, where, limit)
     elif request.ids is None:
-        points, total = view.page(after, limit + 1, STORED if is_at_hand else _IDS, where), view.count(where)
+        points = view.page(after, limit + 1, wanted if is_at_hand else _IDS, where) if limit else _none(view)
+        total = view.count(where)
     else:
         points, total = _page_of_ids(view, inputs.ids(request.ids, view.state), where, after, limit + 1)
     cursor = None
-    if len(points) > limit:
+    if not limit:
+        points = _none(view)
+    elif len(points) > limit:
         points = points.take(np.arange(limit))
         cursor = base64.urlsafe_b64encode(orjson.dumps(id_at(points.ids, limit - 1))).decode()
     ids, at_hand = points.ids, points if is_at_hand else None
-    stored = {"vectors": StoredVectors(view, ids, at_hand), "metadata": StoredMetadata(view, ids, at_hand)}
-    if view.state.settings.encodes and view.state.settings.features:
+    none = _none(view).ids  # A column that is left out stays, empty, so that every page has one type.
+    stored: Answer = {
+        "vectors": StoredVectors(view, ids if wanted.vectors else none, at_hand),
+        "metadata": StoredMetadata(view, ids if wanted.metadata else none, at_hand),
+    }
+    if wanted.vectors and view.state.settings.encodes and view.state.settings.features:
         stored["records"] = StoredRecords(view, ids, at_hand)
     return {"ids": ids, **stored, "total": total, "cursor": cursor}
+
+
+def _none(view: View) -> Points:
+    return Points(id_rules.parse_ids((), view.state.id_kind))
 
 
 def _point(points: Points, settings: Settings) -> Answer:
@@ -124,6 +137,8 @@ def _page_of_ids(view: View, ids: Ids, where: Filter | None, after: Id | None, l
 def _sample(view: View, where: Filter | None, limit: int) -> tuple[Points, int]:
     """Some matching points in id order, which stay the same for as long as the index does."""
     total = view.count(where)
+    if not limit:
+        return _none(view), total
     if total <= limit:
         return view.page(None, limit, _IDS, where), total
     chosen = np.sort(np.random.default_rng(0).choice(total, limit, replace=False))

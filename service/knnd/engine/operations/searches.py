@@ -11,6 +11,9 @@ import orjson
 
 from knnd.engine import answers, inputs, records
 from knnd.engine.answers import Answer, Grouped, StoredMetadata, StoredVectors
+from knnd.engine.operations.diversity import Diverse
+from knnd.engine.operations.groups import Grouping
+from knnd.engine.operations.selections import Queries, Selection
 from knnd.engine.plans import Plan, Target
 from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats
@@ -50,6 +53,20 @@ def nearest(view: View, vector: Floats, k: int | None) -> Answer:
     return {"neighbors": answers.neighbor_objects(points, distances), "exact": exact}
 
 
+def _selection(request: Query | BatchQuery, k: int | None, state: State) -> Selection | None:
+    """How the answer is chosen, unless it is simply the nearest points."""
+    if request.group_by is None and request.group_size is not None:
+        raise InvalidInputError((Place("group_size"), " needs ", Place("group_by")))
+    if request.diversity is None:
+        if request.candidates is not None:
+            raise InvalidInputError((Place("candidates"), " needs ", Place("diversity")))
+        path = request.group_by and inputs.field(request.group_by, state)
+        return Grouping(k, path, request.group_size or 1) if path else None
+    if request.group_by is not None:
+        raise InvalidInputError(("give either ", Place("group_by"), " or ", Place("diversity")))
+    return Diverse.of(k or _DEFAULT_K, request.diversity, request.candidates)
+
+
 class SearchPlan(Plan, Generic[Asked]):
     """Any operation that finds the neighbours of vectors or of stored points, and answers from them."""
 
@@ -57,6 +74,7 @@ class SearchPlan(Plan, Generic[Asked]):
     vectors: Floats | None = None
     ids: Ids | None = None
     queries = 1
+    selection: Selection | None = None
 
     def __init__(self, target: Target, request: Asked, default_k: int, ef: int | None = None) -> None:
         self.request, self.view = request, target.index.view
@@ -106,6 +124,9 @@ class SearchPlan(Plan, Generic[Asked]):
 
     def find(self, search: SearchParams) -> Found:
         try:
+            if self.selection:
+                columns = self.columns(search._replace(k=self.selection.most))
+                return self.selection.find(Queries(self.view, search, columns, self.eligible, self.vectors, self.ids))
             return reads.neighbors(self.view, search, self.columns(search), self.eligible, self.vectors, self.ids)
         except InvalidInputError as error:
             if self.is_single:
@@ -115,6 +136,9 @@ class SearchPlan(Plan, Generic[Asked]):
             raise
 
     def cost(self) -> float:
+        if self.selection:  # It may search again, or load a kernel.
+            seconds = self.cost_of(self.search._replace(k=self.selection.depth(self.view)))
+            return max(seconds + self.queries * self.selection.cost(self.view), _UNKNOWN_SECONDS)
         return self.cost_of(self.search)
 
     def cost_of(self, search: SearchParams) -> float:
@@ -150,6 +174,7 @@ class QueryPlan(SearchPlan[Query]):
 
     def __init__(self, target: Target, request: Query) -> None:
         super().__init__(target, request, _DEFAULT_K, request.ef)
+        self.selection = _selection(request, self.search.k, self.view.state)
 
     def columns(self, search: SearchParams) -> Columns:
         return answers.neighbor_columns(self.view, search.k and search.k * self.queries, self.request.include)
@@ -160,7 +185,7 @@ class QueryPlan(SearchPlan[Query]):
 
     def run_within(self, seconds: float) -> list[Answer] | None:
         """A radius has no bound on its cost, but mostly the nearest few are all that it holds."""
-        if self.search.k is not None or self.queries > 1:
+        if self.search.k is not None or self.queries > 1 or self.selection:
             return super().run_within(seconds)
         bounded = self.search._replace(k=_FEW_IN_A_RADIUS, exact=True)
         if self.cost_of(bounded) > seconds:
@@ -176,6 +201,7 @@ class QueryBatchPlan(SearchPlan[BatchQuery]):
 
     def __init__(self, target: Target, request: BatchQuery) -> None:
         super().__init__(target, request, _DEFAULT_K, request.ef)
+        self.selection = _selection(request, self.search.k, self.view.state)
 
     def columns(self, search: SearchParams) -> Columns:
         return Columns(ids=True, fields=("label",) if "label" in (self.request.include or ()) else ())
@@ -191,4 +217,6 @@ class QueryBatchPlan(SearchPlan[BatchQuery]):
             columns["metadata"] = StoredMetadata(self.view, ids)
         if "label" in include:
             columns["labels"] = found.points.fields["label"]
+        if answers.GROUP in found.points.fields:
+            columns["groups"] = found.points.fields[answers.GROUP]
         return [{name: Grouped(column, found.offsets) for name, column in columns.items()} | {"exact": found.exact}]

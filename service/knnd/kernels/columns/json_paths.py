@@ -14,6 +14,7 @@ from knnd.kernels.compiler.jit import inline, inner, kernel
 from knnd.model.arrays import Bytes, Ints, Mask
 
 _DOT, _ZERO, _NINE = b".09"
+HOLLOW, WHOLE, ONLY_LISTS = range(3)  # What `find_path` copies.
 _OFF_PATH = -1
 _MOST_POSITION_DIGITS = 9
 # How a value was reached: by keys alone, also by positions in lists, or as one of all the elements of a list.
@@ -53,6 +54,28 @@ def split_objects(listed: Bytes, data: Bytes, offsets: Ints, levels: Ints) -> No
         end, levels[i] = _end_of_value(listed, at)
         offsets[i + 1] = copy_span(listed, at, end, data, offsets[i]) if end - at > 2 else offsets[i]
         at = end + 1
+
+
+@kernel
+def count_elements(data: Bytes, offsets: Ints, sizes: Ints) -> None:
+    """Count the elements of each JSON list."""
+    for i in range(len(sizes)):
+        at, sizes[i] = offsets[i] + 1, 0
+        while at < offsets[i + 1] - 1:
+            at = _end_of_value(data, at)[0] + 1
+            sizes[i] += 1
+
+
+@kernel
+def split_lists(data: Bytes, offsets: Ints, out: Bytes, out_offsets: Ints) -> None:
+    """Copy each element of each JSON list into a text of its own."""
+    count = out_offsets[0] = 0
+    for i in range(len(offsets) - 1):
+        at = offsets[i] + 1
+        while at < offsets[i + 1] - 1:
+            end = _end_of_value(data, at)[0]
+            out_offsets[count + 1] = copy_span(data, at, end, out, out_offsets[count])
+            at, count = end + 1, count + 1
 
 
 @inline
@@ -101,13 +124,14 @@ def _emit(value: Bytes, whole: bool, owner: int, found: tuple[Bytes, Ints, Ints]
 
 @kernel
 def find_path(
-    data: Bytes, offsets: Ints, path: Bytes, whole: bool, stack: Ints, found: tuple[Bytes, Ints, Ints], crosses: Mask
+    data: Bytes, offsets: Ints, path: Bytes, copies: int, stack: Ints, found: tuple[Bytes, Ints, Ints], crosses: Mask
 ) -> int:
     """Copy out each value that `path` reaches by MongoDB's rules, and return their number, or -1 if they do not fit.
 
     `found` is (data, offsets, owners). A value's owner is its row or, for one of all the elements of a list, the
     complement of its row. A blank stands for an object inside a list that lacks the field. Lists and objects are
-    copied empty, except for a row's own value if `whole`. `crosses` marks the rows where the path leads through a list.
+    copied empty, except for a row's own value under WHOLE. ONLY_LISTS gives just the lists at the path's end, whole and
+    owned by their rows. `crosses` marks the rows where the path leads through a list.
 
     A stack entry is (next byte, bytes of the path matched, route, state). One level may take two entries.
     """
@@ -120,7 +144,7 @@ def find_path(
             top, end, owner = depth, at, ~row
             if (data[at] == CLOSE_OBJECT) | (data[at] == CLOSE_LIST):
                 depth -= 1
-                if state != _OBJECT or route == _BY_KEYS:
+                if state != _OBJECT or route == _BY_KEYS or copies == ONLY_LISTS:
                     continue
             else:
                 at += data[at] == COMMA
@@ -147,10 +171,14 @@ def find_path(
                         crosses[row], route = True, max(route, _BY_POSITION)
                     depth = _enter(stack, depth, at, after, route, _position(path, after)[0] if is_list else _OBJECT)
                     continue
-                if is_list and state <= _OBJECT:
+                if copies == ONLY_LISTS:
+                    if not is_list:
+                        continue
+                    route = _BY_KEYS
+                elif is_list and state <= _OBJECT:
                     depth = _enter(stack, depth, at, after, _AS_ELEMENT, _LIST)
                 owner = ~row if route == _AS_ELEMENT else row
-            count = _emit(data[at:end], whole and owner >= 0, owner, found, count)
+            count = _emit(data[at:end], copies != HOLLOW and owner >= 0, owner, found, count)
             if count < 0:
                 return -1
     return count

@@ -26,12 +26,14 @@ from knnd.store.columns.field_values import (
     ValueDictionary,
     has_containers,
 )
+from knnd.store.columns.postings import Postings, positions_within
 from knnd.store.points import Field
 from knnd.store.texts import Texts
 
-_PIECE_BYTES = 256 << 10
+PIECE_BYTES = 256 << 10
 _PIECE_ROWS = 32_768
 _KEPT_FIELDS = 32
+_RARE = 1 / 8  # Posting lists are made for a condition that accepts at most this share of the values.
 _RETRY_SECONDS = 60.0  # After a column did not fit. Each try pushes other caches out.
 
 
@@ -54,6 +56,27 @@ class Extracted(NamedTuple):
         if first < last:
             masks.look_up_lists(accepted, self.list_rows[first:last], offsets, self.list_codes, start, out)
 
+    def test(self, condition: Condition, rows: Ints) -> Mask:
+        """Which of these rows have an accepted value."""
+        codes, owners = self.field.codes.take(rows), None
+        if condition.searches_lists and len(self.list_rows):
+            first = self.list_rows.searchsorted(rows)
+            starts, stops = self.list_offsets[first], self.list_offsets[self.list_rows.searchsorted(rows, "right")]
+            codes = np.concatenate([codes, self.list_codes[positions_within(starts, stops)]])
+            owners = np.repeat(np.arange(len(rows)), stops - starts)
+        accepted = self.values.evaluate(condition, codes).take(codes)
+        if owners is not None:
+            accepted[owners[accepted[len(rows) :]]] = True
+        return accepted[: len(rows)]
+
+    def posted(self, postings: Postings) -> Postings:
+        """These posting lists, with the rows that they lack."""
+        start, stop = postings.rows, len(self.field.codes)
+        offsets = self.list_offsets[(first := self.list_rows.searchsorted(start)) :]
+        codes = np.concatenate([self.field.codes[start:], self.list_codes[offsets[0] :]])
+        rows = np.concatenate([np.arange(start, stop), np.repeat(self.list_rows[first:], np.diff(offsets))])
+        return postings.extended(codes, rows, stop)
+
 
 class Extraction:
     """One field of some rows, pulled out of their JSON. One writer adds rows, and readers use `extracted`.
@@ -62,11 +85,12 @@ class Extraction:
     """
 
     def __init__(self, path: str, whole: bool) -> None:
-        self._path, self._whole = normalization.composed(path), whole
+        self._path, self._whole = path, whole
         self._values, self._codes = ValueDictionary(decodes=whole), AppendOnly(np.int32)
         self._list_rows, self._list_offsets = AppendOnly(np.int64), AppendOnly(np.int64)
         self._list_codes = AppendOnly(np.int32)
         self._list_offsets.extend(np.zeros(1, np.int64))
+        self.postings = Postings()
         self._publish(is_abridged=False)
 
     @property
@@ -75,7 +99,7 @@ class Extraction:
 
     def extend(self, metadata: Texts) -> None:
         """Add the field of more rows. For a while this takes up to some fifty times the size of `metadata`."""
-        found, owners, crosses = self._find(metadata)
+        found, owners, crosses = find_path(metadata, self._path, json_paths.WHOLE if self._whole else json_paths.HOLLOW)
         found_codes, direct = self._values.encode(found), owners >= 0
         codes = np.where(crosses, BEHIND_A_LIST, MISSING)
         codes[owners[direct]] = found_codes[direct]
@@ -98,23 +122,24 @@ class Extraction:
         self.nbytes = self._values.nbytes + self._codes.nbytes + sum(column.nbytes for column in lists)
         self.extracted = Extracted(field, values, lists[0].filled, lists[1].filled, lists[2].filled, is_abridged)
 
-    def _find(self, metadata: Texts) -> tuple[Texts, Ints, Mask]:
-        """The values at the path, the row of each (inverted inside a list), and the rows where it crosses a list."""
-        if not self._path.isascii():
-            metadata = normalization.composed_json(metadata, only_keys=True)
-        path = np.frombuffer(orjson.dumps(self._path)[1:-1], np.uint8)
-        stack, crosses = np.empty((2 * limits.METADATA_LEVELS + 2, 4), np.int64), np.empty(len(metadata), np.bool_)
-        capacity = len(metadata.data) // 2 + 1  # Enough, unless the path reaches the same values in several ways.
-        while True:
-            found = data, offsets, owners = (
-                np.empty(4 * capacity, np.uint8),
-                np.empty(capacity + 1, np.int64),
-                np.empty(capacity, np.int64),
-            )
-            count = json_paths.find_path(metadata.data, metadata.offsets, path, self._whole, stack, found, crosses)
-            if count >= 0:
-                return Texts(data[: offsets[count]], offsets[: count + 1]), owners[:count], crosses
-            capacity *= 2
+
+def find_path(metadata: Texts, path: str, copies: int) -> tuple[Texts, Ints, Mask]:
+    """The values at a path, the row of each (inverted inside a list), and the rows where it crosses a list."""
+    if not path.isascii():
+        metadata = normalization.composed_json(metadata, only_keys=True)
+    steps = np.frombuffer(orjson.dumps(normalization.composed(path))[1:-1], np.uint8)
+    stack, crosses = np.empty((2 * limits.METADATA_LEVELS + 2, 4), np.int64), np.empty(len(metadata), np.bool_)
+    capacity = len(metadata.data) // 2 + 1  # Enough, unless the path reaches the same values in several ways.
+    while True:
+        found = data, offsets, owners = (
+            np.empty(4 * capacity, np.uint8),
+            np.empty(capacity + 1, np.int64),
+            np.empty(capacity, np.int64),
+        )
+        count = json_paths.find_path(metadata.data, metadata.offsets, steps, copies, stack, found, crosses)
+        if count >= 0:
+            return Texts(data[: offsets[count]], offsets[: count + 1]), owners[:count], crosses
+        capacity *= 2
 
 
 class FieldColumn:
@@ -128,7 +153,7 @@ class FieldColumn:
 
     @property
     def nbytes(self) -> int:
-        return kept.nbytes if (kept := self._kept) else 0
+        return kept.nbytes + kept.postings.nbytes if (kept := self._kept) else 0
 
     @property
     def rows(self) -> int:
@@ -160,20 +185,59 @@ class FieldColumn:
             self._account.cache_grew(kept.nbytes - before)
         return kept.extracted
 
-    def matching(self, condition: Condition, start: int, stop: int, inside_lists: bool = True) -> Mask:
+    def matching(self, condition: Condition, start: int, stop: int) -> Mask:
         """Which of these rows have an accepted value, or a list that holds one."""
         mask = np.empty(stop - start, np.bool_)
         if extracted := self.catch_up(stop):
-            extracted.mark(condition, start, inside_lists, mask)
+            extracted.mark(condition, start, condition.searches_lists, mask)
             return mask
         done = 0
         while done < len(mask):
             cancellation.check()
             piece = Extraction(self._path, whole=False)
             piece.extend(self._piece(start + done, stop))
-            piece.extracted.mark(condition, 0, inside_lists, mask[done : done + piece.rows])
+            piece.extracted.mark(condition, 0, condition.searches_lists, mask[done : done + piece.rows])
             done += piece.rows
         return mask
+
+    def test(self, condition: Condition, rows: Ints) -> Mask:
+        """As `matching`, for any rows."""
+        if extracted := self.catch_up(int(rows.max(initial=-1)) + 1):
+            return extracted.test(condition, rows)
+        parts, metadata = [np.empty(0, np.bool_)], self._metadata.filled
+        for run in metadata.split(rows, PIECE_BYTES):
+            cancellation.check()
+            piece = Extraction(self._path, whole=False)
+            piece.extend(metadata.take(run))
+            parts.append(piece.extracted.test(condition, np.arange(len(run))))
+        return np.concatenate(parts)
+
+    def listed(self, condition: Condition, stop: int, most: int) -> Ints | None:
+        """The matching rows below `stop`, from posting lists. None if they are over `most`, or there is no column."""
+        if not (extracted := self.catch_up(stop)):
+            return None
+        codes = extracted.values.evaluate(condition, extracted.field.codes).nonzero()[0]
+        if not len(codes):
+            return codes
+        if len(codes) > min(most, _RARE * len(extracted.values.texts)) or not (postings := self._posted(extracted)):
+            return None
+        rows = postings.rows_with(codes, stop, most)
+        return rows if rows is None or condition.searches_lists else rows[extracted.test(condition, rows)]
+
+    def _posted(self, extracted: Extracted) -> Postings | None:
+        """The posting lists of at least those rows. None if the column was dropped, or they would crowd it out."""
+        rows, limit, grown = len(extracted.field.codes), self._account.budget.limit, 0
+        with self._lock:
+            if (kept := self._kept) is None or kept.extracted.values.keys is not extracted.values.keys:
+                return None
+            if (before := kept.postings).rows < rows:
+                if limit is not None and 8 * (rows + len(extracted.list_codes)) > limit // 32:
+                    return None
+                kept.postings = extracted.posted(before)
+                grown = kept.postings.nbytes - before.nbytes
+        if grown:
+            self._account.cache_grew(grown)
+        return kept.postings
 
     def take(self, rows: Ints, known_rows: int) -> Field:
         """The field of these rows, from the column if it has their whole values, and otherwise from their JSON."""
@@ -181,7 +245,7 @@ class FieldColumn:
             return extracted.field.take(rows)
         distinct, positions = np.unique(rows, return_inverse=True)
         some, metadata = Extraction(self._path, whole=True), self._metadata.filled
-        for run in metadata.split(distinct, _PIECE_BYTES):
+        for run in metadata.split(distinct, PIECE_BYTES):
             cancellation.check()
             some.extend(metadata.take(run))
         return some.extracted.field.take(positions)
@@ -193,7 +257,7 @@ class FieldColumn:
 
     def _piece(self, start: int, stop: int) -> Texts:
         if self._metadata.nbytes:
-            stop = min(stop, self._metadata.filled.end_within(start, _PIECE_BYTES))
+            stop = min(stop, self._metadata.filled.end_within(start, PIECE_BYTES))
         return self._metadata.slice(start, min(stop, start + _PIECE_ROWS))
 
 

@@ -36,6 +36,9 @@ class Condition(Protocol):
     """A test of one value."""
 
     @property
+    def searches_lists(self) -> bool: ...
+
+    @property
     def accepts_missing(self) -> bool: ...
 
     def accepts(self, values: Values) -> Mask: ...

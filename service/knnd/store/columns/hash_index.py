@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from knnd.kernels.columns import chains
 from knnd.kernels.columns import keys as kernels
 from knnd.model.arrays import Ints
 from knnd.store.columns.append_only import AppendOnly, AppendOnlyTexts
@@ -65,6 +66,13 @@ class HashIndex:
         rows = np.empty(len(keys), np.int64)
         kernels.find(*self._table, _SEED, _arrays(self.filled), count, _arrays(keys), rows)
         return rows
+
+    def find_all(self, keys: Ids, start: int, stop: int) -> Ints:
+        """Every row among start:stop that holds one of these distinct keys, in no order."""
+        newest, previous, rows = self.find(keys, stop), self._table[1], np.empty(2 * len(keys), np.int64)
+        while (count := chains.follow(previous, newest, start, rows)) > len(rows):
+            rows = np.empty(count, np.int64)
+        return rows[:count]
 
 
 def previous_duplicates(keys: Ids) -> Ints:

@@ -4,13 +4,14 @@ import math
 import pickle
 import threading
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Protocol
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 from cachetools import LRUCache
 
-from knnd.model.arrays import Mask
+from knnd.model.arrays import Ints, Mask
 from knnd.search.linear_scan import LinearScan
 from knnd.search.protocol import Structure
 from knnd.store.columns.append_only import AppendOnly
@@ -21,6 +22,9 @@ _BYTES_PER_ROW = 6  # The mask, and a structure's list of the matching rows.
 _BYTES_PER_FILTER = 2048
 _FEWEST_CACHED = 16
 _SMALLEST_ENTRY = 64 << 10
+_WORTH_LISTING = 16_384  # Rows without a mask. Fewer are masked as quickly.
+_LISTED_SHARE = 1 / 16  # Of the rows.
+_MASK_SECONDS = 2e-9  # For each row: to mask it, and to restrict a structure by that.
 
 
 class Segment(Protocol):
@@ -39,7 +43,10 @@ class Segment(Protocol):
 
 
 class FilterMatches:
-    """The rows that one filter matches. A row's metadata never changes, so the mask only ever grows."""
+    """The rows that one filter matches. A row's metadata never changes, so the mask only ever grows.
+
+    A few matches are listed afresh at each use, with no mask, until that has cost as much as the mask would.
+    """
 
     def __init__(self, table: Source, where: Filter) -> None:
         self._table, self._where = table, where
@@ -47,7 +54,9 @@ class FilterMatches:
         self._lock = threading.Lock()
         self._restricted: WeakKeyDictionary[Segment, Structure | None] = WeakKeyDictionary()
         self._restricted_lock = threading.Lock()  # Never held for long, unlike the other.
-        self.paths = tuple({path for path, _ in where.paths()})
+        self.paths = tuple({use.path for use in where.fields()})
+        self._seconds_spent = 0.0
+        self._last_scan = 0, math.inf  # The rows that it knew, and its seconds for one query.
         self.filter_bytes = _BYTES_PER_FILTER + 8 * len(pickle.dumps(where))
 
     def __len__(self) -> int:
@@ -62,11 +71,52 @@ class FilterMatches:
     def mask(self, rows: int) -> Mask:
         """Which of the first `rows` rows match, dead or alive. Only rows that were not seen before are tested."""
         if (missing := rows - len(self._mask)) > 0:
+            self._where.check(self._table)
             with self._lock:
                 if len(self._mask) < rows:
                     self._mask.extend(self._where.mask(self._table, len(self._mask), rows))
             self._table.account.cache_grew(missing)
         return self._mask.filled[:rows]
+
+    def listed(self, rows: int) -> Ints | None:
+        """The same as ascending row numbers, or None if the mask is the better way."""
+        if not self._does_without_mask(rows):
+            return None
+        began = perf_counter()
+        listed = self._where.listed(self._table, rows, int(_LISTED_SHARE * rows))
+        # A first use may have had to make the column, which the mask needs too.
+        self._seconds_spent += math.inf if listed is None else min(perf_counter() - began, _MASK_SECONDS * rows / 4)
+        return listed
+
+    def test(self, some: Ints, rows: int) -> Mask:
+        """Which of `some` of the first `rows` rows match."""
+        if len(some) > _LISTED_SHARE * rows or not self._does_without_mask(rows):
+            return self.mask(rows)[some]
+        self._seconds_spent += _MASK_SECONDS * (_WORTH_LISTING + len(some) / _LISTED_SHARE)
+        return self._where.test(self._table, some)
+
+    def scan(self, rows: int, queries: int) -> Structure | None:
+        """A scan of the listed rows, if that serves so many queries sooner than restricted structures would."""
+        before = self._seconds_spent
+        if (listed := self.listed(rows)) is None:
+            return None
+        scan = LinearScan(self._table.space, listed)
+        self._last_scan = rows, self._seconds_spent - before + scan.query_seconds
+        self._seconds_spent += queries * scan.query_seconds
+        return scan if self._does_without_mask(rows) else None
+
+    def scan_seconds(self, rows: int, quick_rows: int) -> float:
+        """Estimate one query by `scan`: infinite after over `quick_rows` new rows, or if the mask may be due."""
+        known, seconds = self._last_scan
+        is_sure = rows - known <= quick_rows and self._seconds_spent + seconds < _MASK_SECONDS * (rows - len(self))
+        return seconds if is_sure else math.inf
+
+    def _does_without_mask(self, rows: int) -> bool:
+        missing = rows - len(self._mask)
+        if missing < _WORTH_LISTING or self._seconds_spent > _MASK_SECONDS * missing:
+            return False
+        self._where.check(self._table)
+        return True
 
     def query_seconds(self, segment: Segment, quick_rows: int) -> float:
         """Estimate one query on a segment: infinite if it has over `quick_rows` rows and is not restricted yet."""

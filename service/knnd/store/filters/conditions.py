@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import orjson
@@ -13,26 +13,49 @@ from knnd.kernels.columns import texts as text_kernels
 from knnd.model.arrays import Ints, Mask
 from knnd.resources import cancellation
 from knnd.resources.memory_budget import Account
+from knnd.search.space import Space
+from knnd.store.columns.append_only import AppendOnly
 from knnd.store.columns.field_column import FieldColumn
 from knnd.store.columns.field_values import Values
 from knnd.store.columns.normalization import Instants, composed
+from knnd.store.columns.postings import distinct
+from knnd.store.points import Ids
 from knnd.store.texts import Texts
 
 COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _EXACT_INTEGERS = 2**53  # From here on, different integers can be the same float.
 _PARSED_BYTES = 1 << 20
+_PIECE_ROWS = 32_768
 
 
 class Source(Protocol):
     """The table that a filter is applied to."""
 
     account: Account
+    space: Space
+    vectors: AppendOnly
+
+    @property
+    def ids(self) -> Ids: ...
+
+    @property
+    def metadata(self) -> Texts: ...
 
     def __len__(self) -> int: ...
 
     def field(self, path: str) -> FieldColumn: ...
 
     def ages(self, rows: Ints) -> Ints: ...
+
+    def versions(self, ids: Ids, start: int, stop: int) -> Ints: ...
+
+
+class FieldUse(NamedTuple):
+    """A metadata field that a filter reads."""
+
+    path: str
+    lack_helps: bool  # Whether lacking it helps a point to match.
+    present: "Filter"  # The points that have it.
 
 
 class Filter(ABC):
@@ -42,9 +65,41 @@ class Filter(ABC):
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         """Which of rows start:stop match, as an array that the caller may change."""
 
-    def paths(self) -> Iterator[tuple[str, bool]]:
-        """Each field that is read, and whether lacking it helps a point to match."""
+    def test(self, source: Source, rows: Ints) -> Mask:
+        """The same for any rows."""
+        return self.mask(source, 0, int(rows.max(initial=-1)) + 1)[rows]
+
+    def listed(self, source: Source, stop: int, most: int) -> Ints | None:
+        """The matching rows below `stop`, ascending, if they can be found by looking at about `most` rows."""
+        return None
+
+    def check(self, source: Source) -> None:  # noqa: B027
+        """Refuse a filter that does not fit the index."""
+
+    def fields(self) -> Iterator[FieldUse]:
         return iter(())
+
+
+class RowByRow(Filter):
+    """A filter with no column to help it, which looks at the rows a piece at a time."""
+
+    @abstractmethod
+    def test_piece(self, source: Source, rows: Ints) -> Mask: ...
+
+    def mask(self, source: Source, start: int, stop: int) -> Mask:
+        return self._in_pieces(source, range(start, stop))
+
+    def test(self, source: Source, rows: Ints) -> Mask:
+        return self._in_pieces(source, rows)
+
+    def _in_pieces(self, source: Source, rows: Ints | range) -> Mask:
+        mask = np.empty(len(rows), np.bool_)
+        for at in range(0, len(rows), _PIECE_ROWS):
+            cancellation.check()
+            piece = rows[at : at + _PIECE_ROWS]
+            some = np.arange(piece.start, piece.stop) if isinstance(piece, range) else piece.astype(np.int64)
+            mask[at : at + _PIECE_ROWS] = self.test_piece(source, some)
+        return mask
 
 
 @dataclass(frozen=True)
@@ -52,6 +107,7 @@ class _OnValues(Filter):
     """A condition on one metadata field. It is decided once for each distinct value, not for each row."""
 
     path: str
+    searches_lists: ClassVar[bool] = True
 
     @property
     def accepts_missing(self) -> bool:
@@ -63,8 +119,11 @@ class _OnValues(Filter):
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         return source.field(self.path).matching(self, start, stop)
 
-    def paths(self) -> Iterator[tuple[str, bool]]:
-        yield self.path, self.accepts_missing
+    def test(self, source: Source, rows: Ints) -> Mask:
+        return source.field(self.path).test(self, rows)
+
+    def fields(self) -> Iterator[FieldUse]:
+        yield FieldUse(self.path, self.accepts_missing, Exists(self.path))
 
 
 @dataclass(frozen=True)
@@ -86,6 +145,9 @@ class OneOf(_OnValues):
     def accepts_missing(self) -> bool:
         return b"null" in self.others
 
+    def listed(self, source: Source, stop: int, most: int) -> Ints | None:
+        return source.field(self.path).listed(self, stop, most)
+
     def accepts(self, values: Values) -> Mask:
         accepted = values.among(others := Texts.of(list(self.others)))
         if any(text[1:5].isdigit() for text in self.others):  # Only these can start with a year.
@@ -99,6 +161,13 @@ class OneOf(_OnValues):
                 equal[doubtful] = [value in self.numbers for value in values.texts.take(doubtful).parsed()]
             accepted |= equal
         return accepted
+
+
+@dataclass(frozen=True)
+class ItselfOneOf(OneOf):
+    """The field itself, and not an element of it, equals one of some values."""
+
+    searches_lists = False
 
 
 @dataclass(frozen=True)
@@ -147,8 +216,7 @@ class Compared(_OnValues):
 class HasValue(_OnValues):
     """The field itself is a string, a number or a boolean, so it can be a class."""
 
-    def mask(self, source: Source, start: int, stop: int) -> Mask:
-        return source.field(self.path).matching(self, start, stop, inside_lists=False)
+    searches_lists = False
 
     def accepts(self, values: Values) -> Mask:
         return ~np.isin(values.first_bytes, tuple(b"n[{"))
@@ -169,7 +237,10 @@ class ExcludingAges(Filter):
     ages: Ints
 
     def mask(self, source: Source, start: int, stop: int) -> Mask:
-        return np.isin(source.ages(np.arange(start, stop)), self.ages, invert=True)
+        return self.test(source, np.arange(start, stop))
+
+    def test(self, source: Source, rows: Ints) -> Mask:
+        return np.isin(source.ages(rows), self.ages, invert=True)
 
 
 @dataclass(frozen=True)
@@ -181,8 +252,26 @@ class Not(Filter):
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         return ~self.part.mask(source, start, stop)
 
-    def paths(self) -> Iterator[tuple[str, bool]]:
-        return ((path, not helps) for path, helps in self.part.paths())
+    def test(self, source: Source, rows: Ints) -> Mask:
+        return ~self.part.test(source, rows)
+
+    def listed(self, source: Source, stop: int, most: int) -> Ints | None:
+        """`$or` is written as "not all of the opposites", and is listed if each of its parts is."""
+        opposites = self.part.parts if isinstance(self.part, AllOf) else (self.part,)
+        found = []
+        for opposite in opposites:
+            cancellation.check()
+            if not isinstance(opposite, Not) or (rows := opposite.part.listed(source, stop, most)) is None:
+                return None
+            found.append(rows)
+            most -= len(rows)
+        return distinct(np.concatenate(found))
+
+    def check(self, source: Source) -> None:
+        self.part.check(source)
+
+    def fields(self) -> Iterator[FieldUse]:
+        return (use._replace(lack_helps=not use.lack_helps) for use in self.part.fields())
 
 
 @dataclass(frozen=True)
@@ -198,14 +287,36 @@ class AllOf(Filter):
             mask &= part.mask(source, start, stop)
         return mask
 
-    def paths(self) -> Iterator[tuple[str, bool]]:
-        return (entry for part in self.parts for entry in part.paths())
+    def test(self, source: Source, rows: Ints) -> Mask:
+        mask = np.ones(len(rows), np.bool_)
+        for part in self.parts:
+            cancellation.check()
+            mask[mask] = part.test(source, rows[mask])
+        return mask
+
+    def listed(self, source: Source, stop: int, most: int) -> Ints | None:
+        """The rows of the part that has the fewest, tested against the others."""
+        fewest = leader = None
+        for part in self.parts:
+            cancellation.check()
+            if (rows := part.listed(source, stop, most)) is not None:
+                fewest, leader, most = rows, part, len(rows)
+        if fewest is None:
+            return None
+        return fewest[AllOf(tuple(part for part in self.parts if part is not leader)).test(source, fewest)]
+
+    def check(self, source: Source) -> None:
+        for part in self.parts:
+            part.check(source)
+
+    def fields(self) -> Iterator[FieldUse]:
+        return (use for part in self.parts for use in part.fields())
 
 
-def one_of(path: str, values: list[float | str | bool | None]) -> OneOf:
+def one_of(path: str, values: list[float | str | bool | None], kind: type[OneOf] = OneOf) -> OneOf:
     """The condition that a field equals one of `values`."""
     numbers = frozenset(value for value in values if isinstance(value, int | float) and not isinstance(value, bool))
     strings = {composed(value) for value in values if isinstance(value, str)}
     others = strings | {value for value in values if value is None or isinstance(value, bool)}
     # The copy sheds the spare kilobytes that orjson leaves in each result.
-    return OneOf(path, numbers, frozenset(bytes(memoryview(orjson.dumps(value))) for value in others))
+    return kind(path, numbers, frozenset(bytes(memoryview(orjson.dumps(value))) for value in others))

@@ -1,7 +1,9 @@
 """Reads a MongoDB-style filter document into a `Filter`."""
 
+import math
 import re
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,11 @@ from knnd.errors import InvalidInputError
 from knnd.model import limits
 from knnd.store.columns.normalization import composed
 from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
+from knnd.store.filters.on_lists import ELEMENT, HasElement, HasSize
+from knnd.store.filters.on_points import IdAmong, IdCompared, InBox
 
-_FIELD_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$exists", "$not")
+_ID_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$not")
+_FIELD_OPERATORS = (*_ID_OPERATORS, "$exists", "$all", "$elemMatch", "$size")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -40,6 +45,7 @@ class _Parser:
     def __init__(self, label_name: str | None) -> None:
         self._label_name = label_name
         self._conditions = self._values = 0
+        self._is_in_element = False
 
     def document(self, document: Any, place: str, level: int) -> Filter:
         entries = self._entries(document, place, level)
@@ -63,27 +69,38 @@ class _Parser:
                 raise _refusal(place, "must be a list of at least one filter")
             parts = [self.document(part, f"{place}[{i}]", level + 1) for i, part in enumerate(value)]
             return _all(parts) if key == "$and" else Not(_all([Not(part) for part in parts]))
-        if key.startswith("$"):
-            raise _refusal(place, "is not known; a filter holds field names, $and, $or and $not")
-        key = "label" if key == self._label_name else key
+        if key in ("$id", "$box") and self._is_in_element:
+            raise _refusal(place, "is about a whole point, so it cannot stand inside $elemMatch")
+        if key == "$box":
+            self._count_condition()
+            return self._box(value, place)
+        if key.startswith("$") and key != "$id":
+            raise _refusal(place, "is not known; a filter holds field names, $id, $box, $and, $or and $not")
+        key = "label" if key == self._label_name and not self._is_in_element else key
+        path = None if key == "$id" else key
         if isinstance(value, dict):
-            return self._operators(key, value, place, level)
-        return self._condition(key, "$eq", value, place, level)
+            return self._operators(path, value, place, level)
+        return self._condition(path, "$eq", value, place, level)
 
-    def _operators(self, path: str, document: Any, place: str, level: int) -> Filter:
+    def _operators(self, path: str | None, document: Any, place: str, level: int) -> Filter:
         entries = self._entries(document, place, level).items()
         return _all([self._condition(path, name, operand, f"{place}.{name[:100]}", level) for name, operand in entries])
 
-    def _condition(self, path: str, name: str, operand: Any, place: str, level: int) -> Filter:
+    def _condition(self, path: str | None, name: str, operand: Any, place: str, level: int) -> Filter:
+        """One operator on a field or, with no path, on the id."""
+        if path is None and name not in _ID_OPERATORS:
+            raise _refusal(place, f"is not an operator for ids ({' '.join(_ID_OPERATORS)})")
         if name not in _FIELD_OPERATORS:
             known = " ".join(_FIELD_OPERATORS)
             raise _refusal(place, f"is not an operator ({known}); reach a nested field with a dotted path")
         if name == "$not":
             return Not(self._operators(path, operand, place, level + 1))
         operand = _plain(operand)
-        self._conditions += 1
-        if self._conditions > limits.FILTER_CONDITIONS:
-            raise _refusal("filter", f"has more than {limits.FILTER_CONDITIONS} conditions")
+        self._count_condition()
+        if path is None:
+            return self._on_id(name, operand, place)
+        if name in ("$all", "$elemMatch", "$size"):
+            return self._on_list(path, name, operand, place, level)
         if name == "$exists":
             if not isinstance(operand, bool):
                 raise _refusal(place, "must be true or false")
@@ -94,6 +111,49 @@ class _Parser:
             return Compared(path, name, composed(operand) if isinstance(operand, str) else operand)
         matches = one_of(path, self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)])
         return matches if name in ("$eq", "$in") else Not(matches)
+
+    def _count_condition(self) -> None:
+        self._conditions += 1
+        if self._conditions > limits.FILTER_CONDITIONS:
+            raise _refusal("filter", f"has more than {limits.FILTER_CONDITIONS} conditions")
+
+    def _on_id(self, name: str, operand: Any, place: str) -> Filter:
+        ids = self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)]
+        if not (all(isinstance(each, str) for each in ids) or all(map(_is_integer, ids))):
+            raise _refusal(place, "takes ids, which are either all 64-bit integers or all strings")
+        if name in COMPARISONS:
+            return IdCompared(name, ids[0])
+        return IdAmong(frozenset(ids)) if name in ("$eq", "$in") else Not(IdAmong(frozenset(ids)))
+
+    def _on_list(self, path: str, name: str, operand: Any, place: str, level: int) -> Filter:
+        if name == "$size":
+            if not (_is_number(operand) and 0 <= operand < 2**63 and operand == int(operand)):
+                raise _refusal(place, "must be a whole number, at least 0")
+            return HasSize(path, int(operand))
+        if name == "$elemMatch":
+            is_on_values = any(key in _FIELD_OPERATORS for key in self._entries(operand, place, level + 1))
+            was_in_element, self._is_in_element = self._is_in_element, True
+            read = partial(self._operators, ELEMENT) if is_on_values else self.document
+            where, self._is_in_element = read(operand, place, level + 1), was_in_element
+            return HasElement(path, where, is_on_values)
+        if not isinstance(operand, list | tuple):
+            raise _refusal(place, "must be a list")
+        parts = []
+        for i, each in enumerate(operand):
+            is_match = isinstance(each, dict) and list(each) == ["$elemMatch"]
+            parts.append(self._operators(path, each if is_match else {"$eq": each}, f"{place}[{i}]", level))
+        return _all(parts) if parts else one_of(path, [])
+
+    def _box(self, box: Any, place: str) -> Filter:
+        if not isinstance(box, dict) or box.keys() != {"min", "max"}:
+            raise _refusal(place, "must be an object of min and max")
+        low, high = (self._listed(_plain(box[side]), f"{place}.{side}") for side in ("min", "max"))
+        if len(low) != len(high) or not all(bound is None or _is_number(bound) for bound in low + high):
+            raise _refusal(place, "must have a number or null for each dimension, in both min and max")
+        return InBox(
+            tuple(-math.inf if bound is None else float(bound) for bound in low),
+            tuple(math.inf if bound is None else float(bound) for bound in high),
+        )
 
     def _listed(self, operand: Any, place: str) -> list[Any]:
         if not isinstance(operand, list | tuple):
@@ -116,6 +176,10 @@ def _is_text(value: Any) -> bool:
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) <= sys.float_info.max
+
+
+def _is_integer(value: Any) -> bool:
+    return type(value) is int and -(2**63) <= value < 2**63
 
 
 def _scalar(value: Any, place: str) -> Any:

@@ -37,6 +37,10 @@ class IdOrder:
         firsts = [self._first(run, after, limit, known_rows, wanted) for run in (older, newer)]
         return self._in_order(np.concatenate(firsts))[:limit]
 
+    def page_of(self, rows: Ints, after: Id | None, limit: int) -> Ints:
+        """The same among a few rows, which are sorted for the purpose."""
+        return self._first(self._in_order(rows), after, limit, len(self._table), lambda some: some >= 0)
+
     def _in_order(self, rows: Ints) -> Ints:
         return rows[id_order(self._table.ids.take(rows))]
 

@@ -33,7 +33,7 @@ class Table:
     """
 
     def __init__(self, space: Space, keeps_ages: bool = False, account: Account | None = None) -> None:
-        self.account = account or Account()
+        self.account, self.space = account or Account(), space
         self.nbytes = self.dead_bytes = 0  # Without the caches.
         self.vectors = AppendOnly(space.dtype, space.dimension)
         self.died = AppendOnly(np.int64)
@@ -52,6 +52,10 @@ class Table:
     @property
     def ids(self) -> Ids:
         return _NOTHING.ids if self._ids is None else self._ids.filled
+
+    @property
+    def metadata(self) -> Texts:
+        return self._metadata.filled
 
     @property
     def has_metadata(self) -> bool:
@@ -113,6 +117,12 @@ class Table:
         if self._ids is None or isinstance(ids, Texts) != isinstance(self.ids, Texts):
             return np.full(len(ids), -1)
         return self._ids.find(ids, rows)
+
+    def versions(self, ids: Ids, start: int, stop: int) -> Ints:
+        """Every row among start:stop, dead or alive, of these distinct ids."""
+        if self._ids is None or isinstance(ids, Texts) != isinstance(self.ids, Texts):
+            return np.empty(0, np.int64)
+        return self._ids.find_all(ids, start, stop)
 
     def ages(self, rows: Ints) -> Ints:
         """For each row, a number that orders it among all points of the index: lower is older."""

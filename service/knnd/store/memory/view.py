@@ -112,13 +112,16 @@ class MemoryView:
         if where is None:
             return self.rows - self.dead
         if (count := self._counts.get(where)) is None:
-            count = int(np.count_nonzero(self._matching(0, self.rows, where)))
+            listed = self._listed(where)
+            count = int(np.count_nonzero(self._matching(0, self.rows, where))) if listed is None else len(listed)
             self._counts.clear()  # Paging asks for the same count again and again.
             self._counts[where] = count
         return count
 
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
-        if len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
+        if where is not None and (scan := self.contents.filters.of(where).scan(self.rows, len(queries))):
+            structures = [scan]
+        elif len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
             structures = self._structures((*self.segments, self.sealed_tail()), where)
         else:
             structures = self._unfiltered if where is None else self._structures(self._searched, where)
@@ -155,12 +158,14 @@ class MemoryView:
         if where is None:
             seconds = sum(segment.structure.query_seconds for segment in self._searched)
         else:
-            matches = self.contents.filters.cached(where)
-            if matches is None or len(matches) < self.rows - _QUICK_ROWS:
+            if (matches := self.contents.filters.cached(where)) is None:
                 return math.inf
             if len(matches) < self.rows:
                 paths += matches.paths
-            seconds = sum(matches.query_seconds(segment, _QUICK_ROWS) for segment in self._searched)
+            if len(matches) < self.rows - _QUICK_ROWS:
+                seconds = matches.scan_seconds(self.rows, _QUICK_ROWS)
+            else:
+                seconds = sum(matches.query_seconds(segment, _QUICK_ROWS) for segment in self._searched)
         unread = sum(self.table.fields.unread_bytes(path, self.rows) for path in paths)
         return seconds if unread <= _QUICK_BYTES else math.inf
 
@@ -171,6 +176,8 @@ class MemoryView:
         return present, self.table.take(rows[present], columns, self.rows)
 
     def page(self, after: Id | None, limit: int, columns: Columns = STORED, where: Filter | None = None) -> Points:
+        if (listed := self._listed(where)) is not None:
+            return self.table.take(self.contents.id_order.page_of(listed, after, limit), columns, self.rows)
         order, before = self.contents.id_order, self.contents.id_order.nbytes
         rows = order.page(after, limit, self.rows, lambda rows: self._wanted(rows, where))
         if (grown := order.nbytes - before) > 0:
@@ -178,6 +185,9 @@ class MemoryView:
         return self.table.take(rows, columns, self.rows)
 
     def chunks(self, columns: Columns = STORED, where: Filter | None = None) -> Iterator[Points]:
+        if (listed := self._listed(where)) is not None:
+            yield from (self.table.take(run, columns, self.rows) for run in self.table.split(listed))
+            return
         step = self.table.chunk_rows
         # Held throughout, as the cache may let go of it.
         matches = None if where is None else self.contents.filters.of(where)
@@ -280,7 +290,12 @@ class MemoryView:
 
     def _wanted(self, rows: Ints, where: Filter | None) -> Mask:
         mask = self._visible(self._rows.died[rows])
-        return mask if where is None else mask & self.contents.filters.of(where).mask(self.rows)[rows]
+        return mask if where is None else mask & self.contents.filters.of(where).test(rows, self.rows)
+
+    def _listed(self, where: Filter | None) -> Ints | None:
+        """The visible rows that match, if they are few and can be found without a look at the others."""
+        rows = None if where is None else self.contents.filters.of(where).listed(self.rows)
+        return None if rows is None else rows[self._wanted(rows, None)]
 
     def _visible(self, died: Ints) -> Mask:
         mask = np.empty(len(died), np.bool_)
