@@ -36,6 +36,7 @@ class Operation(NamedTuple):
     repeatable: bool
     slow: bool
     arrays: tuple[str, ...]
+    takes_key: bool
 
 
 '''
@@ -58,6 +59,7 @@ POSITIONAL = {
     "MetadataPatch.metadata",
     "TreeParams.depth",
     "Pairs.radius",
+    "Update.metadata",
 }
 
 FIELDS_HEAD = '''"""The commands' options, written by scripts/generate.py from `knnd.model` and `ServerConfig`."""
@@ -67,7 +69,17 @@ FIELDS_HEAD = '''"""The commands' options, written by scripts/generate.py from `
 from pathlib import Path
 from typing import Annotated, Any, Literal, Required, TypedDict
 
-from knnd.cli.options import integer, items, json_value, name_or_numbers, number, one_or_several, option, ranges
+from knnd.cli.options import (
+    integer,
+    items,
+    json_value,
+    name_or_number,
+    name_or_numbers,
+    number,
+    one_or_several,
+    option,
+    ranges,
+)
 '''
 # The definitions that commands take options from, each with the fields that its command fills in itself.
 COMMAND_FIELDS: dict[type[BaseModel], set[str]] = {
@@ -101,6 +113,7 @@ OPTION_TYPES = [
     (r"Sequence\[(Literal\[[^]]*\]).*", "list[{0}]", "items", "Separate several with commas."),
     (r"str \| Sequence\[str\]", "list[str] | str", "one_or_several", "Repeat it for each."),
     (r"Literal.* \| Sequence\[float\]", "Any", "name_or_numbers", "Write a list as 1,10,5."),
+    (r"float \| Literal.*", "Any", "name_or_number", ""),
     (r".*", "Any", "json_value", "Write it as JSON."),
 ]
 
@@ -109,7 +122,7 @@ def operations_source() -> str:
     lines = []
     for each in operations.ALL:
         values = each.name, each.method, each.path, each.has_body, each.file, each.repeatable, each.slow, each.arrays
-        lines.append(f"{each.name.upper()} = Operation{values!r}\n".replace("'", '"'))
+        lines.append(f"{each.name.upper()} = Operation{(*values, each.takes_key)!r}\n".replace("'", '"'))
     return OPERATIONS_HEAD + "".join(lines)
 
 

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 from pydantic import ByteSize, Field
 
 from knnd.client import files
-from knnd.client.calls import Call, as_json
+from knnd.client.calls import Call, as_json, json_body
 from knnd.client.methods import BlockingMethods
 from knnd.client.types import QueryOptions, QueryResult
 from knnd.engine import answers, planner
 from knnd.engine.answers import COLUMN_TYPES, NeighborList, StoredMetadata, StoredVectors
 from knnd.engine.database import Database
+from knnd.engine.idempotency import Attempt
 from knnd.engine.operations import searches
 from knnd.engine.plans import Target
 from knnd.errors import InvalidInputError, KnndError, UnavailableError
@@ -88,6 +89,8 @@ class LocalClient(BlockingMethods):
         if self._database is None:
             raise UnavailableError("this database has been closed", "closed")
         target = Target(self._database, call.name, call.id)
+        if call.idempotency_key is not None:
+            target.attempt = Attempt.of(call.idempotency_key, operation.name, call.id, json_body(call.fields))
         fields = {
             name: value if type(value) in _PLAIN else _as_request_value(name, value)
             for name, value in call.fields.items()

@@ -27,6 +27,7 @@ def scripted():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             seen.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            seen[-1]["key"] = self.headers["idempotency-key"]
             if answer := answers.pop(0):
                 self.send_response(answer[0])
                 self.end_headers()
@@ -50,12 +51,13 @@ def problem(status, code):
 
 
 @pytest.mark.parametrize("failure", [HANG_UP, problem(503, "stopping"), (502, "<html>")])
-def test_a_write_is_repeated_only_if_it_names_its_ids(scripted, failure):
-    client, seen = scripted(failure, WRITTEN, failure)
-    assert client.write("a", [[1]], ids=[1])["count"] == 1
+def test_a_write_is_repeated_under_its_own_key(scripted, failure):
+    client, seen = scripted(failure, WRITTEN, failure, failure)
+    assert client.write("a", [[1]])["count"] == 1
     with pytest.raises(KnndError):
         client.write("a", [[1]])
-    assert len(seen) == 3
+    first, again, second, second_again = (body["key"] for body in seen)
+    assert first == again != second == second_again
 
 
 def test_what_the_server_never_began_is_repeated_a_bounded_number_of_times(scripted):

@@ -155,7 +155,7 @@ def test_a_view_keeps_its_points_until_it_is_let_go(index, hosts):
     eventually(lambda: shard_of(hosts[0]) and not index.status().building)
     assert (points_in(view), nearest(view), nearest(scaled)) == (before, [0, 1, 2], [0, 1, 2])
     del view, scaled
-    eventually(lambda: not any(shard_of(host)._past or shard_of(host)._rescaled for host in hosts))
+    eventually(lambda: not any(shard_of(host)._past or shard_of(host)._derived for host in hosts))
 
 
 def test_a_view_that_a_reload_cannot_bring_back_is_refused(index, hosts):

@@ -42,6 +42,8 @@ class PlainHttp(BlockingMethods):
         if operation.file == "upload":
             with files.reading(call.file) as source:
                 request["content"] = source.read()
+        if call.idempotency_key:
+            request["headers"] = {"Idempotency-Key": call.idempotency_key}
         response = self._http.request(operation.method, path, **request)
         if not response.is_success:
             raise errors.from_response(response, response.content)

@@ -5,7 +5,17 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Required, TypedDict
 
-from knnd.cli.options import integer, items, json_value, name_or_numbers, number, one_or_several, option, ranges
+from knnd.cli.options import (
+    integer,
+    items,
+    json_value,
+    name_or_number,
+    name_or_numbers,
+    number,
+    one_or_several,
+    option,
+    ranges,
+)
 
 
 class ServerConfig(TypedDict, total=False):
@@ -48,6 +58,7 @@ class NewIndex(TypedDict, total=False):
     split: Annotated[Literal["variance", "cyclic"], option('How a kd-tree picks the axis to split.')]
     m: Annotated[int, option('Links of an HNSW node.', integer)]
     ef_construction: Annotated[int, option('Beam width while HNSW is built.', integer)]
+    ttl: Annotated[Any, option('Seconds that a point lasts from its write, or none. For later writes.', name_or_number, metavar="TEXT", accepts_keys=False)]
     shards: Annotated[int, option('Parts to spread the index over, on a cluster.', integer)]
     metric: Annotated[Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"], option('What distance means; euclidean by default.')]
     p: Annotated[float, option('The exponent of minkowski.', number)]
@@ -71,6 +82,7 @@ class IndexChanges(TypedDict, total=False):
     split: Annotated[Literal["variance", "cyclic"], option('How a kd-tree picks the axis to split.')]
     m: Annotated[int, option('Links of an HNSW node.', integer)]
     ef_construction: Annotated[int, option('Beam width while HNSW is built.', integer)]
+    ttl: Annotated[Any, option('Seconds that a point lasts from its write, or none. For later writes.', name_or_number, metavar="TEXT", accepts_keys=False)]
     shards: Annotated[int, option('Parts to spread the index over, on a cluster.', integer)]
 
 
@@ -90,6 +102,7 @@ class Import(TypedDict, total=False):
     split: Annotated[Literal["variance", "cyclic"], option('How a kd-tree picks the axis to split.')]
     m: Annotated[int, option('Links of an HNSW node.', integer)]
     ef_construction: Annotated[int, option('Beam width while HNSW is built.', integer)]
+    ttl: Annotated[Any, option('Seconds that a point lasts from its write, or none. For later writes.', name_or_number, metavar="TEXT", accepts_keys=False)]
     shards: Annotated[int, option('Parts to spread the index over, on a cluster.', integer)]
     metric: Annotated[Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"], option('What distance means; euclidean by default.')]
     p: Annotated[float, option('The exponent of minkowski.', number)]

@@ -72,6 +72,10 @@ def ranges(*lists: str) -> list[int]:
     return counts
 
 
+def name_or_number(text: str) -> str | float:
+    return text if text.isalpha() else number(text)
+
+
 def name_or_numbers(text: str) -> str | list[float]:
     return text if text.isalpha() else list(map(number, items(text)))
 

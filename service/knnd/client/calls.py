@@ -32,6 +32,7 @@ class Call(NamedTuple):
     file: File | None = None  # To upload, or to download into.
     progress: Progress | None = None
     repeatable: bool = False  # Safe to send twice, although its operation may not be.
+    idempotency_key: str | None = None  # The caller's own. Over HTTP, a write without one is given one.
     body: bytes | None = None  # The fields as JSON, if that has been made already.
 
     def checked(self) -> "Call":

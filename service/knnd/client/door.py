@@ -11,6 +11,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
 from knnd.client.calls import Call
+from knnd.model.idempotency_keys import check_key
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,6 +28,8 @@ class Door(ABC):
 
     async def call(self, call: Call) -> Any:
         """The result of `call`, with its columns as arrays."""
+        if call.idempotency_key is not None:
+            check_key(call.idempotency_key)
         result = await self.send(call.checked())
         if call.operation.arrays:
             from knnd.client import columns

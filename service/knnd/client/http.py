@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 import orjson
 
-from knnd.client import errors, files
+from knnd.client import errors, files, idempotency
 from knnd.client.calls import Call, json_body
 from knnd.client.door import Door
 from knnd.errors import InvalidInputError, KnndError
@@ -68,7 +68,11 @@ class HttpDoor(Door):
     async def send(self, call: Call) -> Any:
         if call.file is None:
             body = call.body or (json_body(call.fields) if call.operation.has_body else b"")
-            return await self._send(call, self._request(call, _JSON, content=body))
+            if not call.operation.takes_key:
+                return await self._send(call, self._request(call, _JSON, content=body))
+            with idempotency.next_key() as key:
+                headers = {**_JSON, media.IDEMPOTENCY_HEADER: call.idempotency_key or key}
+                return await self._send(call, self._request(call, headers, content=body))
         if call.operation.file == "download":
             receiver = partial(files.download, cast("IO[bytes]", call.file), call.progress)
             return await self._send(call, self._request(call, {}), receiver)
@@ -87,7 +91,7 @@ class HttpDoor(Door):
                 raise
 
     async def _send(self, call: Call, request: httpx.Request, receiver: Receiver | None = None) -> Any:
-        repeatable = call.repeatable or call.operation.repeatable
+        repeatable = call.repeatable or call.operation.repeatable or call.operation.takes_key
         attempt = 0
         while True:
             pause = _FIRST_PAUSE_SECONDS * 2**attempt

@@ -24,6 +24,7 @@ class NewIndexOptions(TypedDict, total=False):
     split: Literal["variance", "cyclic"] | None
     m: int | None
     ef_construction: int | None
+    ttl: float | Literal["none"] | None
     shards: int | None
     metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"] | None
     p: float | None
@@ -71,6 +72,7 @@ class Description(TypedDict):
     split: Literal["variance", "cyclic"]
     m: int | None
     ef_construction: int | None
+    ttl: float | None
     shards: int
     count: int
     sequence: int
@@ -108,6 +110,7 @@ class IndexChangesOptions(TypedDict, total=False):
     split: Literal["variance", "cyclic"] | None
     m: int | None
     ef_construction: int | None
+    ttl: float | Literal["none"] | None
     shards: int | None
 
 
@@ -138,6 +141,13 @@ class NewPointsOptions(TypedDict, total=False):
     ids: "Sequence[int | str] | Array | None"
     labels: "Sequence[Any] | Array | None"
     metadata: Sequence[Mapping[str, Any] | None] | None
+    replace: Mapping[str, Any] | None
+    merge: bool | None
+    only: Literal["new", "existing"] | None
+    if_: Mapping[str, Any] | None
+    if_newer: str | None
+    on_conflict: Literal["fail", "skip"] | None
+    ttl: float | Literal["none"] | None
 
 
 class Written(TypedDict):
@@ -145,6 +155,8 @@ class Written(TypedDict):
 
     ids: "Array"
     count: int
+    deleted: NotRequired[int]
+    skipped: NotRequired["Array"]
 
 
 class Point(TypedDict):
@@ -189,6 +201,19 @@ class Deleted(TypedDict):
     """How many points a delete removed."""
 
     deleted: int
+
+
+class UpdateOptions(TypedDict, total=False):
+    """Change the metadata of points chosen by ids, by a filter, or by both. Neither may be null."""
+
+    ids: "Sequence[int | str] | Array | None"
+    filter: Mapping[str, Any] | None
+
+
+class Updated(TypedDict):
+    """How many points an update matched and changed."""
+
+    updated: int
 
 
 class QueryOptions(TypedDict, total=False):
@@ -491,6 +516,7 @@ class ImportOptions(TypedDict, total=False):
     split: Literal["variance", "cyclic"] | None
     m: int | None
     ef_construction: int | None
+    ttl: float | Literal["none"] | None
     shards: int | None
     metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "dot", "haversine"] | None
     p: float | None

@@ -1,8 +1,9 @@
 """A write of any size, as one request after another."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,23 +12,30 @@ from knnd.client.calls import Call, Progress, json_body
 from knnd.client.columns import Column
 from knnd.client.door import Door
 from knnd.client.types import Written
-from knnd.errors import InvalidInputError, KnndError
+from knnd.errors import InvalidInputError, KnndError, TooLargeError
+from knnd.model import limits
 
+_LISTS = ("ids", "skipped")
 _SAMPLE_ROWS = 64
 _FILL = 0.9  # Of `chunk_bytes`, since later rows may be longer than those measured.
 
 
-async def write(door: Door, name: str, fields: Mapping[str, Any], progress: Progress | None) -> Written:
+async def write(
+    door: Door, name: str, fields: Mapping[str, Any], progress: Progress | None, key: str | None = None
+) -> Written:
+    if fields.get("if_") is not None and fields.get("if") is not None:
+        raise InvalidInputError("give if_ or if, not both")
+    fields = {"if" if field == "if_" else field: value for field, value in fields.items() if value is not None}
     given = columns.given(fields)
     total = len(next(iter(given.values())))
-    stored, ids = 0, []
+    stored, answers = 0, []
     try:
-        for rows, body in _bodies(fields, given, total, door.chunk_bytes) if door.chunk_bytes else [(total, None)]:
+        for rows, body in _requests(fields, given, total, door.chunk_bytes):
             if stored == 0 and rows < total and "ids" in given:
                 _refuse_repeated(given["ids"])
-            call = Call(operations.WRITE_VECTORS, name, {**fields, **given}, repeatable="ids" in given, body=body)
-            answer = await door.call(call)
-            ids.append(answer["ids"])
+            own_key = _key_of_part(key, stored) if key and stored else key
+            call = Call(operations.WRITE_VECTORS, name, {**fields, **given}, idempotency_key=own_key, body=body)
+            answers.append(await door.call(call))
             stored += rows
             if progress:
                 progress(stored, total)
@@ -38,7 +46,31 @@ async def write(door: Door, name: str, fields: Mapping[str, Any], progress: Prog
         partial = errors.PartialWriteError((*error.parts, f"; the first {stored} of {total} rows were stored"))
         partial.stored, partial.status = stored, error.status
         raise partial from error
-    return {"ids": columns.joined(ids).copy(), "count": answer["count"]}  # In process, they may be the caller's own.
+    lists = {field: columns.joined([each[field] for each in answers]) for field in _LISTS if field in answers[0]}
+    dtype = max(lists.values(), key=len).dtype  # JSON gives an empty list none.
+    copies = {field: ids.astype(dtype) for field, ids in lists.items()}  # In process, they may be the caller's own.
+    return cast("Written", answers[-1] | copies)
+
+
+def _key_of_part(key: str, first_row: int) -> str:
+    return f"{sha256(key.encode()).hexdigest()}/{first_row}"
+
+
+def _requests(
+    fields: Mapping[str, Any], given: Mapping[str, Column], total: int, chunk_bytes: int | None
+) -> Iterable[tuple[int, bytes | None]]:
+    """Each request's number of rows and body. A write that would mean something else in parts stays whole."""
+    if not chunk_bytes:
+        return [(total, None)]
+    may_fail = fields.get("on_conflict") != "skip" and not fields.keys().isdisjoint(("only", "if", "if_newer"))
+    if not may_fail and "replace" not in fields:
+        return _bodies(fields, given, total, chunk_bytes)
+    if len(body := json_body({**fields, **given})) > limits.JSON_BODY_BYTES:
+        raise TooLargeError(
+            "a write with replace, or with a condition that can fail it, is one request; this one has "
+            f"{len(body):,} bytes, and the limit is {limits.JSON_BODY_BYTES:,}. Nothing was stored"
+        )
+    return [(total, body)]
 
 
 def _bodies(

@@ -31,6 +31,7 @@ class _Request:
     resolve: Resolver
     reads: Ids | None
     size: int
+    key: bytes | None
     change: Change | None = None
     outcome: View | BaseException | None = None
 
@@ -48,13 +49,15 @@ class CommitQueue:
         self.refusal: KnndError | None = None  # Once set, the answer to every request.
         self.changed_points = 0
 
-    def submit(self, resolve: Resolver, reads: Ids | None, size: int) -> tuple[Change | None, View]:
+    def submit(
+        self, resolve: Resolver, reads: Ids | None, size: int, key: bytes | None = None
+    ) -> tuple[Change | None, View]:
         """Return the request's change, now durable, and the first view that has it.
 
-        It changes at most `size` points, and depends on the points `reads`. None stands for the index as a
-        whole, and gets a commit of its own.
+        It changes at most `size` points, and depends on the receipt of `key` and on the points `reads`. None stands
+        for the index as a whole, and gets a commit of its own.
         """
-        request = _Request(resolve, reads, size)
+        request = _Request(resolve, reads, size, key)
         self._waiting.append(request)
         while self._become_leader(request):
             try:
@@ -108,6 +111,7 @@ class CommitQueue:
             change = change_batching.merged([request.change for request in group if request.change])
             if len(group) > 1:
                 change = replace(change, state=replace(change.state, sequence=view.state.sequence + 1))
+            change = _with_receipts(change, view)
             self._journal.append(change, view.state)
             self._apply(change)
             _answer(group, self._store.view)
@@ -129,7 +133,7 @@ class CommitQueue:
 
     def _resolve_group(self, view: View) -> list[_Request]:
         group: list[_Request] = []
-        touched: set[Id] = set()
+        touched: set[Id | bytes] = set()
         state = view.state
         for _ in range(len(self._waiting)):
             if group and not _can_join(self._waiting[0], touched, state):
@@ -144,6 +148,7 @@ class CommitQueue:
                 if not self._waiting or request.reads is None or change_batching.stands_alone(request.change, state):
                     break
                 touched.update(*(ids.tolist() for ids in change_batching.ids_of(request.change)))
+                touched.update(receipt.key for receipt in request.change.receipts)
                 state = request.change.state
         return group
 
@@ -160,13 +165,21 @@ class CommitQueue:
         return None
 
 
+def _with_receipts(change: Change, view: View) -> Change:
+    """Enter the change's receipts in its state, and complete those of the change before, which led to `view`."""
+    known = view.state.receipts
+    if not (receipts := known.sized(view.count()) + change.receipts if known.unsized else change.receipts):
+        return change
+    return replace(change, state=replace(change.state, receipts=known.adding(receipts)), receipts=receipts)
+
+
 def _answer(group: list[_Request], outcome: View | BaseException) -> None:
     for request in group:
         request.outcome = outcome
 
 
-def _can_join(request: _Request, touched: set[Id], state: State) -> bool:
+def _can_join(request: _Request, touched: set[Id | bytes], state: State) -> bool:
     """Whether the request reads none of the points that the group changes, and fits in the group."""
     if request.reads is None or change_batching.is_full(len(touched) + request.size, state):
         return False
-    return touched.isdisjoint(request.reads.tolist())
+    return request.key not in touched and touched.isdisjoint(request.reads.tolist())

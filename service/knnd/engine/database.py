@@ -202,6 +202,7 @@ class Database:
             with self._registry.replacing(name, replaced):
                 publish()
                 self._entries[name] = index
+        index.watch_expiry()
         self._catalog.clean_up(name)
         self._scheduler.note_change(name)
 

@@ -9,8 +9,10 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from knnd.engine import writes
+from knnd.engine import expiry, selections, writes
 from knnd.engine.commit_queue import CommitQueue, Resolver
+from knnd.engine.idempotency import Attempt, RepeatedError
+from knnd.engine.outcomes import Done, Tally
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.snapshots.saver import Saver
 from knnd.engine.snapshots.scheduler import SnapshotScheduler
@@ -22,8 +24,9 @@ from knnd.storage.failures import explained_failures, is_full
 from knnd.storage.format import snapshots
 from knnd.storage.journal import Journal
 from knnd.store.filters.conditions import Filter
-from knnd.store.points import Ids, Points, concatenate_ids
+from knnd.store.points import Columns, Ids, Points, concatenate_ids
 from knnd.store.protocol import Change, State, Status, Store, View
+from knnd.store.reads import stored
 
 _NO_IDS = concatenate_ids([])
 _SMALL_BYTES = 256 << 10
@@ -42,6 +45,7 @@ class Index:
         self._scheduler = scheduler
         self._commits = CommitQueue(store, journal)
         self._saving = threading.Lock()
+        self._late_views = expiry.LateViews()
         self._saver = Saver(store, journal, self._commits, store.view.count())
 
     @classmethod
@@ -64,11 +68,13 @@ class Index:
                 index._commits.replay(changes)
             store.start(at_rest=is_one_of_many and _is_quick_to_scan(store.view.state.settings, journal.size.nbytes))
             undo.pop_all()
+        index.watch_expiry()
         return index
 
     @property
     def view(self) -> View:
-        return self._store.view
+        view = self._store.view
+        return self._late_views.of(view) if expiry.is_late(view.state) else view
 
     @property
     def log_bytes(self) -> int:
@@ -87,7 +93,9 @@ class Index:
         while self.status().building and not self._commits.refusal:
             time.sleep(0.005)
 
-    def write(self, write: Write, precondition: Callable[[View], None] | None = None) -> Written:
+    def write(
+        self, write: Write, precondition: Callable[[View], None] | None = None, attempt: Attempt | None = None
+    ) -> Written:
         """Store points. `precondition` sees the index under the commit lock, and raises to refuse the write."""
 
         def admit(more: int) -> None:
@@ -98,29 +106,47 @@ class Index:
                 precondition(view)
             return writes.resolve_write(write, view, state, admit)
 
-        reads_all = precondition or write.changes or write.replace_all
+        reads_all = precondition or write.changes or write.replace_all or write.replacing
         reads = None if reads_all else _NO_IDS if write.ids is None else write.ids
-        count, text_bytes = write.size
-        with self._store.admitting(count, text_bytes), ExitStack() as held:
-            change, view = self._commit(resolve, reads, count)
-        return Written(change.written.ids if change and change.written else _NO_IDS, _count_after_write(view))
+        with ExitStack() as held:
+            done = self._carry_out(resolve, reads, write.size, attempt, write.ids)
+        return done.written(write.ids, write.size[0])
 
     def configure(self, changes: Changes) -> None:
         self.write(Write(changes=changes))
 
-    def patch_metadata(self, id: Ids, patch: dict[str, Any]) -> tuple[Points, Settings]:
-        """The point afterwards, and the settings that it is stored under."""
-        with self._store.admitting(1, len(str(patch))):
-            change, _ = self._commit(partial(writes.resolve_patch, id, patch), id, 1)
-        assert change and change.written
-        return change.written, change.state.settings
+    def patch_metadata(self, id: Ids, patch: dict[str, Any], attempt: Attempt | None = None) -> tuple[Points, Settings]:
+        """The point afterwards, and its settings. A repeat gets it as it is now, since no receipt holds values."""
+        resolve = partial(selections.resolve_patch, id, patch)
+        change = self._carry_out(resolve, id, (1, len(str(patch))), attempt, id).change
+        if change and change.written:
+            return change.written, change.state.settings
+        view = self.view
+        return stored(view, id), view.state.settings
 
-    def delete(self, ids: Ids | None, where: Filter | None) -> int:
-        size = self.view.count() if ids is None else len(ids)
-        resolve = partial(writes.resolve_delete, ids, where)
+    def update(
+        self, ids: Ids | None, where: Filter | None, patch: dict[str, Any], attempt: Attempt | None = None
+    ) -> int:
+        count, text_bytes = 0 if ids is None else len(ids), 0
+        if ids is None and where is not None:
+            for chunk in self.view.chunks(Columns(ids=True, metadata=True), where):
+                count, text_bytes = count + len(chunk), text_bytes + chunk.nbytes
+        resolve = partial(selections.resolve_update, ids, where, patch)
+        return self._carry_out(resolve, ids, (count, text_bytes + count * len(str(patch))), attempt).tally.written
+
+    def delete(self, ids: Ids | None, where: Filter | None, attempt: Attempt | None = None) -> int:
+        resolve = partial(selections.resolve_delete, ids, where)
+        return self._carry_out(resolve, ids, None, attempt).tally.deleted
+
+    def expire(self) -> None:
+        """Delete the points whose time has come. The sweeper calls this."""
         with self._store.admitting(0, 0):
-            change, _ = self._commit(resolve, ids, size, only_deletes=True)
-        return 0 if change is None or change.deleted is None else len(change.deleted)
+            self._commit(expiry.resolve_sweep, None, 0, only_deletes=True)
+        self._late_views.forget()
+
+    def watch_expiry(self) -> None:
+        """Have the index swept when its next point expires. Call once it is in service."""
+        expiry.SWEEPER.watch(self, self._store.view.state.next_expiry)
 
     def export(self) -> Iterator[bytes]:
         """A self-contained snapshot of the index as it is at this call."""
@@ -177,17 +203,43 @@ class Index:
                 self._saver.save_if_changed()
             self.retire(UnavailableError("the server is stopping", "stopping"))
 
+    def _carry_out(
+        self,
+        resolve: Resolver,
+        reads: Ids | None,
+        size: tuple[int, int] | None,
+        attempt: Attempt | None,
+        named: Ids | None = None,
+    ) -> Done:
+        """Carry a caller's change out, unless `attempt` is a repeat.
+
+        `size` is the points and the text bytes that it adds, or None for a delete. `named` is the ids that it writes.
+        """
+        try:
+            if attempt:
+                attempt.check_is_new(self._store.view)  # Before memory is asked for, which a repeat does not need.
+                resolve = partial(attempt.resolve_once, resolve, named)
+            if expiry.is_late(self._store.view.state):
+                self.expire()
+            count = size[0] if size else 0 if reads is None else len(reads)
+            with self._store.admitting(*size or (0, 0)):
+                change, view = self._commit(resolve, reads, count, size is None, attempt.key if attempt else None)
+        except RepeatedError as repeat:
+            return repeat.done
+        return Done(Tally.of(change, named), partial(_count_after_write, view), change)
+
     def _commit(
-        self, resolve: Resolver, reads: Ids | None, size: int, only_deletes: bool = False
+        self, resolve: Resolver, reads: Ids | None, size: int, only_deletes: bool = False, key: bytes | None = None
     ) -> tuple[Change | None, View]:
         """Submit a change. On a full disk it is tried again: a delete on the reserve, others after a clean-up."""
         try:
-            outcome = self._commits.submit(resolve, reads, size)
+            outcome = self._commits.submit(resolve, reads, size, key)
         except OutOfSpaceError as error:
             if not is_full(error) or not (only_deletes or self._scheduler.free_disk()):
                 raise
-            outcome = self._delete_on_reserve(resolve) if only_deletes else self._commits.submit(resolve, reads, size)
+            outcome = self._delete_on_reserve(resolve) if only_deletes else self._commits.submit(resolve, None, size)
         self._scheduler.note_change(outcome[1].state.settings.name)
+        self.watch_expiry()
         return outcome
 
     def _delete_on_reserve(self, resolve: Resolver) -> tuple[Change | None, View]:

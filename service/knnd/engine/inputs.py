@@ -146,6 +146,14 @@ def where(value: Any, state: State | None = None) -> Filter | None:
     return parse_filter(value, state.settings.label_column if state else None)
 
 
+def named_filter(name: str, value: Any, state: State) -> Filter | None:
+    """As `where`, for a filter in a field of another name."""
+    try:
+        return where(value, state)
+    except InvalidInputError as error:
+        raise InvalidInputError((Place(name), error.detail.removeprefix("filter")), error.code) from None
+
+
 def by_slice(name: str, value: Any, convert: Callable[[list[Any]], Part]) -> Iterator[Part]:
     """Convert a list a slice at a time. The rows in an error count from the start of the whole list."""
     if not isinstance(value, list | SlicedList):

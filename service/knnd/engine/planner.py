@@ -36,6 +36,7 @@ _STEPS: dict[Operation, Callable[[Target, Any], Answer]] = {
     operations.DELETE_VECTOR: points.delete_one,
     operations.LIST_VECTORS: points.list_page,
     operations.DELETE_VECTORS: points.delete,
+    operations.UPDATE_VECTORS: points.update,
     operations.EVALUATE: predictions.evaluate,
     operations.COUNT: counts.count,
     operations.PAIRS: pairs.page,

@@ -13,6 +13,7 @@ from typing import Self
 
 from knnd.engine.answers import Answer
 from knnd.engine.database import Database
+from knnd.engine.idempotency import Attempt
 from knnd.engine.index import Index
 from knnd.engine.keys import ScopedKey
 from knnd.engine.registry import not_found
@@ -30,6 +31,7 @@ class Target:
     key: ScopedKey | None = None  # None reaches every index.
     file: Path = Path()  # Of an upload.
     _name: str | None = None
+    attempt: Attempt | None = None  # Of a write with an idempotency key.
     _index: Index | None = None
 
     @property

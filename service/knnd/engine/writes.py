@@ -1,27 +1,28 @@
 """Turning what a caller asks for into a `Change`: every check and every choice is made here, before the log."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnd.engine import encoded_writes
+from knnd.engine import encoded_writes, selections
+from knnd.engine.conditions import Conditions
 from knnd.engine.encoded_writes import Admit, Encoded
 from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats, Ints
 from knnd.model.settings import Changes, Settings
-from knnd.resources import cancellation
 from knnd.search.space import Space
-from knnd.store import id_rules, metadata, reads, scaling
-from knnd.store.columns.hash_index import previous_duplicates
+from knnd.store import id_rules, lifetimes, metadata, scaling
 from knnd.store.features.columns import FeatureColumns
 from knnd.store.filters.conditions import Filter
-from knnd.store.points import Columns, Ids, Points, concatenate_ids
+from knnd.store.points import Columns, Ids, Points
 from knnd.store.protocol import Change, State, View
 from knnd.store.texts import Texts
 
 _CHUNK_VALUES = 1 << 18
+_NO_POINTS = Points()
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Write:
     column_types: Mapping[str, str] | None = None  # Added to those that the index remembers.
     label_column: str | None = None  # The names that the labels and the ids had in a file, to be remembered.
     id_column: str | None = None
+    merge: bool = False  # The metadata is merge patches.
+    ttl: float | None = None  # Infinite for none.
+    conditions: Conditions | None = None
+    replacing: Filter | None = None  # Its matches are deleted, unless the write names them.
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -49,15 +54,57 @@ class Write:
         text_bytes = sum(column.nbytes for column in (self.ids, self.metadata) if isinstance(column, Texts))
         return max(self.lengths.values(), default=0), text_bytes
 
+    def take(self, rows: Ints) -> "Write":
+        return replace(
+            self,
+            ids=None if self.ids is None else self.ids.take(rows),
+            vectors=self.vectors[rows]
+            if isinstance(self.vectors, np.ndarray)
+            else self.vectors and self.vectors.take(rows),
+            metadata=self.metadata and self.metadata.take(rows),
+            labels=None if self.labels is None else [self.labels[row] for row in rows.tolist()],
+        )
+
 
 class Written(NamedTuple):
     """The ids that a write stored, and the size of the index after it."""
 
     ids: Ids
     count: int  # type: ignore[assignment]
+    deleted: int = 0
+    skipped: Ids = _NO_POINTS.ids
 
 
 def resolve_write(write: Write, view: View, state: State, admit: Admit = lambda _: None) -> Change | None:
+    if write.conditions is None and write.replacing is None:
+        return _resolve_plain(write, view, state, admit)
+    rows = _rows_to_write(write, view, state)
+    try:
+        change = _resolve_plain(write if rows is None else write.take(rows), view, state, admit)
+    except InvalidInputError as error:
+        error.relocate(lambda at: at if rows is None or at.row is None else Place(at.field, int(rows[at.row])))
+        raise
+    if write.replacing is not None and len(stale := selections.unnamed(write.replacing, write.ids, view, state)):
+        return replace(change or Change(replace(state, sequence=state.sequence + 1)), deleted=stale)
+    return change
+
+
+def _rows_to_write(write: Write, view: View, state: State) -> Ints | None:
+    """The rows that meet the write's conditions, or None if all do."""
+    if write.conditions is None or not (count := _count(write)):
+        return None
+    ids = id_rules.generated(state, count) if write.ids is None else write.ids
+    id_rules.check_kind(ids, state.id_kind)
+    texts = write.metadata or Texts.blank(count)
+    if write.labels is not None and write.conditions.newer == "label":
+        texts = metadata.with_labels(texts, write.labels)
+    if (met := write.conditions.met(view, ids, texts)).all():
+        return None
+    id_rules.checked(ids, state.id_kind)
+    return np.flatnonzero(met)
+
+
+def _resolve_plain(write: Write, view: View, state: State, admit: Admit) -> Change | None:
     settings = state.settings if write.changes is None else state.settings.changed(write.changes)
     if names := {name: value for name in ("label_column", "id_column") if (value := getattr(write, name))}:
         settings = settings.model_copy(update=names)
@@ -76,46 +123,9 @@ def resolve_write(write: Write, view: View, state: State, admit: Admit = lambda 
     column_types = {**state.column_types, **write.column_types} if write.column_types else state.column_types
     if not (points or write.replace_all or write.column_types or settings is not state.settings):
         return None
-    after = State(settings, state.sequence + 1, id_kind, next_id, column_types)
+    next_expiry = min(state.next_expiry, lifetimes.earliest(points.lifetimes)) if points else state.next_expiry
+    after = State(settings, state.sequence + 1, id_kind, next_id, column_types, 0, next_expiry, state.receipts)
     return Change(after, clear=write.replace_all, written=points)
-
-
-def resolve_patch(point_id: Ids, patch: dict[str, Any], view: View, state: State) -> Change:
-    old = reads.stored(view, point_id, Columns(vectors=True, metadata=True))
-    patched = metadata.encode([metadata.merge_patch(old.metadata.parsed()[0], patch)])
-    return Change(
-        replace(state, sequence=state.sequence + 1), written=Points(point_id, old.vectors, patched, gaps=old.gaps)
-    )
-
-
-def resolve_delete(ids: Ids | None, where: Filter | None, view: View, state: State) -> Change | None:
-    if ids is None and where is None:
-        raise InvalidInputError("a delete needs ids, or a filter that is not empty", "empty_selector")
-    deleted = selected_ids(ids, where, view, state)
-    return Change(replace(state, sequence=state.sequence + 1), deleted=deleted) if len(deleted) else None
-
-
-def selected_ids(ids: Ids | None, where: Filter | None, view: View, state: State) -> Ids:
-    """The stored points that a write is to change, each once: those among `ids`, if given, that match."""
-    if view.state.id_kind is None or (ids is not None and not len(ids)):
-        return concatenate_ids([])
-    with cancellation.scope(None):  # This thread may be serving another caller's request.
-        if where is not None:
-            _check_fields_are_known(where, view)
-        if ids is None:
-            return concatenate_ids([chunk.ids for chunk in view.chunks(Columns(ids=True), where)])
-        id_rules.check_kind(ids, state.id_kind)
-        _, found = view.get(ids, Columns(ids=True), where)
-        return found.ids.take(np.flatnonzero(previous_duplicates(found.ages) < 0))
-
-
-def _check_fields_are_known(where: Filter, view: View) -> None:
-    """Every point lacks a misspelt field, so a condition that its lack satisfies would select them all."""
-    for path, _, present in dict.fromkeys(use for use in where.fields() if use.lack_helps):
-        if view.count() and not view.count(present):
-            problem = f"no point has the metadata field {path[:100]!r}, so the condition on it holds for every point"
-            advice = "a point's id is no field: use `$id`, or `ids`" if path in ("id", "_id") else "check its spelling"
-            raise InvalidInputError(f"{problem}; {advice}. Nothing was changed", "unknown_field")
 
 
 def _count(write: Write) -> int:
@@ -127,7 +137,7 @@ def _count(write: Write) -> int:
             raise InvalidInputError(f"{name} has {length} entries, but {first} has {count}", "length_mismatch")
     if write.vectors is None and write.ids is None:
         raise InvalidInputError(f"{first} needs vectors for new points, or ids for stored ones", "missing_vector")
-    if first == "ids" and not others:
+    if first == "ids" and not others and write.ttl is None and (count or write.replacing is None):
         raise InvalidInputError("ids alone change nothing: add vectors, metadata or labels", "missing_vector")
     return count
 
@@ -139,32 +149,25 @@ def _whole_points(write: Write, encoded: Encoded, view: View, state: State, spac
         ids: Ids = id_rules.generated(state, len(vectors))
     else:
         ids = id_rules.checked(write.ids, state.id_kind)
-    texts = write.metadata
-    if vectors is None or texts is None:
-        may_be_known = write.ids is not None and not write.replace_all and view.state.id_kind is not None
-        wanted = Columns(vectors=vectors is None, metadata=texts is None)
-        known, old = view.get(ids, wanted) if may_be_known else (np.zeros(len(ids), bool), Points())
-        if vectors is None and not known.all():
+    texts, default_ttl = write.metadata, encoded.settings.ttl
+    may_keep_ttl = write.ttl is None and (default_ttl is not None or state.next_expiry < math.inf)
+    wanted = Columns(vectors=vectors is None, metadata=texts is None or write.merge, lifetimes=may_keep_ttl)
+    may_be_known = write.ids is not None and not write.replace_all and view.state.id_kind is not None
+    known, old = view.get(ids, wanted) if may_be_known and any(wanted) else (np.zeros(len(ids), bool), _NO_POINTS)
+    if vectors is None:
+        if not known.all():
             raise InvalidInputError(
                 (Place("ids", int(known.argmin())), " is a new point, so it needs a vector"), "missing_vector"
             )
-        if vectors is None:
-            old = encoded_writes.recoded(old, view, encoded.settings)
-            vectors, gaps = old.vectors, old.gaps
-        texts = _spread(old.metadata, known.nonzero()[0], len(ids)) if texts is None else texts
+        old = encoded_writes.recoded(old, view, encoded.settings)
+        vectors, gaps = old.vectors, old.gaps
+    if texts is None or write.merge:
+        stored = old.metadata.spread(known.nonzero()[0], len(ids))
+        texts = stored if texts is None else metadata.merged(stored, texts)
     texts = texts if write.labels is None else metadata.with_labels(texts, write.labels)
-    return Points(ids, vectors, texts, gaps=gaps)
-
-
-def _spread(texts: Texts, positions: Ints, count: int) -> Texts:
-    """`count` texts: these at those ascending positions, and blanks elsewhere."""
-    if len(positions) == count:
-        return texts
-    if not len(texts.data):
-        return Texts.blank(count)
-    offsets = np.zeros(count + 1, np.int64)
-    offsets[positions + 1] = np.diff(texts.offsets)
-    return Texts(texts.data, offsets.cumsum())
+    return Points(
+        ids, vectors, texts, lifetimes=lifetimes.renewed(write.ttl, default_ttl, known, old.lifetimes), gaps=gaps
+    )
 
 
 def _rescaled(settings: Settings, view: View | None, written: Points | None) -> Settings:

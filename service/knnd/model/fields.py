@@ -57,6 +57,7 @@ class PackedArray(BaseModel):
 Id = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Field(min_length=1)]
 Label = str | int | float | bool | None
 Path = Annotated[str, Field(min_length=1, max_length=1_024)]
+Ttl = Annotated[float, Field(gt=0, le=1e10)] | Literal["none"] | None
 
 # Pydantic passes these through. They may be large, and what is valid depends on the index: `engine.inputs` reads them.
 Vector = Annotated[list[float] | PackedArray | None, SkipValidation, InPython("ArrayLike | None")]

@@ -37,6 +37,7 @@ class Operation:
     status: int = 200
     file: Literal["upload", "download"] | None = None
     repeatable: bool = False  # Carrying it out twice changes neither the index nor the answer.
+    takes_key: bool = False  # An Idempotency-Key makes it safe to repeat.
     slow: bool = False  # Its time grows with the index or the file, so clients set no time limit.
 
     @cached_property
@@ -89,8 +90,8 @@ DESCRIBE_TREE = Operation(
 
 WRITE_VECTORS = Operation(
     "write_vectors", "POST", INDEX + "/vectors",
-    "Add or replace points, all or nothing. A write that names its ids is safe to repeat.",
-    access="write", workload="write", request=points.NewPoints, result=points.Written,
+    "Add or replace points, all or nothing. With an Idempotency-Key it is safe to repeat.",
+    access="write", workload="write", request=points.NewPoints, result=points.Written, takes_key=True,
 )
 GET_VECTOR = Operation(
     "get_vector", "GET", POINT, "One point, as it was written.",
@@ -98,11 +99,11 @@ GET_VECTOR = Operation(
 )
 PATCH_METADATA = Operation(
     "patch_metadata", "PATCH", POINT, "Merge into one point's metadata. Its vector stays.",
-    access="write", workload="write", request=points.MetadataPatch, result=points.Point, repeatable=True,
+    access="write", workload="write", request=points.MetadataPatch, result=points.Point, takes_key=True,
 )
 DELETE_VECTOR = Operation(
     "delete_vector", "DELETE", POINT, "Delete one point.",
-    access="write", workload="write", status=204,
+    access="write", workload="write", status=204, takes_key=True,
 )
 LIST_VECTORS = Operation(
     "list_vectors", "POST", INDEX + "/vectors/list",
@@ -111,7 +112,12 @@ LIST_VECTORS = Operation(
 )
 DELETE_VECTORS = Operation(
     "delete_vectors", "POST", INDEX + "/vectors/delete", "Delete by ids, by filter, or the points that meet both.",
-    access="write", workload="write", request=points.Deletion, result=points.Deleted,
+    access="write", workload="write", request=points.Deletion, result=points.Deleted, takes_key=True,
+)
+UPDATE_VECTORS = Operation(
+    "update_vectors", "POST", INDEX + "/vectors/update",
+    "Merge into the metadata of many points, atomically. `ids` with `filter` is a compare-and-set.",
+    access="write", workload="write", request=points.Update, result=points.Updated, takes_key=True,
 )
 
 QUERY = _search(
@@ -223,7 +229,7 @@ READY = Operation(
 
 BY_TOPIC: dict[str, tuple[Operation, ...]] = {
     "Indexes": (CREATE_INDEX, LIST_INDEXES, DESCRIBE_INDEX, CHANGE_INDEX, DROP_INDEX, DESCRIBE_TREE),
-    "Vectors": (WRITE_VECTORS, GET_VECTOR, PATCH_METADATA, DELETE_VECTOR, LIST_VECTORS, DELETE_VECTORS),
+    "Vectors": (WRITE_VECTORS, GET_VECTOR, PATCH_METADATA, DELETE_VECTOR, LIST_VECTORS, DELETE_VECTORS, UPDATE_VECTORS),
     "Search": (QUERY, QUERY_BATCH),
     "Prediction": (CLASSIFY, CLASSIFY_BATCH, REGRESS, REGRESS_BATCH, EVALUATE),
     "The whole index": (COUNT, PAIRS, OUTLIERS),

@@ -13,9 +13,11 @@ from knnd.model.fields import (
     Labels,
     Metadata,
     PackedArray,
+    Path,
     Records,
     Request,
     Result,
+    Ttl,
     Vectors,
     Where,
     examples,
@@ -37,6 +39,15 @@ class NewPoints(Request):
     ids: Ids = Field(None, description="Integers or strings, as in the first write. Numbered if left out.")
     labels: Labels = Field(None, description="Shorthand for the metadata field `label`.")
     metadata: Metadata = None
+    replace: Where = Field(None, description="A filter. Its matches that this write does not name are deleted with it.")
+    merge: bool | None = Field(None, description="Apply `metadata` as JSON merge patches to what is stored.")
+    only: Literal["new", "existing"] | None = Field(None, description="A condition on each id.")
+    if_: Where = Field(None, alias="if", description="A filter that each point that exists already must match.")
+    if_newer: Path | None = Field(None, description="A field whose new value must be greater than any stored one.")
+    on_conflict: Literal["fail", "skip"] | None = Field(
+        None, description="If a point fails a condition: a 409 and nothing stored (the default), or the rest written."
+    )
+    ttl: Ttl = Field(None, description="Seconds until these points expire, or none. Writing one again renews it.")
 
 
 class Written(Result):
@@ -46,6 +57,8 @@ class Written(Result):
 
     ids: Annotated[list[Id], ARRAY]
     count: int = Field(description="The new size of the index.")
+    deleted: int | None = Field(None, description="With `replace`: how many points it deleted.")
+    skipped: Annotated[list[Id] | None, ARRAY] = Field(None, description="With `on_conflict` at skip: the other ids.")
 
 
 class Point(Result):
@@ -66,6 +79,24 @@ class MetadataPatch(Request):
     model_config = examples({"metadata": {"year": 2025, "draft": None}})
 
     metadata: dict[str, Any] = Field(description="A JSON merge patch: null removes a field.")
+
+
+class Update(Request):
+    """Change the metadata of points chosen by ids, by a filter, or by both. Neither may be null."""
+
+    model_config = examples({"ids": ["a"], "filter": {"label": "red"}, "metadata": {"label": "green"}})
+
+    ids: Ids = None
+    filter: Where = None
+    metadata: dict[str, Any] = Field(description="A JSON merge patch: null removes a field.")
+
+
+class Updated(Result):
+    """How many points an update matched and changed."""
+
+    model_config = examples({"updated": 1})
+
+    updated: int
 
 
 class Listing(Request):

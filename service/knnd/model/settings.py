@@ -7,7 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
-from knnd.model.fields import HTTP_ONLY, Label, Request, Result, examples
+from knnd.model.fields import HTTP_ONLY, Label, Request, Result, Ttl, examples
 from knnd.model.names import folded
 from knnd.model.validation import validated
 
@@ -55,6 +55,7 @@ class Changes(Request):
     split: Split | None = Field(None, description="How a kd-tree picks the axis to split.")
     m: int | None = Field(None, ge=2, le=128, description="Links of an HNSW node.")
     ef_construction: int | None = Field(None, ge=1, le=4_096, description="Beam width while HNSW is built.")
+    ttl: Ttl = Field(None, description="Seconds that a point lasts from its write, or none. For later writes.")
 
 
 class IndexChanges(Changes):
@@ -124,6 +125,7 @@ class Settings(BaseModel):
     split: Split = "variance"
     m: int | None = None
     ef_construction: int | None = None
+    ttl: float | None = None
     shards: int = 1
     recall_given: Annotated[SkipJsonSchema[bool], HTTP_ONLY] = False  # Otherwise the recall follows the algorithm.
 
@@ -135,6 +137,8 @@ class Settings(BaseModel):
     def changed(self, changes: Changes) -> Self:
         """Apply `changes`. What has to be fitted again comes back as None: divisors, categories or medians."""
         given = changes.model_dump(exclude_none=True)
+        if given.get("ttl") == "none":
+            given["ttl"] = None
         if "recall" in given:
             given["recall_given"] = True
         elif not self.recall_given:

@@ -19,7 +19,7 @@ def validated(model: type[Model], fields: dict[str, Any], noun: str = "field", s
     try:
         result: Model = model.__pydantic_validator__.validate_python(fields, strict=strict)
     except ValidationError as error:
-        raise refusal(error, noun, model.model_fields) from None
+        raise refusal(error, noun, (field.alias or name for name, field in model.model_fields.items())) from None
     return result
 
 

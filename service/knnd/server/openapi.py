@@ -6,7 +6,7 @@ from fastapi import FastAPI, Response
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from knnd.model import media, operations
+from knnd.model import limits, media, operations
 from knnd.model.fields import Problem
 from knnd.model.operations import Operation
 from knnd.model.settings import NAME_PATTERN
@@ -24,11 +24,17 @@ _IN_PATH = {
     "alias": ("Another name for an index.", {"type": "string", "pattern": NAME_PATTERN, "examples": ["live"]}),
     "id": ("A point's is an integer, or a percent-encoded string.", {"type": "string", "examples": ["a"]}),
 }
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "For a day, a repeat with this key gets the first answer and changes nothing.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": limits.IDEMPOTENCY_KEY_LENGTH},
+}
 _PROBLEMS = {
     401: "The key is missing or wrong",
     403: "The key may not do this, or the call comes from a foreign web page",
     404: "No such index or id",
-    409: "The name is taken",
+    409: "The name is taken, or a condition is not met",
     412: "A conditional header is not met",
     413: "The body is too large",
     422: "Bad input",
@@ -80,7 +86,7 @@ def add_components(app: FastAPI) -> None:
 
 
 def _input(operation: Operation) -> dict[str, Any]:
-    model = operation.request
+    model, headers = operation.request, [dict(_IDEMPOTENCY_KEY)] if operation.takes_key else []
     in_path = [
         {"name": name, "in": "path", "required": True, "schema": schema, "description": description}
         for name, (description, schema) in _IN_PATH.items()
@@ -90,13 +96,13 @@ def _input(operation: Operation) -> dict[str, Any]:
         required = any(field.is_required() for field in model.model_fields.values())  # No body counts as {}.
         schema = {"$ref": _REFERENCE.format(model=model.__name__)}
         body = {"required": required, "content": {"application/json": {"schema": schema}}}
-        return {"parameters": in_path, "requestBody": body}
+        return {"parameters": in_path + headers, "requestBody": body}
     fields = model.model_json_schema()["properties"].items() if model.model_fields else ()
     in_query = [
         {"name": name, "in": "query", "schema": schema, "description": schema.get("description", "")}
         for name, schema in fields
     ]
-    described: dict[str, Any] = {"parameters": in_path + in_query}
+    described: dict[str, Any] = {"parameters": in_path + in_query + headers}
     if operation.file == "upload":
         described["requestBody"] = {"required": True, "content": {media.FILE: _BINARY}}
     return described

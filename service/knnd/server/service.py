@@ -11,6 +11,7 @@ from time import perf_counter
 from knnd.engine import planner
 from knnd.engine.answers import Answer
 from knnd.engine.database import Database
+from knnd.engine.idempotency import Attempt
 from knnd.engine.plans import Plan, Target
 from knnd.errors import UnavailableError
 from knnd.learning import voting
@@ -32,6 +33,7 @@ access_log = logging.getLogger("knnd.access")
 
 _FRAME = media.FRAME.encode()
 _GIVE_KEYS = {operations.CREATE_KEY, operations.RESTORE_KEY}
+_IDEMPOTENCY_KEY = media.IDEMPOTENCY_HEADER.encode()
 _INLINE_SECONDS = 0.0005
 _INLINE_SHARES = 8  # Requests that share a search pool their time on the event loop, up to this many of them.
 _QUICK_SECONDS = 0.02
@@ -45,8 +47,11 @@ class Call:
     target: Target
     caller: Caller
     wants_frame: bool
+    idempotency_key: bytes | None = None
 
     def request(self, query: bytes, body: bytes | bytearray) -> Request:
+        if (key := self.idempotency_key) is not None:
+            self.target.attempt = Attempt.of(key.decode("latin-1"), self.operation.name, self.target.id, body)
         request = read_request(self.operation, query, body)
         if request.writes:
             self.caller.require("write")
@@ -110,7 +115,8 @@ class Service:
             target.resolved()  # Refuses before the body is read.
         elif operation in _GIVE_KEYS:
             self.guard.check_keys_are_enforced()
-        return Call(operation, target, caller, _FRAME in headers.get(b"accept", b""))
+        key = headers.get(_IDEMPOTENCY_KEY) if operation.takes_key else None
+        return Call(operation, target, caller, _FRAME in headers.get(b"accept", b""), key)
 
     def run_inline(self, plan: Plan, requests: int = 1) -> list[Answer] | None:
         """Run a plan on the event loop if it is quick enough. `requests` is how many it answers."""

@@ -37,15 +37,16 @@ def merged(changes: Sequence[Change]) -> Change:
     deletions = [change.deleted for change in changes if change.deleted is not None]
     writes = [change.written for change in changes if change.written]
     deleted = concatenate_ids(deletions) if deletions else None
+    receipts = tuple(receipt for change in changes for receipt in change.receipts)
     if not writes:
-        return Change(changes[-1].state, deleted=deleted)
+        return Change(changes[-1].state, deleted=deleted, receipts=receipts)
     columns = [(ids, ids is not change.deleted) for change in changes for ids in ids_of(change)]
     is_written = np.repeat([written for _, written in columns], [len(ids) for ids, _ in columns])
     twins = previous_duplicates(concatenate_ids([ids for ids, _ in columns]))
     is_final = np.ones(len(twins), bool)
     is_final[twins[twins >= 0]] = False
     written = Points.concatenate(writes).take(np.flatnonzero(is_final[is_written]))
-    return Change(changes[-1].state, deleted=deleted, written=written or None)
+    return Change(changes[-1].state, deleted=deleted, written=written or None, receipts=receipts)
 
 
 def in_runs(changes: Iterator[Change], state: State) -> Iterator[Change]:
@@ -61,7 +62,7 @@ def in_runs(changes: Iterator[Change], state: State) -> Iterator[Change]:
             yield change
         else:
             run.append(change)
-            size += size_of(change)
+            size += size_of(change) or 1
         state = change.state
     if run:
         yield merged(run)

@@ -1,7 +1,7 @@
 """Turns metadata objects into the JSON texts that are stored, and refuses those that would not come back the same."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,21 @@ def with_labels(texts: Texts, labels: Sequence[Any]) -> Texts:
             item["label"] = label
         parts.append(_encode_slice(objects, start))
     return _joined(parts)
+
+
+def merged(texts: Texts, patches: Texts) -> Texts:
+    """Each text with the merge patch of its row applied."""
+    return _rewritten(texts, lambda rows, objects: map(merge_patch, objects, patches.slice(*rows).parsed()))
+
+
+def patched(texts: Texts, patch: Metadata) -> Texts:
+    """Each text with this merge patch applied."""
+    return _rewritten(texts, lambda _, objects: (merge_patch(item, patch) for item in objects))
+
+
+def _rewritten(texts: Texts, rewrite: Callable[[tuple[int, int], list[Metadata]], Iterable[Metadata]]) -> Texts:
+    slices = ((start, start + _SLICE) for start in range(0, len(texts), _SLICE))
+    return _joined([_encode_slice(list(rewrite(rows, texts.slice(*rows).parsed())), rows[0]) for rows in slices])
 
 
 def merge_patch(old: Any, patch: Metadata) -> Metadata:

@@ -9,6 +9,7 @@ import numpy as np
 from knnd.kernels.columns import texts as kernels
 from knnd.model.arrays import Array, Floats, Ints
 from knnd.resources import threads
+from knnd.store import lifetimes
 from knnd.store.texts import Texts
 
 Id = int | str
@@ -22,9 +23,10 @@ class Columns(NamedTuple):
     vectors: bool = False
     metadata: bool = False
     fields: tuple[str, ...] = ()  # Dotted paths into the metadata.
+    lifetimes: bool = False
 
 
-STORED = Columns(ids=True, vectors=True, metadata=True)
+STORED = Columns(ids=True, vectors=True, metadata=True, lifetimes=True)
 
 
 @dataclass(slots=True, eq=False)
@@ -94,6 +96,7 @@ class Points:
     metadata: Texts = _NO_TEXTS  # Objects as orjson writes them; a blank text is {}. See `store.metadata`.
     ages: Ints = field(default_factory=lambda: _NO_INTS)  # Distinct within one view; lower is older.
     fields: Mapping[str, Field] = field(default_factory=dict)
+    lifetimes: Floats = field(default_factory=lambda: lifetimes.NONE)  # Empty if none expires; see `store.lifetimes`.
     gaps: Texts = _NO_TEXTS  # Comes with the vectors: which numbers were imputed. It may be empty if none was.
 
     def __len__(self) -> int:
@@ -101,7 +104,8 @@ class Points:
 
     @property
     def nbytes(self) -> int:
-        return self.ids.nbytes + self.vectors.nbytes + self.metadata.nbytes + self.ages.nbytes + self.gaps.data.size
+        optional = self.lifetimes.nbytes + self.gaps.data.size
+        return self.ids.nbytes + self.vectors.nbytes + self.metadata.nbytes + self.ages.nbytes + optional
 
     def take(self, positions: Ints) -> "Points":
         return Points(
@@ -110,6 +114,7 @@ class Points:
             self.metadata.take(positions) if len(self.metadata) else self.metadata,
             self.ages.take(positions) if len(self.ages) else self.ages,
             {path: values.take(positions) for path, values in self.fields.items()},
+            self.lifetimes.take(positions, axis=0) if len(self.lifetimes) else self.lifetimes,
             gaps=self.gaps.take(positions) if len(self.gaps) else self.gaps,
         )
 
@@ -125,8 +130,15 @@ class Points:
             Texts.concatenate([part.metadata for part in parts]),
             np.concatenate([part.ages for part in parts]),
             {path: Field.concatenate([part.fields[path] for part in parts]) for path in parts[0].fields},
+            _joined_lifetimes(parts),
             gaps=_joined_gaps(parts),
         )
+
+
+def _joined_lifetimes(parts: Sequence[Points]) -> Floats:
+    if not any(len(part.lifetimes) for part in parts):
+        return lifetimes.NONE
+    return np.concatenate([part.lifetimes if len(part.lifetimes) else lifetimes.endless(len(part)) for part in parts])
 
 
 def _joined_gaps(parts: Sequence[Points]) -> Texts:

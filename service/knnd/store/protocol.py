@@ -3,6 +3,7 @@
 `MemoryStore` implements this in one process, and `ShardedStore` implements it over several of those.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -17,6 +18,7 @@ from knnd.search.space import Space
 from knnd.store.filters.conditions import Filter
 from knnd.store.memo import Value
 from knnd.store.points import STORED, Columns, Id, Ids, Points
+from knnd.store.receipts import NO_RECEIPTS, Receipt, Receipts
 from knnd.store.roster import Ranking
 
 IdKind = Literal["integer", "string"]
@@ -33,6 +35,8 @@ class State:
     next_id: int = 0
     column_types: Mapping[str, str] = field(default_factory=dict)  # How imports have read each column.
     next_age: int = 0  # 0 unless the store numbers its points itself, to order ties. Snapshots then hold the ages.
+    next_expiry: float = math.inf  # No point expires before this time.
+    receipts: Receipts = NO_RECEIPTS
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Change:
     clear: bool = False
     deleted: Ids | None = None  # Unknown ids are ignored.
     written: Points | None = None  # Whole points with distinct ids; each replaces any point of its id.
+    receipts: tuple[Receipt, ...] = ()  # What the state's receipts have gained.
 
 
 class Snapshot(NamedTuple):
@@ -122,6 +127,12 @@ class View(Protocol):
 
     def chunks(self, columns: Columns = STORED, where: Filter | None = None) -> Iterator[Points]:
         """Every matching point, oldest first, a few megabytes at a time."""
+
+    def expired(self, time: float) -> tuple[Ids, float]:
+        """The points that have expired by that time, and when the next of the others will."""
+
+    def without_expired(self, time: float) -> "View":
+        """The same index for readers, as if those points had been deleted."""
 
     def rescaled(self, divisors: list[float] | None) -> "View":
         """The same points under other divisors, searched exactly. The index itself does not change."""

@@ -61,6 +61,16 @@ class Texts:
             )
         return Texts(data, offsets)
 
+    def spread(self, positions: Ints, count: int) -> "Texts":
+        """`count` texts: these at those ascending positions, and blanks elsewhere."""
+        if len(positions) == count:
+            return self
+        if not len(self.data):
+            return Texts.blank(count)
+        offsets = np.zeros(count + 1, np.int64)
+        offsets[positions + 1] = np.diff(self.offsets)
+        return Texts(self.data, offsets.cumsum())
+
     def slice(self, start: int, stop: int) -> "Texts":
         offsets = self.offsets[start : stop + 1]
         return Texts(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])

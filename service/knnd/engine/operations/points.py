@@ -1,6 +1,7 @@
 """Writing, reading, listing and deleting points."""
 
 import base64
+import math
 from bisect import bisect_right
 
 import numpy as np
@@ -8,12 +9,13 @@ import orjson
 
 from knnd.engine import inputs, record_writes, records
 from knnd.engine.answers import Answer, StoredMetadata, StoredRecords, StoredVectors, are_few, dumps
+from knnd.engine.conditions import Conditions
 from knnd.engine.operations.searches import search_cost
 from knnd.engine.plans import Plan, Step, Target
 from knnd.engine.writes import Write
 from knnd.errors import InvalidInputError, NotFoundError, Place
 from knnd.model.fields import Nothing
-from knnd.model.points import Deletion, Listing, MetadataPatch, NewPoints
+from knnd.model.points import Deletion, Listing, MetadataPatch, NewPoints, Update
 from knnd.model.settings import Settings
 from knnd.resources import cancellation
 from knnd.search.protocol import SearchParams
@@ -21,7 +23,7 @@ from knnd.store import id_rules, reads
 from knnd.store.features.encoder import Encoder
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import STORED, Columns, Id, Ids, Points, id_at, id_order
-from knnd.store.protocol import View
+from knnd.store.protocol import State, View
 
 _DEFAULT_PAGE = 100
 _IDS = Columns(ids=True)
@@ -34,6 +36,10 @@ def write(target: Target, request: NewPoints) -> Answer:
         ids=None if request.ids is None else inputs.ids(request.ids, state),
         labels=None if request.labels is None else inputs.labels(request.labels),
         metadata=None if request.metadata is None else inputs.metadata(request.metadata),
+        merge=bool(request.merge),
+        ttl=math.inf if request.ttl == "none" else request.ttl,
+        conditions=_conditions(request, state),
+        replacing=_replacing(request, state),
     )
     precondition = None
     if request.records is not None:
@@ -43,12 +49,17 @@ def write(target: Target, request: NewPoints) -> Answer:
     if not change.lengths:
         raise InvalidInputError("a write needs vectors, or ids with labels or metadata", "missing_vector")
     try:
-        ids, count = target.index.write(change, precondition)
+        written = target.index.write(change, precondition, target.attempt)
     except InvalidInputError as error:
         if request.records is not None:
             error.relocate(records.as_records)
         raise
-    return {"ids": ids, "count": count}
+    answer: Answer = {"ids": written.ids, "count": written.count}
+    if request.replace is not None:
+        answer["deleted"] = written.deleted
+    if request.on_conflict == "skip":
+        answer["skipped"] = written.skipped
+    return answer
 
 
 def plan_get(target: Target, request: Nothing) -> Plan:
@@ -62,24 +73,25 @@ def plan_get(target: Target, request: Nothing) -> Plan:
 
 def patch(target: Target, request: MetadataPatch) -> Answer:
     index = target.index
-    return _point(*index.patch_metadata(inputs.id_from_text(target.id, index.view.state), request.metadata))
+    return _point(
+        *index.patch_metadata(inputs.id_from_text(target.id, index.view.state), request.metadata, target.attempt)
+    )
 
 
 def delete_one(target: Target, request: Nothing) -> Answer:
     point_id = inputs.id_from_text(target.id, target.index.view.state)
-    if not target.index.delete(point_id, None):
+    if not target.index.delete(point_id, None, target.attempt):
         raise NotFoundError(f"index {target.name!r} has no point with id {id_at(point_id, 0)!r}", "unknown_id")
     return {}
 
 
 def delete(target: Target, request: Deletion) -> Answer:
-    index = target.index
-    ids = None if request.ids is None else inputs.ids(request.ids, index.view.state)
-    where = inputs.where(request.filter, index.view.state)
-    for name, selector in (("ids", ids), ("filter", where)):
-        if selector is None and name in request.model_fields_set:  # Passing over it would delete more than was meant.
-            raise InvalidInputError(("on a delete, ", Place(name), " may be neither null nor {}"), "empty_selector")
-    return {"deleted": index.delete(ids, where)}
+    return {"deleted": target.index.delete(*_selectors(target, request, "a delete"), target.attempt)}
+
+
+def update(target: Target, request: Update) -> Answer:
+    inputs.metadata([request.metadata])  # A patch that cannot be stored is refused even if nothing matches.
+    return {"updated": target.index.update(*_selectors(target, request, "an update"), request.metadata, target.attempt)}
 
 
 def list_page(target: Target, request: Listing) -> Answer:
@@ -117,6 +129,30 @@ def list_page(target: Target, request: Listing) -> Answer:
 
 def _none(view: View) -> Points:
     return Points(id_rules.parse_ids((), view.state.id_kind))
+
+
+def _conditions(request: NewPoints, state: State) -> Conditions | None:
+    if request.only == "existing" and request.ids is None:
+        raise InvalidInputError((Place("only"), " can be existing only in a write with ids"))
+    where = inputs.named_filter("if", request.if_, state)
+    if not (request.only or request.if_newer or where):
+        return None
+    return Conditions(request.only, where, request.if_newer, skip=request.on_conflict == "skip")
+
+
+def _replacing(request: NewPoints, state: State) -> Filter | None:
+    if request.replace == {}:
+        raise InvalidInputError((Place("replace"), " may not be {}, which would match every point"), "empty_selector")
+    return inputs.named_filter("replace", request.replace, state)
+
+
+def _selectors(target: Target, request: Deletion | Update, action: str) -> tuple[Ids | None, Filter | None]:
+    ids = None if request.ids is None else inputs.ids(request.ids, target.index.view.state)
+    where = inputs.where(request.filter, target.index.view.state)
+    for name, selector in (("ids", ids), ("filter", where)):
+        if selector is None and name in request.model_fields_set:  # Passing over it would change more than was meant.
+            raise InvalidInputError((f"on {action}, ", Place(name), " may be neither null nor {}"), "empty_selector")
+    return ids, where
 
 
 def _point(points: Points, settings: Settings) -> Answer:

@@ -1,5 +1,6 @@
 """States, points and changes as the sections that snapshots and the log hold."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -7,8 +8,9 @@ from typing import Any, BinaryIO
 from knnd.model.arrays import Array
 from knnd.model.settings import Settings
 from knnd.storage.failures import FormatError
-from knnd.storage.format import container
+from knnd.storage.format import container, receipts
 from knnd.storage.format.container import Buffer, Section
+from knnd.store import lifetimes
 from knnd.store.points import Ids, Points
 from knnd.store.protocol import Change, State
 from knnd.store.texts import Texts
@@ -21,6 +23,8 @@ def state_fields(state: State, before: State | None = None) -> dict[str, Any]:
         fields["settings"] = state.settings.model_dump()
     if before is None or state.column_types is not before.column_types:
         fields["column_types"] = dict(state.column_types)
+    if state.next_expiry < math.inf:
+        fields["next_expiry"] = state.next_expiry
     return fields
 
 
@@ -29,7 +33,9 @@ def state_of(fields: Mapping[str, Any], before: State | None = None) -> State:
         settings = Settings.model_validate(fields["settings"])
         before = State(settings) if before is None else replace(before, settings=settings)
     column_types = fields.get("column_types", before.column_types)
-    return State(before.settings, fields["sequence"], fields["id_kind"], fields["next_id"], column_types)
+    numbers = fields["sequence"], fields["id_kind"], fields["next_id"]
+    next_expiry = fields.get("next_expiry", math.inf)
+    return State(before.settings, *numbers, column_types, next_expiry=next_expiry, receipts=before.receipts)
 
 
 def points_arrays(points: Points) -> dict[str, Array]:
@@ -38,6 +44,8 @@ def points_arrays(points: Points) -> dict[str, Array]:
         arrays |= _column_arrays("metadata", points.metadata)
     if len(points.gaps.data):
         arrays |= _column_arrays("gaps", points.gaps)
+    if len(points.lifetimes):
+        arrays["lifetimes"] = points.lifetimes
     return arrays
 
 
@@ -45,22 +53,27 @@ def points_of(arrays: Mapping[str, Array]) -> Points:
     vectors = arrays["vectors"]
     metadata = _texts(arrays, "metadata") if "metadata" in arrays else Texts.blank(len(vectors))
     gaps = _texts(arrays, "gaps") if "gaps" in arrays else Texts.blank(0)
-    return Points(_ids(arrays, "ids"), vectors, metadata, gaps=gaps)
+    return Points(_ids(arrays, "ids"), vectors, metadata, lifetimes=arrays.get("lifetimes", lifetimes.NONE), gaps=gaps)
 
 
 def change_section(change: Change, before: State) -> Section:
     arrays = {} if change.written is None else points_arrays(change.written)
     if change.deleted is not None:
         arrays |= _column_arrays("deleted", change.deleted)
-    return Section({**state_fields(change.state, before), "clear": change.clear}, arrays)
+    fields = {**state_fields(change.state, before), "clear": change.clear}
+    if change.receipts:
+        fields["receipts"] = receipts.as_rows(change.receipts)
+    return Section(fields, arrays)
 
 
 def changes_of(sections: Iterable[Section], state: State) -> Iterator[Change]:
     """Decode consecutive changes. `state` is the one before the first."""
     for fields, arrays in sections:
         state = state_of(fields, state)
+        if added := receipts.from_rows(fields.get("receipts", ())):
+            state = replace(state, receipts=state.receipts.adding(added))
         deleted = _ids(arrays, "deleted") if "deleted" in arrays else None
-        yield Change(state, fields["clear"], deleted, points_of(arrays) if "ids" in arrays else None)
+        yield Change(state, fields["clear"], deleted, points_of(arrays) if "ids" in arrays else None, added)
 
 
 def encode_record(sequence: int, change: Section) -> Iterator[Buffer]:

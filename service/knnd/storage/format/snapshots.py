@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import BinaryIO
 
-from knnd.storage.format import codec, container
+from knnd.storage.format import codec, container, receipts
 from knnd.storage.format.container import Buffer, Section
 from knnd.store.points import Points
 from knnd.store.protocol import Snapshot, View
@@ -22,7 +22,9 @@ def encode(view: View) -> Iterator[Buffer]:
         for chunk in view.chunks()
         if len(chunk)
     )
-    return container.encode(b"snap", chain([Section(head, {})], chunks))
+    return container.encode(
+        b"snap", chain([Section(head, receipts.as_arrays(view.state.receipts, view.count()))], chunks)
+    )
 
 
 def in_blocks(pieces: Iterator[Buffer]) -> Iterator[bytes]:
@@ -41,8 +43,8 @@ def in_blocks(pieces: Iterator[Buffer]) -> Iterator[bytes]:
 def decode(file: BinaryIO) -> Snapshot:
     """Read a snapshot that a journal wrote, where checksums are enough. For uploads, see `untrusted_snapshots`."""
     stream = container.decode(b"snap", file)
-    fields = next(stream).fields
-    state = replace(codec.state_of(fields), next_age=fields.get("next_age", 0))
+    fields, arrays = next(stream)
+    state = replace(codec.state_of(fields), next_age=fields.get("next_age", 0), receipts=receipts.from_arrays(arrays))
     return Snapshot(state, fields["count"], map(_points_of, stream))
 
 

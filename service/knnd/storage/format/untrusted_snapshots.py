@@ -4,6 +4,7 @@ Anyone can compute checksums, and kernels have no bounds checks. So nothing here
 its layout is checked, and nothing reaches a store that a write would have refused.
 """
 
+import math
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
@@ -24,9 +25,9 @@ from knnd.resources import cancellation
 from knnd.resources.reservation import Reservation, WorkSpace
 from knnd.search.space import Space
 from knnd.storage.failures import FormatError
-from knnd.storage.format import codec, container
+from knnd.storage.format import codec, container, receipts
 from knnd.storage.format.container import Section
-from knnd.store import id_rules, metadata
+from knnd.store import id_rules, lifetimes, metadata
 from knnd.store.columns.hash_index import HashIndex
 from knnd.store.features.checks import check_encoded, check_encoding
 from knnd.store.points import Points, id_at
@@ -51,6 +52,7 @@ class _Head(BaseModel):
     column_types: dict[str, str]
     count: Annotated[int, Field(ge=0)]
     next_age: int = 0  # Not used, nor are the ages: the order of the points says as much.
+    next_expiry: float = math.inf
 
 
 class _MeteredFile:
@@ -95,7 +97,8 @@ def checked(file: BinaryIO, name: str, shards: int | None, held: Reservation | N
     metered = _MeteredFile(file, held or Reservation(WorkSpace(None), 0))
     stream = container.decode(b"snap", cast(BinaryIO, metered), header_limit=2 * limits.JSON_BODY_BYTES)
     with _refusing():
-        head = _Head.model_validate(next(stream, Section({}, {})).fields)
+        fields, arrays = next(stream, Section({}, {}))
+        head, remembered = _Head.model_validate(fields), receipts.from_arrays(arrays)
         settings = _checked_settings(head.settings)
         vector_and_id_bytes = settings.dimension * np.dtype(settings.dtype).itemsize + 8
         text_bytes = size - head.count * vector_and_id_bytes
@@ -105,7 +108,7 @@ def checked(file: BinaryIO, name: str, shards: int | None, held: Reservation | N
             raise FormatError("does not say which kind of id it holds")
     new = parse_new_index({"name": name, "dimension": settings.dimension, "shards": shards})
     settings = settings.model_copy(update={"name": new.name, "shards": new.shards or settings.shards})
-    state = State(settings, 0, head.id_kind, head.next_id, head.column_types)
+    state = State(settings, 0, head.id_kind, head.next_id, head.column_types, 0, head.next_expiry, remembered)
     return Snapshot(state, head.count, _checked_chunks(stream, metered, state, head.count, text_bytes)), text_bytes
 
 
@@ -168,6 +171,8 @@ def _laid_out(arrays: Mapping[str, Array], state: State) -> Points:
     """Points whose arrays have the right types and fit each other."""
     expected = {"vectors": (state.settings.dtype, 2), "ids": ("int64", 1)}
     text_columns = (["ids"] if state.id_kind == "string" else []) + [*{"metadata", "gaps"} & {*arrays}]
+    if "lifetimes" in arrays:
+        expected["lifetimes"] = ("float64", 2)
     for name in text_columns:
         expected |= {name: ("uint8", 1), f"{name}.offsets": ("int64", 1)}
     if {name: (array.dtype.name, array.ndim) for name, array in arrays.items() if name != "ages"} != expected:
@@ -181,6 +186,8 @@ def _laid_out(arrays: Mapping[str, Array], state: State) -> Points:
     points = codec.points_of(arrays)
     if not 0 < len(points.vectors) == len(points.ids) == len(points.metadata) == len(points.gaps or points.ids):
         raise FormatError("has columns that are empty or differ in length")
+    if "lifetimes" in arrays and not lifetimes.are_valid(points.lifetimes, len(points), state.next_expiry):
+        raise FormatError("has times of expiry that knnd did not write")
     return points
 
 
@@ -196,7 +203,9 @@ def _parts(points: Points) -> Iterator[Points]:
         stop = bisect_left(range(len(points)), bytes_before(start) + _PART_BYTES, key=bytes_before)
         some_ids = ids.slice(start, stop) if isinstance(ids, Texts) else ids[start:stop]
         gaps = points.gaps.slice(start, stop) if len(points.gaps) else points.gaps
-        yield Points(some_ids, vectors[start:stop], texts.slice(start, stop), gaps=gaps)
+        yield Points(
+            some_ids, vectors[start:stop], texts.slice(start, stop), lifetimes=points.lifetimes[start:stop], gaps=gaps
+        )
         start = stop
 
 

@@ -142,6 +142,15 @@ def find_path(metadata: Texts, path: str, copies: int) -> tuple[Texts, Ints, Mas
         capacity *= 2
 
 
+def values_at(metadata: Texts, path: str) -> Texts:
+    """Each row's own value of a field as JSON, or a blank if it has none. Lists and objects come back empty."""
+    found, owners, _ = find_path(metadata, path, json_paths.HOLLOW)
+    if owners.tobytes() == np.arange(len(metadata)).tobytes():
+        return found
+    rows, positions = np.unique(owners, return_index=True)
+    return found.take(positions[rows >= 0]).spread(rows[rows >= 0], len(metadata))
+
+
 class FieldColumn:
     """One metadata field of a table. It catches up with the table when it is read, so writes never pay for it."""
 

@@ -60,7 +60,8 @@ class CurrentView:
         else:
             structures = _BYTES_PER_VALUE * table.vectors.filled.size
         live_share = (view.rows - view.dead) / (view.rows + self.compacted_rows or 1)
-        self.account.report(max(0, table.nbytes - table.dead_bytes) + int(live_share * structures), table.dead_bytes)
+        live_bytes = max(0, table.nbytes - table.dead_bytes) + view.state.receipts.nbytes()
+        self.account.report(live_bytes + int(live_share * structures), table.dead_bytes)
 
     def copying(self, hurried: Callable[[], bool]) -> AbstractContextManager[None]:
         """Hold memory for a rebuild or a compaction. Either takes up to as much as the table again."""

@@ -11,6 +11,7 @@ from knnd.model.arrays import Ints
 from knnd.resources import threads
 from knnd.resources.memory_budget import Account
 from knnd.search.space import Space
+from knnd.store import lifetimes
 from knnd.store.columns.append_only import AppendOnly, AppendOnlyTexts
 from knnd.store.columns.field_column import FieldColumn, FieldColumns
 from knnd.store.columns.hash_index import HashIndex
@@ -37,6 +38,7 @@ class Table:
         self.nbytes = self.dead_bytes = 0  # Without the caches.
         self.vectors = AppendOnly(space.dtype, space.dimension)
         self.died = AppendOnly(np.int64)
+        self.lifetimes = AppendOnly(np.float64, 2)  # Empty until some point has one.
         self.keeps_ages = keeps_ages
         self.prepared_rows = 0
         self._ids: HashIndex | None = None
@@ -92,7 +94,7 @@ class Table:
         self.died.extend(np.zeros(len(ids), np.int64))
         self.nbytes = (
             self.vectors.nbytes + self.died.nbytes + self._metadata.nbytes + self._ages.nbytes + self._ids.nbytes
-        ) + self._gaps.nbytes
+        ) + (self._gaps.nbytes + self.lifetimes.nbytes)
         return earlier[:0] if self._ids_are_rows else earlier[earlier >= 0]
 
     def _append_all_but_ids(self, points: Points) -> None:
@@ -101,6 +103,10 @@ class Table:
         self._gaps.extend(points.gaps if len(points.gaps) else Texts.blank(len(points)))
         if self.keeps_ages:
             self._ages.extend(points.ages)
+        if len(points.lifetimes) or len(self.lifetimes):
+            if missing := len(self) - len(self.lifetimes):
+                self.lifetimes.extend(lifetimes.endless(missing))
+            self.lifetimes.extend(points.lifetimes if len(points.lifetimes) else lifetimes.endless(len(points)))
 
     def kill(self, rows: Ints, sequence: int) -> int:
         """Mark these distinct rows as dead from `sequence` on, and return how many of them were alive."""
@@ -108,7 +114,7 @@ class Table:
         alive = rows[died[rows] == 0]
         died[alive] = sequence
         if self._ids is not None:
-            columns = (self.vectors, self.died, self._metadata, self._gaps, self._ages, self._ids)
+            columns = (self.vectors, self.died, self._metadata, self._gaps, self._ages, self.lifetimes, self._ids)
             self.dead_bytes += sum(column.bytes_of(alive) for column in columns) + _HASH_BYTES_PER_ROW * len(alive)
         return len(alive)
 
@@ -140,6 +146,7 @@ class Table:
             self._metadata.take(rows) if columns.metadata else _NOTHING.metadata,
             self.ages(rows),
             fields,
+            self.lifetimes.filled.take(rows, axis=0) if columns.lifetimes and len(self.lifetimes) else lifetimes.NONE,
             gaps=self._gaps.take(rows) if columns.vectors and self._gaps.nbytes else _NOTHING.gaps,
         )
 

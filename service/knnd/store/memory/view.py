@@ -16,6 +16,7 @@ from knnd.search.batch import search
 from knnd.search.protocol import Choice, Neighbors, SearchParams, Structure, Tuning, VisibleRows
 from knnd.search.space import Space
 from knnd.search.within import Counting, Pairing
+from knnd.store import lifetimes
 from knnd.store.filters.cache import FilterCache
 from knnd.store.filters.conditions import Filter
 from knnd.store.memo import Memo, Value
@@ -73,6 +74,7 @@ class MemoryView:
     dead: int = 0
     edits: int = 0  # Points written or deleted so far; maintenance measures staleness by it.
     segments: tuple[Segment, ...] = ()  # They cover the oldest rows without gaps; the rest is the tail.
+    hidden: Ints | None = None  # If set, 1 for each row that is dead or has expired, and 0 for the others.
     _counts: dict[Filter, int] = field(default_factory=dict, init=False)
     _sealed_tail: list[Segment] = field(default_factory=list, init=False)
     _sealing: threading.Lock = field(default_factory=threading.Lock, init=False)
@@ -200,6 +202,25 @@ class MemoryView:
             for run in self.table.split(rows):
                 yield self.table.take(run, columns, self.rows)
 
+    def expired(self, time: float) -> tuple[Ids, float]:
+        expiries = self._live_expiries()
+        is_due = expiries <= time
+        ids = self.table.take(np.flatnonzero(is_due), Columns(ids=True), self.rows).ids
+        expiries[is_due] = math.inf
+        return ids, float(expiries.min(initial=math.inf))
+
+    def without_expired(self, time: float) -> "MemoryView":
+        if not len(due := np.flatnonzero(self._live_expiries() <= time)):
+            return self
+        hidden = (~self._matching(0, self.rows, None)).astype(np.int64)
+        hidden[due] = 1
+        return replace(self, hidden=hidden, dead=self.dead + len(due))
+
+    def _live_expiries(self) -> Floats:
+        """When each row expires, and infinity for a dead one. Empty if no point has a lifetime."""
+        expiries = self.table.lifetimes.filled[: self.rows, lifetimes.EXPIRY]
+        return np.where(self._matching(0, len(expiries), None), expiries, math.inf)
+
     def rescaled(self, divisors: list[float] | None) -> "MemoryView":
         space = replace(self.space, divisors=None if divisors is None else tuple(divisors))
         if space == self.space and self.tuning.recall == 1:
@@ -252,6 +273,8 @@ class MemoryView:
 
     @cached_property
     def _rows(self) -> VisibleRows:
+        if self.hidden is not None:
+            return VisibleRows(self.table.vectors.filled, self.hidden, 1, True)
         return VisibleRows(self.table.vectors.filled, self.table.died.filled, self.state.sequence, self.dead > 0)
 
     @cached_property
@@ -299,7 +322,7 @@ class MemoryView:
 
     def _visible(self, died: Ints) -> Mask:
         mask = np.empty(len(died), np.bool_)
-        masks.visible(died, self.state.sequence, mask)
+        masks.visible(died, self._rows.sequence, mask)
         return mask
 
 

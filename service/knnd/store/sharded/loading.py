@@ -16,6 +16,7 @@ import numpy as np
 from knnd.model.arrays import Ints
 from knnd.store.points import Ids, Points
 from knnd.store.protocol import Change, State
+from knnd.store.receipts import NO_RECEIPTS
 from knnd.store.sharded.link import Link
 from knnd.store.sharded.messages import PointsPiece, Report, ShardChange, ViewId
 from knnd.store.sharded.placement import positions_by_shard
@@ -45,7 +46,8 @@ class ShardLoader:
         links = self._links.values()
         for link in links:
             link.generation = next(_generations)
-        self._deliver({link: call(Worker.open, link.generation, link.number, self.state) for link in links})
+        state = replace(self.state, receipts=NO_RECEIPTS)  # Shards have no use for them.
+        self._deliver({link: call(Worker.open, link.generation, link.number, state) for link in links})
         expected = count // self.state.settings.shards
         for chunk in chunks:
             points = chunk if len(chunk.ages) else self._aged(chunk)

@@ -25,6 +25,7 @@ class ViewId(NamedTuple):
 
     sequence: int
     divisors: tuple[float, ...] | None = None  # Those of a rescaled view; () for none at all.
+    expired_by: float | None = None  # Points that have expired by this time are hidden.
 
 
 class Read(NamedTuple):

@@ -52,6 +52,10 @@ def stretch(view: MemoryView, where: Filter | None, first_age: int, columns: Col
     return _portable(table.take(rows, columns, view.rows)), age(stop)
 
 
+def expired(view: MemoryView, where: None, time: float) -> tuple[Ids, float]:
+    return view.expired(time)
+
+
 def tree(view: MemoryView, where: None, depth: int) -> dict[str, Any]:
     return view.tree(depth)
 

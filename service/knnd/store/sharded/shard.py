@@ -52,7 +52,7 @@ class Shard:
         self._is_started = False
         self._lock = threading.Lock()
         self._past: list[_Past] = []
-        self._rescaled: dict[ViewId, MemoryView] = {}
+        self._derived: dict[ViewId, MemoryView] = {}
         self._filter_of = lru_cache(16)(pickle.loads)
 
     def load(self, points: Points, expected: int) -> None:
@@ -89,7 +89,7 @@ class Shard:
                 for view, until in self._past
                 if until > newest or any(view.state.sequence <= sequence < until for sequence in sequences)
             ]
-            self._rescaled = {view_id: view for view_id, view in self._rescaled.items() if view_id in held}
+            self._derived = {view_id: view for view_id, view in self._derived.items() if view_id in held}
 
     def read(self, read: Read) -> Any:
         self._require(read.changed_at[self._number])
@@ -125,12 +125,16 @@ class Shard:
         self._note_applied()
 
     def _view_at(self, view_id: ViewId) -> MemoryView:
-        if view_id.divisors is None:
+        if view_id.divisors is None and view_id.expired_by is None:
             return self._stored_view_at(view_id.sequence)
-        if (view := self._rescaled.get(view_id)) is None:
-            view = self._stored_view_at(view_id.sequence).rescaled(list(view_id.divisors) or None)
+        if (view := self._derived.get(view_id)) is None:
+            view = self._stored_view_at(view_id.sequence)
+            if view_id.expired_by is not None:
+                view = view.without_expired(view_id.expired_by)
+            if view_id.divisors is not None:
+                view = view.rescaled(list(view_id.divisors) or None)
             with self._lock:
-                self._rescaled[view_id] = view
+                self._derived[view_id] = view
         return view
 
     def _stored_view_at(self, sequence: int) -> MemoryView:

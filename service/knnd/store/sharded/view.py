@@ -110,9 +110,16 @@ class ShardedView:
             if len(points := _oldest_first(parts, age)):
                 yield points
 
+    def expired(self, time: float) -> tuple[Ids, float]:
+        ids, next_expiries = zip(*self._read_all(reads.expired, None, time), strict=True)
+        return concatenate_ids(ids), min(next_expiries)
+
+    def without_expired(self, time: float) -> "ShardedView":
+        return replace(self, view_id=self.view_id._replace(expired_by=time), size=None)
+
     def rescaled(self, divisors: list[float] | None) -> "ShardedView":
         space = replace(self.space, divisors=None if divisors is None else tuple(divisors))
-        return replace(self, space=space, view_id=ViewId(self.view_id.sequence, space.divisors or ()))
+        return replace(self, space=space, view_id=self.view_id._replace(divisors=space.divisors or ()))
 
     def tree(self, depth: int) -> dict[str, Any]:
         """The first shard's tree, since each shard is an even sample of the index."""
