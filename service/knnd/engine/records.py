@@ -180,9 +180,9 @@ def _categories(cells: list[Any], name: str) -> Categories:
     keys: Sequence[Any] = cells
     distinct: Sequence[Any] = values
     if (0 in values or 1 in values) and {bool} < set(map(type, cells)):  # Python takes true for 1.
-        keys = list(map(category_key, cells))
-        by_key = dict(zip(keys, cells, strict=True))
-        distinct, values = list(by_key), list(by_key.values())
+        keys = [(cell, type(cell)) for cell in cells]
+        distinct = list(dict.fromkeys(keys))
+        values = [cell for cell, _ in distinct]
     code_of = {key: code for code, key in enumerate(distinct)}
     return Categories(np.fromiter(map(code_of.__getitem__, keys), np.int32, len(cells)), values)
 
