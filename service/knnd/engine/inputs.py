@@ -143,7 +143,10 @@ def where(value: Any, state: State | None = None) -> Filter | None:
         return None
     if not isinstance(value, dict):
         raise InvalidInputError((Place("filter"), " must be an object"), "invalid_filter")
-    return parse_filter(value, state.settings.label_column if state else None)
+    conditions = parse_filter(value, state.settings.label_column if state else None)
+    if conditions and state:
+        conditions.check(state.settings, state.id_kind)
+    return conditions
 
 
 def named_filter(name: str, value: Any, state: State) -> Filter | None:

@@ -80,6 +80,7 @@ def _paths_set_by(patch: dict[str, Any]) -> Iterator[str]:
 
 def _check_fields_are_known(where: Filter, view: View, spelt: Collection[str]) -> None:
     """Every point lacks a misspelt field, so a condition that its lack satisfies would select them all."""
+    where.check(view.state.settings, view.state.id_kind)  # The index may have changed since the request was planned.
     for path, _, present in dict.fromkeys(use for use in where.fields() if use.lack_helps):
         if path not in spelt and view.count() and not view.count(present):
             problem = f"no point has the metadata field {path[:100]!r}, so the condition on it holds for every point"

@@ -71,7 +71,6 @@ class FilterMatches:
     def mask(self, rows: int) -> Mask:
         """Which of the first `rows` rows match, dead or alive. Only rows that were not seen before are tested."""
         if (missing := rows - len(self._mask)) > 0:
-            self._where.check(self._table)
             with self._lock:
                 if len(self._mask) < rows:
                     self._mask.extend(self._where.mask(self._table, len(self._mask), rows))
@@ -113,10 +112,7 @@ class FilterMatches:
 
     def _does_without_mask(self, rows: int) -> bool:
         missing = rows - len(self._mask)
-        if missing < _WORTH_LISTING or self._seconds_spent > _MASK_SECONDS * missing:
-            return False
-        self._where.check(self._table)
-        return True
+        return missing >= _WORTH_LISTING and self._seconds_spent <= _MASK_SECONDS * missing
 
     def query_seconds(self, segment: Segment, quick_rows: int) -> float:
         """Estimate one query on a segment: infinite if it has over `quick_rows` rows and is not restricted yet."""

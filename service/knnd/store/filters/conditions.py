@@ -11,6 +11,7 @@ import orjson
 
 from knnd.kernels.columns import texts as text_kernels
 from knnd.model.arrays import Ints, Mask
+from knnd.model.settings import Settings
 from knnd.resources import cancellation
 from knnd.resources.memory_budget import Account
 from knnd.search.space import Space
@@ -73,8 +74,8 @@ class Filter(ABC):
         """The matching rows below `stop`, ascending, if they can be found by looking at about `most` rows."""
         return None
 
-    def check(self, source: Source) -> None:  # noqa: B027
-        """Refuse a filter that does not fit the index."""
+    def check(self, settings: Settings, id_kind: str | None) -> None:  # noqa: B027
+        """Refuse a filter that does not fit the index. Shards do not check, so this comes before any use."""
 
     def fields(self) -> Iterator[FieldUse]:
         return iter(())
@@ -267,8 +268,8 @@ class Not(Filter):
             most -= len(rows)
         return distinct(np.concatenate(found))
 
-    def check(self, source: Source) -> None:
-        self.part.check(source)
+    def check(self, settings: Settings, id_kind: str | None) -> None:
+        self.part.check(settings, id_kind)
 
     def fields(self) -> Iterator[FieldUse]:
         return (use._replace(lack_helps=not use.lack_helps) for use in self.part.fields())
@@ -305,9 +306,9 @@ class AllOf(Filter):
             return None
         return fewest[AllOf(tuple(part for part in self.parts if part is not leader)).test(source, fewest)]
 
-    def check(self, source: Source) -> None:
+    def check(self, settings: Settings, id_kind: str | None) -> None:
         for part in self.parts:
-            part.check(source)
+            part.check(settings, id_kind)
 
     def fields(self) -> Iterator[FieldUse]:
         return (use for part in self.parts for use in part.fields())

@@ -8,6 +8,7 @@ import numpy as np
 from knnd.errors import InvalidInputError
 from knnd.kernels.columns import boxes
 from knnd.model.arrays import Floats, Ints, Mask
+from knnd.model.settings import Settings
 from knnd.store.filters.conditions import COMPARISONS, Filter, RowByRow, Source
 from knnd.store.points import Id, Ids
 from knnd.store.texts import Texts
@@ -24,9 +25,9 @@ class IdAmong(Filter):
         texts = [each.encode() for each in self.ids if isinstance(each, str)]
         return Texts.of(texts) if texts else np.fromiter(self.ids, np.int64, len(self.ids))
 
-    def check(self, source: Source) -> None:
+    def check(self, settings: Settings, id_kind: str | None) -> None:
         if self.ids:
-            _check_kind(next(iter(self.ids)), source)
+            _check_kind(next(iter(self.ids)), id_kind)
 
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         mask = np.zeros(stop - start, np.bool_)
@@ -47,22 +48,25 @@ class IdCompared(RowByRow):
     comparison: str
     operand: Id
 
-    def check(self, source: Source) -> None:
-        _check_kind(self.operand, source)
+    def check(self, settings: Settings, id_kind: str | None) -> None:
+        _check_kind(self.operand, id_kind)
 
     def test_piece(self, source: Source, rows: Ints) -> Mask:
         ids, holds = source.ids.take(rows), COMPARISONS[self.comparison]
+        if isinstance(ids, Texts) != isinstance(self.operand, str):
+            return np.zeros(len(rows), np.bool_)
         if isinstance(ids, Texts):
             return np.array([holds(each, self.operand) for each in ids.tolist()], np.bool_)
         mask: Mask = holds(ids, self.operand)
         return mask
 
 
-def _check_kind(operand: Id, source: Source) -> None:
+def _check_kind(operand: Id, id_kind: str | None) -> None:
     """No id equals one of the other kind, so `$ne` would hold for every point."""
-    if len(source) and isinstance(operand, str) != (has_texts := isinstance(source.ids, Texts)):
-        kind = "string" if has_texts else "integer"
-        raise InvalidInputError(f"$id in the filter is no {kind}; this index holds {kind} ids", "wrong_id_kind")
+    if id_kind and isinstance(operand, str) != (id_kind == "string"):
+        raise InvalidInputError(
+            f"filter has an $id that is no {id_kind}; this index holds {id_kind} ids", "wrong_id_kind"
+        )
 
 
 @dataclass(frozen=True)
@@ -72,22 +76,23 @@ class InBox(RowByRow):
     low: tuple[float, ...]
     high: tuple[float, ...]
 
-    def check(self, source: Source) -> None:
-        space = source.space
-        if len(self.low) != space.dimension:
-            problem = f"has {len(self.low)} values in min and max; this index has {space.dimension} dimensions"
-            raise InvalidInputError(f"$box {problem}", "wrong_dimension")
+    def check(self, settings: Settings, id_kind: str | None) -> None:
+        if len(self.low) != settings.dimension:
+            problem = f"{len(self.low)} values in min and max; this index has {settings.dimension} dimensions"
+            raise InvalidInputError(f"filter has a $box with {problem}", "wrong_dimension")
         bounds = np.array([self.low, self.high])
-        if space.metric == "haversine":
+        if settings.metric == "haversine":
             if (np.isfinite(bounds) & (np.abs(bounds) > (90, 360))).any():
-                problem = "has a latitude beyond 90 or a longitude beyond 360; the order is [lat, lon]"
-                raise InvalidInputError(f"$box {problem}", "invalid_filter")
+                problem = "a latitude beyond 90 or a longitude beyond 360; the order is [lat, lon]"
+                raise InvalidInputError(f"filter has a $box with {problem}", "invalid_filter")
             bounds = bounds[:, :1]
         if len(axes := np.flatnonzero(bounds[0] > bounds[1])):
-            raise InvalidInputError(f"$box has min[{axes[0]}] above max[{axes[0]}]", "invalid_filter")
+            raise InvalidInputError(f"filter has a $box with min[{axes[0]}] above max[{axes[0]}]", "invalid_filter")
 
     def test_piece(self, source: Source, rows: Ints) -> Mask:
-        vectors, mask = source.vectors.filled, np.empty(len(rows), np.bool_)
+        vectors, mask = source.vectors.filled, np.zeros(len(rows), np.bool_)
+        if len(self.low) != vectors.shape[1]:  # The dimension has changed since the check.
+            return mask
         with np.errstate(over="ignore"):  # Rounded as the vectors were, so a point written on the edge is inside.
             low, high = np.array([self.low, self.high], vectors.dtype)
         if source.space.metric != "haversine":
