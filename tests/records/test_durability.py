@@ -66,7 +66,8 @@ def test_a_kill_a_restart_and_a_backup_change_nothing(tmp_path, seed):
         assert observed(client, "copy") == expected
     for path in (killed, tmp_path / "data"):
         with opened(path) as database:
-            assert observed(client := LocalClient(database)) == expected
+            client = LocalClient(database)
+            assert observed(client) == expected
             client.configure("table", missing="impute")
             assert observed(client)[1] == expected[1]
 

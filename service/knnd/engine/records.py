@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
-from operator import itemgetter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,6 @@ from knnd.store.protocol import State
 Record = dict[str, Any]
 
 _NUMBERS = frozenset({float, int, bool})
-_NUMBERS_OR_NULL = _NUMBERS | {type(None)}
 
 
 class Read(NamedTuple):
@@ -98,19 +97,22 @@ def read(records: list[Any], settings: Settings) -> Read:
     if not (names := settings.features):
         problem = f" needs names for the features, and index {settings.name} has none; set `features`, or send vectors"
         raise InvalidInputError((Place("records"), problem), "no_features")
+    encoder = Encoder.of(settings)
     try:
-        cells = [list(map(itemgetter(name), records)) for name in names]
+        columns = _columns(records, names, encoder)
     except (KeyError, TypeError):
         known = {folded(name): name for name in names}
         records = [_respelled(record, row, known) for row, record in enumerate(records)]
-        cells = [list(map(itemgetter(name), records)) for name in names]
-    encoder = Encoder.of(settings)
-    numbers = np.empty((len(records), len(encoder.numeric)))
-    for column, position in enumerate(encoder.numeric):
-        numbers[:, column] = _numbers(cells[position], names[position])
-    columns = FeatureColumns(numbers, {at: _categories(cells[at], names[at]) for at in encoder.categorical})
+        columns = _columns(records, names, encoder)
     encoder.check_complete(columns, "records")
     return Read(columns, records)
+
+
+def _columns(records: list[Record], names: list[str], encoder: Encoder) -> FeatureColumns:
+    numbers = np.empty((len(records), len(encoder.numeric)))
+    for column, position in enumerate(encoder.numeric):
+        numbers[:, column] = _numbers(records, names[position])
+    return FeatureColumns(numbers, {at: _categories(records, names[at]) for at in encoder.categorical})
 
 
 def _plain_row(record: Any, encoder: Encoder) -> Floats | None:
@@ -150,26 +152,21 @@ def _respelled(record: Any, row: int, known: dict[str, str]) -> Record:
     return respelled
 
 
-def _numbers(cells: list[Any], name: str) -> Floats:
-    """A column of numbers and booleans, with NaN for each null."""
-    gaps = cells.count(None) if None in cells else 0
-    try:
-        if not gaps:
-            numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
-        elif _NUMBERS_OR_NULL.issuperset(map(type, cells)):
-            numbers = np.array(cells, np.float64)
-        else:
-            raise TypeError
-        if np.count_nonzero(np.isfinite(numbers)) + gaps == len(cells):
+def _numbers(records: list[Record], name: str) -> Floats:
+    """A feature's numbers and booleans, with NaN for each null."""
+    gap = math.nan
+    cells = [gap if record[name] is None else record[name] for record in records]
+    with suppress(struct.error):
+        numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+        if all(records[row][name] is None for row in np.flatnonzero(~np.isfinite(numbers)).tolist()):
             return numbers
-    except (struct.error, TypeError, OverflowError):
-        pass
-    row = next(row for row, cell in enumerate(cells) if cell is not None and not _is_number(cell))
+    row = next(row for row, record in enumerate(records) if not (record[name] is None or _is_number(record[name])))
     advice = "; for text, make the feature `categorical`" if isinstance(cells[row], str) else ""
     raise _refusal(row, f"needs a finite number or a boolean for {name!r}{advice}")
 
 
-def _categories(cells: list[Any], name: str) -> Categories:
+def _categories(records: list[Record], name: str) -> Categories:
+    cells = [record[name] for record in records]
     try:
         values = list(dict.fromkeys(cells))
     except TypeError:
