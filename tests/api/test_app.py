@@ -66,6 +66,8 @@ def call_every_operation(http, prefix=""):
     bodies = {
         "create_index": {"name": "demo", "dimension": 2},
         "write_vectors": {"vectors": [[row, 1 / 3] for row in rows], "labels": [row % 2 for row in rows]},
+        "create_key": {"indexes": ["*"], "access": "read"},
+        "restore_key": {"indexes": ["*"], "access": "read", "hash": "0" * 64},
         "put_alias": {"index": "demo"},
         "patch_metadata": {"metadata": {"seen": True}},
         "delete_vectors": {"ids": [2_999]},
@@ -75,14 +77,18 @@ def call_every_operation(http, prefix=""):
         "query_batch": {"vectors": [[9, 0]] * 40, "k": 2_000},
     }
     queries = {"import_file": {"mode": "append"}, "restore_snapshot": {"replace": True}}
-    without_a_key = {"create_key": 403, "restore_key": 403, "revoke_key": 404}
+    keyless = {"create_key": 403, "restore_key": 403, "revoke_key": 404}
     for operation in sorted(operations.ALL, key=lambda operation: operation is operations.DROP_INDEX):
-        name, path = operation.name, prefix + operation.path.format(name="demo", id=0, alias="live")
+        name, path = (
+            operation.name,
+            prefix + operation.path.format(name="demo", id="0" * 16 if "keys" in operation.path else 0, alias="live"),
+        )
         files = {"import_file": b"5,5\n", "restore_snapshot": answers.get("download_snapshot")}
         response = http.request(
             operation.method, path, json=bodies.get(name), content=files.get(name), params=queries.get(name)
         )
-        assert response.status_code == without_a_key.get(name, operation.status), (name, response.text)
+        expected = operation.status if "authorization" in http.headers else keyless.get(name, operation.status)
+        assert response.status_code == expected, (name, response.text)
         answers[name] = response.content if operation.file or not operation.result else response.json()
         calls.append((operation.method, path))
     assert answers["query"]["neighbors"][0]["id"] == 9
