@@ -13,6 +13,8 @@ from knnd.search.batch import search
 from knnd.search.protocol import Neighbors, SearchParams, Structure, Tuning, VisibleRows
 from knnd.search.space import Space
 
+_SETTLING_QUERIES = 4_000
+
 
 @dataclass
 class Case:
@@ -35,6 +37,12 @@ class Case:
 
     def search(self, structure: Structure, queries: np.ndarray, request: SearchParams) -> Neighbors:
         return search(self.space, self.table, [structure], queries, request)
+
+    def settled(self, structure: Structure, k: int) -> Structure:
+        """A graph in steady use: it has checked enough queries of this kind, taken from the back of the list."""
+        for _ in range(3 if structure.plan.algorithm == "hnsw" else 0):
+            self.search(structure, self.queries[-_SETTLING_QUERIES:], SearchParams(k))
+        return structure
 
     def one_by_one(self, structure: Structure, queries: np.ndarray, request: SearchParams) -> np.ndarray:
         return np.array([self.search(structure, query, request).rows for query in queries[:, None]])

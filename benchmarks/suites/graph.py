@@ -30,7 +30,7 @@ def run(options: Options) -> None:
             return recall_of(case.lengths(rows.reshape(-1, _K)), true[: rows.size // _K])
 
         for target, graph in graphs.items():
-            ours = partial(case.search, graph, queries, SearchParams(_K))
+            ours = partial(case.search, case.settled(graph, _K), queries, SearchParams(_K))
             reached = recall(ours().rows)
             searches = [partial(peer.search, queries, _K, threads=max(options.threads)) for peer in peers]
             brackets = [

@@ -8,7 +8,6 @@ from benchmarks.data import low_dimensional
 from benchmarks.data.high_dimensional import glosses
 from benchmarks.embedding_cases import Case, real_cases, recall_of
 from benchmarks.harness import Options, Table, race, ratio, using_threads
-from knnd.search.graph.hnsw import Hnsw
 from knnd.search.protocol import SearchParams, Structure, Tuning
 
 _TARGETS, _KS, _SHARES = (0.9, 0.95, 0.99), (1, 10, 100), (0.001, 0.01, 0.1, 0.5, 0.99)
@@ -38,7 +37,7 @@ def _graphs(case: Case) -> list[Structure]:
 def _add(table: Table, case: Case, situation: str, structures: list[Structure], k: int) -> None:
     queries = case.queries[:_QUERIES]
     true = case.search(structures[0], queries, SearchParams(k, exact=True)).distances.reshape(-1, k)
-    answers = [case.search(structure, queries, SearchParams(k)) for structure in structures]
+    answers = [case.search(case.settled(structure, k), queries, SearchParams(k)) for structure in structures]
     cells = ("exact" if found.exact else f"{recall_of(found.distances.reshape(-1, k), true):.3f}" for found in answers)
     table.add(case.name, situation, *cells)
 
@@ -53,11 +52,7 @@ def _add_situations(table: Table, case: Case, graphs: list[Structure]) -> None:
 
 
 def _in_steady_use(case: Case, graph: Structure, mask: np.ndarray) -> Structure:
-    """As a filter is once it has been used enough to be calibrated. Narrower ones are always scanned."""
-    restricted = graph.restricted(mask)
-    if isinstance(restricted, Hnsw) and mask.mean() > 0.05:
-        restricted.calibrate(case.table, 10)
-    return restricted
+    return case.settled(graph.restricted(mask), 10)
 
 
 def _after_replacing_half(case: Case) -> tuple[np.ndarray, Structure]:
@@ -86,7 +81,7 @@ def _filter_costs(graphs: list[tuple[Case, Structure]], options: Options) -> Non
     table = Table("What a random filter costs, one thread", *columns)
     for case, graph in graphs:
         values = np.random.default_rng(0).random(len(case.points))
-        parts = [graph, *(_in_steady_use(case, graph, values < share) for share in _SHARES)]
+        parts = [case.settled(graph, 10), *(_in_steady_use(case, graph, values < share) for share in _SHARES)]
         forms = ("batch", 512, case.search), ("single", _SINGLES, case.one_by_one)
         for exact, (form, count, answer) in ((exact, form) for exact in (True, False) for form in forms):
             queries, request = case.queries[: count // (4 if exact else 1)], SearchParams(10, exact=exact)

@@ -8,7 +8,7 @@ import pytest
 from knnd.errors import KnndError
 
 # These follow background work or the layout, and so only their types must agree.
-VARYING = {"memory_bytes", "building", "algorithm", "reason", "measured_recall", "shards"}
+VARYING = {"memory_bytes", "building", "algorithm", "reason", "measured_recall", "checked_queries", "shards"}
 
 
 class Mirrored:

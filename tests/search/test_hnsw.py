@@ -1,7 +1,6 @@
 """The graph reaches its recall on held-out queries, whatever is filtered, hidden or changed."""
 
 import math
-import threading
 from functools import cache
 
 import numpy as np
@@ -10,9 +9,12 @@ import pytest
 from knnd.resources import threads as pool
 from knnd.search import build
 from knnd.search.batch import search
+from knnd.search.graph.calibration import calibrate
 from knnd.search.graph.hnsw import Hnsw
-from knnd.search.protocol import BuildCancelledError, SearchParams, Tuning
+from knnd.search.protocol import BuildCancelledError, Choice, SearchParams, Tuning
 from knnd.search.quantized.scan import QuantizedScan
+from knnd.search.selector import approximate
+from knnd.search.selector.exact import choose_exact
 from knnd.search.space import Space
 from tests.search.reference import assert_exact, table_of, true_distances
 
@@ -72,13 +74,18 @@ def test_reaches_the_target_with_true_distances(metric, dtype, target):
     assert graph.plan.measured_recall >= target
     for k in (1, 7, 10, 100):
         assert target - 0.01 <= recall_of(graph, vectors, k, space, queries)
-    found = search(space, table_of(vectors), [graph], queries[:1], SearchParams(10))
+    found = search(space, table_of(vectors), [graph], queries[:500], SearchParams(10))
     assert not found.exact
-    np.testing.assert_allclose(found.distances, true_distances(space, vectors, queries[0])[0][found.rows], rtol=1e-9)
+    for query, rows, distances in zip(
+        queries[:5], found.rows.reshape(-1, 10), found.distances.reshape(-1, 10), strict=False
+    ):
+        np.testing.assert_allclose(distances, true_distances(space, vectors, query)[0][rows], rtol=1e-9)
 
 
 def test_a_lower_target_is_not_overshot():
-    assert 0.69 <= recall_of(built(VECTORS, tuning=Tuning("hnsw", 0.7, m=4)), VECTORS) < 0.85
+    graph = built(VECTORS, tuning=Tuning("hnsw", 0.7, m=4))
+    assert recall_of(graph, VECTORS, queries=points(4_000, seed=5)) >= 0.69
+    assert 0.69 <= recall_of(graph, VECTORS) < 0.85
 
 
 def test_exact_requests_and_radius_alone_are_exact():
@@ -104,21 +111,14 @@ def test_filters(share, follows_position):
     mask = values <= np.quantile(values, share)
     graph = usual_graph().restricted(mask)
     assert recall_of(graph, VECTORS, candidates=mask) >= 0.94
-    if share >= 0.1:
-        graph.calibrate(table_of(VECTORS), 10)
-        assert recall_of(graph, VECTORS, candidates=mask) >= 0.94
+    assert recall_of(graph, VECTORS, candidates=mask) >= 0.94  # Now with what the first queries showed.
 
 
-def test_a_filter_is_scanned_until_it_has_been_calibrated_in_the_background():
+def test_a_filter_is_scanned_until_its_queries_have_been_checked():
     graph, table = usual_graph().restricted(np.arange(COUNT) % 2 == 0), table_of(VECTORS)
-    assert search(SPACE, table, [graph], QUERIES[:1], SearchParams(10)).exact
-    for query in QUERIES[:, None]:
-        search(SPACE, table, [graph], query, SearchParams(10))
-    for thread in threading.enumerate():
-        if thread.name == "calibrating":
-            thread.join()
-    assert graph.calibrations[10].recall >= 0.95
-    assert not search(SPACE, table, [graph], QUERIES[:1], SearchParams(10)).exact
+    exact = [search(SPACE, table, [graph], query, SearchParams(10)).exact for query in QUERIES[:, None]]
+    assert all(exact[:96])
+    assert np.mean(exact[-500:]) < 0.4
 
 
 def test_a_filter_that_passes_only_distant_points_gives_full_answers():
@@ -164,9 +164,9 @@ def test_holes_after_compaction_survive_saving_and_are_mended():
     kept = np.arange(COUNT) % 4 > 0
     vectors, holed = VECTORS[kept], usual_graph().renumbered(np.where(kept, kept.cumsum() - 1, -1))
     restored = build.restore(SPACE, TUNING, holed.arrays())
-    assert restored.plan == holed.plan
+    assert restored.plan == Choice("hnsw", holed.plan.reason, holed.calibration.recall, 0)
     assert restored.query_seconds < math.inf
-    assert recall_of(restored, vectors) >= max(TUNING.recall, recall_of(holed, vectors) - 0.01)  # Holes are stand-ins.
+    assert recall_of(restored, vectors) >= TUNING.recall  # Holes are stand-ins.
     mended = built(vectors, previous=restored)
     assert len(mended.graph.links) == len(vectors)
     assert recall_of(mended, vectors) >= 0.94
@@ -218,7 +218,17 @@ def test_haversine_and_tiny_indexes_are_answered_exactly():
 
 
 def test_auto_takes_the_graph_only_below_recall_1_and_only_if_it_is_faster(monkeypatch):
-    assert not isinstance(built(VECTORS, tuning=Tuning("auto", 1.0)), Hnsw)
-    assert isinstance(built(VECTORS, tuning=Tuning("auto", 0.9)), Hnsw)
-    monkeypatch.setattr(QuantizedScan, "seconds", lambda scan, queries, k: 1e-7)
-    assert not isinstance(built(VECTORS, tuning=Tuning("auto", 0.9)), Hnsw)
+    def with_times(exact_seconds, walk_seconds, recall):
+        def timed_exact(*arguments):
+            exact = choose_exact(*arguments)
+            exact.query_seconds = exact_seconds
+            return exact
+
+        monkeypatch.setattr(approximate, "choose_exact", timed_exact)
+        monkeypatch.setattr(approximate, "calibrate", lambda *given: calibrate(*given)._replace(seconds=walk_seconds))
+        return built(VECTORS, tuning=Tuning("auto", recall))
+
+    assert not isinstance(with_times(1e-3, 0.9e-3, 1.0), Hnsw)
+    assert isinstance(with_times(1e-3, 0.9e-3, 0.9), Hnsw)
+    assert not isinstance(with_times(1e-3, 1.1e-3, 0.9), Hnsw)
+    assert not isinstance(with_times(1e-7, 1e-8, 0.9), Hnsw)

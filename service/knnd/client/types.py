@@ -44,6 +44,7 @@ class Plan(TypedDict):
     algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"]
     reason: str
     measured_recall: float | None
+    checked_queries: NotRequired[int]
 
 
 class Description(TypedDict):

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -86,7 +85,7 @@ class Index:
     def describe(self) -> dict[str, Any]:
         view, (memory_bytes, building, plan) = self.view, self.status()
         settings = view.state.settings.model_dump(exclude={"recall_given"})
-        now = {"count": view.count(), "memory_bytes": memory_bytes, "building": building, "plan": asdict(plan)}
+        now = {"count": view.count(), "memory_bytes": memory_bytes, "building": building, "plan": plan.described()}
         return settings | now | {"sequence": view.state.sequence}
 
     def wait_until_built(self) -> None:

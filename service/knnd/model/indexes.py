@@ -13,7 +13,10 @@ class Plan(Result):
 
     algorithm: settings.Algorithm
     reason: str
-    measured_recall: float | None
+    measured_recall: float | None = Field(
+        description="What the latest 1,000 queries got. Before the first, what stored points get as queries."
+    )
+    checked_queries: int | None = Field(None, description="With a graph: live queries compared with the exact scan.")
 
 
 class Description(settings.Settings, Result):

@@ -6,7 +6,7 @@ from functools import partial
 from knnd.model.arrays import Array, Floats, Ints
 from knnd.search.graph.hnsw import Hnsw
 from knnd.search.linear_scan import LinearScan
-from knnd.search.protocol import Structure, Tuning
+from knnd.search.protocol import SearchParams, Structure, Tuning
 from knnd.search.quantized.scan import QuantizedScan, warm_quantized_scan
 from knnd.search.selector import approximate
 from knnd.search.selector.builders import build_exact, scans_quantized
@@ -44,6 +44,16 @@ def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Struct
     if "fine_values" in arrays:
         return QuantizedScan.restore(space, arrays)
     return restore_tree(space, arrays) if "tree" in arrays else None
+
+
+def next_query_seconds(structure: Structure, request: SearchParams | None) -> float:
+    """A structure's `query_seconds` for the next such request. Only a graph's vary."""
+    return structure.next_query_seconds(request) if request and isinstance(structure, Hnsw) else structure.query_seconds
+
+
+def sample_bytes(structure: Structure) -> int:
+    """The memory that a restricted structure keeps about its own queries."""
+    return structure.sample_bytes if isinstance(structure, Hnsw) else 0
 
 
 def warm(space: Space, tuning: Tuning) -> None:

@@ -5,13 +5,15 @@ some of those rows and holds no reference to the table. The rows that it covers 
 may search it at once.
 
 Two structures do change how they search, as they are used. `LinearScan` builds a faster structure once its scans have
-cost as much. `Hnsw` calibrates itself for a new k, on a background thread unless the batch is large, which can change
-its approximate answers. Each publishes a finished result by assignment, so no search sees half of one.
+cost as much. `Hnsw` sets its beam by checking some of its queries, which can change its approximate answers. Each
+publishes a finished result by assignment, so no search sees half of one.
 """
 
 import sys
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from statistics import fmean
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -44,6 +46,21 @@ class Choice:
     algorithm: Algorithm
     reason: str
     measured_recall: float | None = None
+    checked_queries: int | None = None  # Only a graph has them.
+
+    def described(self) -> dict[str, Any]:
+        plan = asdict(self)
+        if self.checked_queries is None:
+            del plan["checked_queries"]
+        return plan
+
+    @classmethod
+    def of_shards(cls, plans: "Sequence[Choice]") -> "Choice":
+        """The first shard's plan, with the recall of all. A shard without a graph misses nothing."""
+        if not (checked := [plan.checked_queries for plan in plans if plan.checked_queries is not None]):
+            return plans[0]
+        recall = fmean(1.0 if plan.measured_recall is None else plan.measured_recall for plan in plans)
+        return replace(plans[0], measured_recall=recall, checked_queries=sum(checked))
 
 
 class SearchParams(NamedTuple):
@@ -56,6 +73,7 @@ class SearchParams(NamedTuple):
     limit: int = sys.maxsize  # The most neighbours that the answer may hold, of all queries together.
     spare: int = 0  # For each query, the neighbours that the caller will drop. The result limit leaves them out.
     neighbor_bytes: int = 0  # To reserve for each neighbour, where only the search can tell how many there are.
+    shards: int = 1  # How many stores' answers are merged, this one's among them.
 
     def of_queries(self, some: slice | Ints) -> Self:
         """The same request for only some of its queries."""

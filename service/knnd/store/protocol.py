@@ -116,8 +116,11 @@ class View(Protocol):
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` works out from this view's points. It is kept until they change, or memory runs short."""
 
-    def query_seconds(self, where: Filter | None, columns: Columns) -> float:
-        """Roughly what one query for 10 neighbours costs; infinite if it may have to compile or wait."""
+    def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
+        """Roughly what one query for 10 neighbours costs; infinite if it may have to compile or wait.
+
+        With `request`, it counts the exact scan that a graph is about to make for such a request.
+        """
 
     def get(self, ids: Ids, columns: Columns = STORED, where: Filter | None = None) -> tuple[Mask, Points]:
         """Which of `ids` exist and match, and those points in the order given."""

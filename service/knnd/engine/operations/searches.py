@@ -38,7 +38,7 @@ _parameters = lru_cache(256)(SearchParams)  # Looking one up is quicker than mak
 
 def search_cost(view: View, search: SearchParams, where: Filter | None, columns: Columns) -> float:
     """Roughly the seconds that one query takes."""
-    settings, seconds = view.state.settings, view.query_seconds(where, columns)
+    settings, seconds = view.state.settings, view.query_seconds(where, columns, search)
     if seconds == math.inf or search.k is None or (search.exact and settings.recall < 1):
         seconds = _UNKNOWN_SECONDS
     seconds *= max(search.k or 0, search.ef or 0, 10) / 10
@@ -145,6 +145,8 @@ class SearchPlan(Plan, Generic[Asked]):
         columns, queries = self.columns(search), self.queries
         if self.request.__dict__.get("include"):
             columns = columns._replace(vectors=True)
+        if self.ids is not None and search.k:
+            search = search._replace(k=search.k + 1)  # As it is searched: each point finds itself too.
         seconds = queries * search_cost(self.view, search, self.eligible, columns)
         return max(seconds, _UNKNOWN_SECONDS) if queries > _SMALL_BATCH else seconds
 

@@ -14,7 +14,6 @@ import numpy as np
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line, kernel
 from knnd.kernels.graph.walk import (
-    NO_NODE,
     Effort,
     Graph,
     GraphWalker,
@@ -47,9 +46,7 @@ class Linking(NamedTuple):
 def step_down(graph: Graph, codes8: QuantizedVectors, nodes: Ints, parents: Ints) -> None:
     """Replace each node's parent by the nearest of that parent's children."""
     for at, node in enumerate(nodes):
-        parents[at] = node_of(
-            nearest_child(graph, parents[at], query_of(codes8, node, False), len(graph.links), NO_NODE)
-        )
+        parents[at] = node_of(nearest_child(graph, parents[at], query_of(codes8, node, False), len(graph.links), None))
 
 
 @kernel
@@ -59,7 +56,7 @@ def link_forward(linking: Linking, nodes: Ints, entries: Ints, walker: GraphWalk
     graph = linking.graph
     for at, node in enumerate(nodes):
         query, entry = query_of(linking.codes8, node, False), entries[at]
-        noted, worst = walk(graph, linking.everything, query, entry, linking.effort, walker)
+        noted, worst, _ = walk(graph, linking.everything, query, entry, linking.effort, walker)
         count = 0
         for key in walker.trail[:noted]:
             walker.queue[np.uint64(count)] = node_of(key)

@@ -14,26 +14,20 @@ import numpy as np
 
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line, kernel
-from knnd.kernels.distance.metrics import DOT
 from knnd.kernels.quantized.byte_products import GROUP
 from knnd.kernels.quantized.codes import (
     QuantizedQuery,
     QuantizedVectors,
-    ScoreUnits,
-    least_distance,
     prefetch_code,
     query_of,
     scores_of,
 )
-from knnd.kernels.rerank import Reranker, rerank_shortlist
-from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import has_died
 from knnd.kernels.topk.heap import key_of, node_of, pop, push, replace_least, score_of
-from knnd.kernels.topk.pairs import Pairs
 from knnd.model.arrays import Bytes, Floats, Ints, Mask
 
 FAN_OUT = 16
-ROOT = NO_NODE = -1
+ROOT = -1
 _QUEUED = 3 * GROUP
 _LENGTH_PER_ERROR = 64  # Under dot, a query's error tells its length.
 
@@ -108,8 +102,11 @@ def fill_group(queue: Ints, count: int) -> None:
 
 
 @inner
-def nearest_child(graph: Graph, parent: int, query: QuantizedQuery, linked: int, left_out: int) -> float:
-    """The key of the child of `parent` that is nearest to the query, or infinity. Only nodes below `linked` count."""
+def nearest_child(graph: Graph, parent: int, query: QuantizedQuery, linked: int, seen: Bytes | None) -> float:
+    """The key of the child of `parent` that is nearest to the query, or infinity.
+
+    Only nodes below `linked` count, and none that is marked in `seen`.
+    """
     keep_loops_rolled()
     keep_out_of_line()
     start, stop, best = int(graph.child_starts[parent + 1]), int(graph.child_starts[parent + 2]), np.inf
@@ -119,18 +116,19 @@ def nearest_child(graph: Graph, parent: int, query: QuantizedQuery, linked: int,
         scores = scores_of(graph.codes, graph.children, at, query)
         for lane in range(min(GROUP, stop - at)):
             child = graph.children[np.uint64(at + lane)]
-            best = min(
-                best, key_of(simd.lane(scores, lane), child) if (child < linked) & (child != left_out) else np.inf
-            )
+            counts = child < linked
+            if seen is not None:
+                counts &= not is_seen(seen, child)
+            best = min(best, key_of(simd.lane(scores, lane), child) if counts else np.inf)
     return best
 
 
 @inline
-def entry_of(graph: Graph, query: QuantizedQuery, linked: int, left_out: int) -> tuple[int, int]:
+def entry_of(graph: Graph, query: QuantizedQuery, linked: int, seen: Bytes | None) -> tuple[int, int]:
     """The best node on the way down the tree, and a number for that way, which is similar for similar queries."""
     best, parent, place, shift = np.inf, ROOT, 0, 48
     while True:
-        key = nearest_child(graph, parent, query, linked, left_out)
+        key = nearest_child(graph, parent, query, linked, seen)
         if not key < np.inf:
             return (np.int64(node_of(best)) if best < np.inf else 0), place  # type: ignore[return-value]
         best, parent = min(best, key), np.int64(node_of(key))  # type: ignore[assignment]
@@ -141,26 +139,58 @@ def entry_of(graph: Graph, query: QuantizedQuery, linked: int, left_out: int) ->
 def find_entries(graph: Graph, queries: QuantizedVectors, is_dot: bool, linked: int, nodes: Ints, places: Ints) -> None:
     """Fill `nodes` and `places` with what `entry_of` gives for each query."""
     for index in range(len(nodes)):
-        nodes[index], places[index] = entry_of(graph, query_of(queries, index, is_dot), linked, NO_NODE)
+        nodes[index], places[index] = entry_of(graph, query_of(queries, index, is_dot), linked, None)
+
+
+# How far a walk has come: the nodes of its queue that are scored, fetched and queued, the lengths of its frontier and
+# its trail, and its limit.
+Progress = tuple[int, int, int, int, int, float]
 
 
 @inner
 def walk(
     graph: Graph, wanted: Wanted, query: QuantizedQuery, entry: int, effort: Effort, walker: GraphWalker
-) -> tuple[int, float]:
+) -> tuple[int, float, int]:
     """Search the graph best first, from `entry`.
 
     Leaves keys of wanted nodes in the trail, among them the best `width`.
 
-    Returns their number and the worst score of those best, which is infinite if the walk came up short.
+    Returns their number, the worst score of those best (infinite if the walk came up short), and the nodes seen.
     """
     keep_loops_rolled()
     keep_out_of_line()
-    seen, queue, frontier, best, trail = walker
-    best[1 : effort.width + 1] = -np.inf  # Negated, so that the worst is on top.
-    queue[0], scored, fetched, queued = entry, 0, 1, 1
-    waiting, noted, limit = 0, 0, np.inf
-    mark_seen(seen, entry)
+    _, _, queued, _, noted, _ = explore(graph, wanted, query, effort, walker, begin(entry, effort, walker), False)
+    forget(walker, queued)
+    return noted, worst_of(walker) if queued < effort.budget else np.inf, queued
+
+
+@inline
+def begin(entry: int, effort: Effort, walker: GraphWalker) -> Progress:
+    walker.best[1 : effort.width + 1] = -np.inf  # Negated, so that the worst is on top.
+    walker.queue[0] = entry
+    mark_seen(walker.seen, entry)
+    return 0, 1, 1, 0, 0, np.inf
+
+
+@inline
+def worst_of(walker: GraphWalker) -> float:
+    """The worst score of the best `width` so far."""
+    return score_of(-walker.best[1])
+
+
+@inline
+def explore(
+    graph: Graph,
+    wanted: Wanted,
+    query: QuantizedQuery,
+    effort: Effort,
+    walker: GraphWalker,
+    progress: Progress,
+    keeps_all: bool,
+) -> Progress:
+    """Walk until no unexplored node is within the limit. With `keeps_all`, it can go on later with more slack."""
+    _, queue, frontier, best, trail = walker
+    scored, fetched, queued, waiting, noted, limit = progress
     while True:
         while queued - scored < _QUEUED and waiting and frontier[1] <= limit and queued < effort.budget:
             queued = _enqueue_links(graph, node_of(pop(frontier, waiting)), walker, queued)
@@ -173,7 +203,7 @@ def walk(
         if queued - scored < GROUP:
             fill_group(queue, queued)
         scores, count = scores_of(graph.codes, queue, scored, query), min(GROUP, queued - scored)
-        near = simd.bits(scores < limit) & (1 << count) - 1
+        near = simd.bits(scores < (np.inf if keeps_all else limit)) & (1 << count) - 1
         while near:
             lane = simd.lowest_bit(near)
             near &= near - 1
@@ -187,17 +217,21 @@ def walk(
                 noted += 1
                 if -key > best[1]:
                     replace_least(best, effort.width, -key)
-                    limit = _limit_of(query, score_of(-best[1]), effort.slack)
+                    limit = limit_of(query, worst_of(walker), effort.slack)
         scored += count
-    forget(walker, queued)
-    return noted, score_of(-best[1]) if queued < effort.budget else np.inf
+    return scored, fetched, queued, waiting, noted, limit
 
 
 @inline
-def _limit_of(query: QuantizedQuery, worst: float, slack: float) -> float:
+def gauge_of(query: QuantizedQuery, worst: float) -> float:
+    """What slack is a share of."""
+    return query.error * _LENGTH_PER_ERROR if query.is_dot else min(max(worst, 0.0), 1e30)
+
+
+@inline
+def limit_of(query: QuantizedQuery, worst: float, slack: float) -> float:
     """The score up to which nodes are still explored, given the worst of the best `width`."""
-    gauge = query.error * _LENGTH_PER_ERROR if query.is_dot else min(max(worst, 0.0), 1e30)
-    return worst + slack * gauge
+    return worst + slack * gauge_of(query, worst)
 
 
 @inline
@@ -225,75 +259,3 @@ def _prefetch_links(graph: Graph, node: int) -> None:
     degree = graph.links.shape[1]
     for at in range(0, degree, 16):
         simd.prefetch(graph.links, np.int64(node) * degree + at)
-
-
-class GraphSearch(NamedTuple):
-    """The options and the buffers of one call to `search_graph`."""
-
-    effort: Effort
-    units: ScoreUnits
-    left_out: Ints  # int64: for each query, a node to treat as not in the graph. May be empty.
-    entries: Entries
-    shortlist: Pairs
-    short: Ints  # int64: gets the numbers of the queries that were not answered.
-
-
-@kernel
-def search_graph(
-    graph: Graph,
-    wanted: Wanted,
-    queries: QuantizedVectors,
-    search: GraphSearch,
-    walker: GraphWalker,
-    reranker: Reranker,
-) -> int:
-    """Walk the graph for each query, and rerank what it finds.
-
-    Returns how many queries came up short. The collector has nothing from those.
-    """
-    keep_loops_rolled()
-    short = 0
-    for position in range(len(reranker.numbers)):
-        index = search.entries.order[position] if len(search.entries.order) else position
-        number = reranker.numbers[index]
-        query = query_of(queries, index, search.units.kind == DOT)
-        left_out = search.left_out[number] if len(search.left_out) else NO_NODE
-        if left_out != NO_NODE:
-            mark_seen(walker.seen, left_out)
-        entry = search.entries.nodes[index] if len(search.entries.order) else NO_NODE
-        if entry in (NO_NODE, left_out):
-            entry = entry_of(graph, query, len(graph.links), left_out)[0]
-        noted, worst = walk(graph, wanted, query, entry, search.effort, walker)
-        if left_out != NO_NODE:
-            walker.seen[left_out >> 3] = 0
-        if worst < np.inf and query.error < np.inf:
-            _rerank_trail(graph, wanted, query, walker.trail[:noted], worst, search, reranker, index)
-        else:
-            search.short[short] = number
-            short += 1
-    return short
-
-
-@inline
-def _rerank_trail(
-    graph: Graph,
-    wanted: Wanted,
-    query: QuantizedQuery,
-    trail: Floats,
-    worst: float,
-    search: GraphSearch,
-    reranker: Reranker,
-    index: int,
-) -> None:
-    """Rerank the nodes of a finished walk whose scores are within its limit."""
-    lower_bounds, rows = shortlist = search.shortlist
-    limit, count = _limit_of(query, worst, search.effort.slack), 0
-    for key in trail:
-        trail[np.uint64(count)] = key
-        count += score_of(key) <= limit
-    for start in range(0, count, len(rows) - LANES):
-        keys = trail[start : min(count, start + len(rows) - LANES)]
-        for at, key in enumerate(keys):
-            lower_bounds[at] = least_distance(search.units, graph.codes, node_of(key), score_of(key), query.error)
-            rows[at] = wanted.rows[node_of(key)]
-        rerank_shortlist(reranker, index, shortlist, len(keys))

@@ -1,39 +1,32 @@
-"""Finding, by comparison with the exact scan, the least effort at which a graph reaches its recall."""
+"""A graph's own points as queries: a first idea of its recall and its speed, before any live query."""
 
 import math
 import time
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels.graph.search import VISITS
 from knnd.model.arrays import Floats, Ints, Mask
 from knnd.resources import threads
 from knnd.search.batch import new_batch
+from knnd.search.graph.beams import Samples, fit_beam, joined, likely_step, sample_size
+from knnd.search.graph.walking import Walks
 from knnd.search.protocol import QueryBatch, SearchParams, VisibleRows
 from knnd.search.quantized.scan import QuantizedScan
 
-# Answers a batch at some slack, as if each query's own node were not in the graph.
-Walk = Callable[[QueryBatch, float, Ints], object]
-
-_SLACKS = (0.0, *(0.004 * 1.1**step for step in range(63)))
-_FIRST_STEP, _STRIDE = 28, 6
-_STANDARD_ERRORS = 1.5  # By which the sample must pass the target, so that other queries reach it too.
 _QUERIES_PER_TASK = 256
+_PILOT_QUERIES = 256
 _FEWEST_NODES = 512
+_MOST_TWINS = 8
 
 
 class Calibration(NamedTuple):
-    """The slack at which a graph reaches its target for one k, and the recall and time measured there."""
+    """The slack at which stored points reach the target, and the recall and time measured there."""
 
     slack: float
     recall: float
     seconds: float  # For a query. Infinite if no slack reaches the target.
-
-
-def sample_size(k: int) -> int:
-    """How many queries to calibrate on. The recall of a query for more neighbours varies less."""
-    return 2_048 if k < 5 else 1_024 if k < 50 else 256 if k < 500 else 64
 
 
 def last_inserted(count: int) -> Mask:
@@ -45,63 +38,56 @@ def last_inserted(count: int) -> Mask:
     return np.arange(count) >= count - count // 8
 
 
-class CalibrationSample:
-    """Some of a graph's own points as queries, with their true k-th distances, for measuring recall.
+class StoredQueries:
+    """Some of a graph's points as queries. Each is left out of its own answer, and so are copies of it."""
 
-    Each is left out of its own answer. `scan` must allow more than k nodes.
-    """
-
-    def __init__(
-        self, scan: QuantizedScan, calibration_nodes: Mask, table: VisibleRows, k: int, size: int | None = None
-    ) -> None:
+    def __init__(self, scan: QuantizedScan, calibration_nodes: Mask, table: VisibleRows, k: int, size: int) -> None:
         self._scan, self._table, self._k = scan, table, k
         present = np.flatnonzero(calibration_nodes & (scan.rows >= 0))
         if len(present) < _FEWEST_NODES:
             present = np.flatnonzero(scan.rows >= 0)
-        self._nodes = np.random.default_rng(k).choice(present, min(size or sample_size(k), len(present)), replace=False)
-        self._parts = [slice(*span) for span in threads.spans(len(self._nodes), self._pieces())]
-        self._kth_distances = np.concatenate(threads.run(self._true_kth_distances, self._parts))
+        self.nodes = np.random.default_rng(k).choice(present, min(size, len(present)), replace=False)
+        self._nodes_by_row = np.argsort(scan.rows)
 
-    def _pieces(self) -> int:
-        return max(len(self._nodes) // _QUERIES_PER_TASK, min(threads.thread_count(), len(self._nodes) // 32))
+    def batch(self, nodes: Ints, k: int) -> QueryBatch:
+        return new_batch(self._scan.space, self._table, self._table.vectors[self._scan.rows[nodes]], SearchParams(k))
 
-    def _batch(self, part: slice, k: int) -> QueryBatch:
-        queries = self._table.vectors[self._scan.rows[self._nodes[part]]]
-        batch = new_batch(self._scan.space, self._table, queries, SearchParams(k))
-        batch.collector.distances.fill(np.inf)
-        batch.collector.rows.fill(-1)
-        return batch
+    def answered(self, nodes: Ints) -> tuple[QueryBatch, Ints]:
+        """A batch that holds its exact answers, and for each query the nodes that are left out."""
+        scan, own_rows = self._scan, self._scan.rows[nodes, None]
+        scan.search(wide := self.batch(nodes, min(self._k + _MOST_TWINS, scan.count)))
+        distances, rows = (found.reshape(len(nodes), -1) for found in (wide.collector.distances, wide.collector.rows))
+        nearest = rows[:, : _MOST_TWINS - 1]
+        is_twin = (self._table.vectors[nearest] == wide.queries[:, None]).all(axis=2)
+        left_out = np.hstack([own_rows, np.where(is_twin, nearest, own_rows)])
+        others: Floats = np.where((rows[:, :, None] == left_out[:, None]).any(axis=2), np.inf, distances)
+        batch = self.batch(nodes, self._k)
+        batch.collector.distances[: len(nodes) * self._k] = np.sort(others)[:, : self._k].ravel()
+        batch.collector.counts[:] = self._k
+        return batch, self._nodes_by_row[np.searchsorted(scan.rows, left_out, sorter=self._nodes_by_row)]
 
-    def _others(self, part: slice, batch: QueryBatch) -> Floats:
-        """The distances to the k nearest points that the batch has found, other than the query's own."""
-        distances, rows = (found.reshape(len(batch.queries), -1) for found in batch.collector[2:4])
-        return np.sort(np.where(rows == self._scan.rows[self._nodes[part], None], np.inf, distances))[:, : self._k]
 
-    def _true_kth_distances(self, part: slice) -> Floats:
-        self._scan.search(batch := self._batch(part, self._k + 1))
-        return self._others(part, batch)[:, -1:]
+def probe_stored(walks: Walks, calibration_nodes: Mask, table: VisibleRows, k: int, target: float) -> Samples:
+    """Probe the graph with its own points. It must have at least twice k."""
+    queries = StoredQueries(walks.scan, calibration_nodes, table, k, sample_size(k))
 
-    def recalls(self, answer: Callable[[QueryBatch, Ints], object], extra: int = 0) -> tuple[Floats, float]:
-        """Each query's recall, counted by distance, and the mean seconds. `answer` is asked for k + `extra`."""
+    def probe(nodes: Ints, least_step: int) -> Samples:
+        batch, left_out = queries.answered(nodes)
+        return walks.probe(batch, np.arange(len(nodes)), least_step, left_out)
 
-        def attempt(part: slice) -> tuple[Floats, float]:
-            batch, start = self._batch(part, self._k + extra), time.thread_time()
-            answer(batch, self._nodes[part])
-            seconds = time.thread_time() - start
-            return (self._others(part, batch) <= self._kth_distances[part]).mean(axis=1), seconds
+    hope = fit_beam(probe(queries.nodes[:_PILOT_QUERIES], 0), target, None)
+    parts = np.array_split(queries.nodes, max(len(queries.nodes) // _QUERIES_PER_TASK, 2))
+    return joined(*threads.run(lambda nodes: probe(nodes, likely_step(hope)), parts))
 
-        recalls, seconds = zip(*threads.run(attempt, self._parts), strict=True)
-        return np.concatenate(recalls), sum(seconds) / len(self._nodes)
 
-    def calibrate(self, walk: Walk, target: float) -> Calibration:
-        """Find the least slack that reaches `target`. Large ones are slow, so it climbs in strides, then bisects."""
-        failing, passing, step = -1, len(_SLACKS), _FIRST_STEP
-        best = Calibration(0.0, 1.0, math.inf)
-        while passing - failing > 1:
-            recalls, seconds = self.recalls(lambda batch, nodes: walk(batch, _SLACKS[step], nodes))  # noqa: B023
-            if recalls.mean() - _STANDARD_ERRORS * recalls.std() / math.sqrt(len(recalls)) >= target:
-                passing, best = step, Calibration(_SLACKS[step], float(recalls.mean()), seconds)
-            else:
-                failing = step
-            step = min((failing + passing) // 2, failing + _STRIDE if passing == len(_SLACKS) else passing)
-        return best
+def calibrate(walks: Walks, table: VisibleRows, samples: Samples, k: int, target: float) -> Calibration:
+    """Time walks with the beam that the samples ask for."""
+    if not (beam := fit_beam(samples, target, samples.size)):
+        return Calibration(0.0, 1.0, math.inf)
+    queries = StoredQueries(walks.scan, walks.scan.rows >= 0, table, k, _QUERIES_PER_TASK)
+    batch, start = queries.batch(queries.nodes, k), time.thread_time()
+    records, _ = walks.walk(batch, np.arange(len(queries.nodes)), beam.slack)
+    seconds = (time.thread_time() - start) / records[:, VISITS].sum() * beam.visits
+    return Calibration(
+        beam.slack, float(beam.recalls(samples).mean()), float(seconds) + beam.scanned_share * walks.scan.query_seconds
+    )

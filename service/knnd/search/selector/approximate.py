@@ -9,9 +9,10 @@ import numpy as np
 from knnd.kernels.quantized.codes import QuantizedVectors
 from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search.graph.building import Inherited, build_graph
-from knnd.search.graph.calibration import CalibrationSample, last_inserted
-from knnd.search.graph.hnsw import Hnsw
-from knnd.search.protocol import BuildCancelledError, Choice, QueryBatch, Structure, Tuning, VisibleRows, none_hidden
+from knnd.search.graph.calibration import StoredQueries, calibrate, last_inserted, probe_stored
+from knnd.search.graph.hnsw import USUAL_KS, Hnsw
+from knnd.search.graph.walking import Walks
+from knnd.search.protocol import BuildCancelledError, Structure, Tuning, VisibleRows, none_hidden
 from knnd.search.quantized.quantizer import can_be_quantized, likely_share
 from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.selector.exact import choose_exact, microseconds
@@ -20,7 +21,7 @@ from knnd.search.space import Space
 _FEWEST_POINTS = 64
 _FASTEST_WALK = 10e-6  # Seconds. An exact structure as fast as this needs no rival.
 _MOST_DELETED_SHARE = 0.5
-_USUAL_KS = (10, 1, 100)
+_LITTLE_CHANGE = 0.05  # After this, what live queries got from the last graph is still worth knowing.
 _CEILING_QUERIES = 128
 _CEILING_4BIT, _READS_4BIT = 0.998, 2.0  # 4-bit codes may take this many times the reads of 8-bit ones.
 
@@ -40,19 +41,15 @@ def choose(
     codes, ceiling = _codes_to_walk(scan, calibration_nodes, table)
     if ceiling < (1 + tuning.recall) / 2:
         return _because(exact, f"A graph's codes blur these points, and would cap its recall at {ceiling:.3f}")
-    hnsw = Hnsw(
-        scan,
-        build_graph(scan.codes8, codes, tuning, inherited, cancelled),
-        calibration_nodes,
-        tuning.recall,
-        deleted_share,
-    )
-    for k in _USUAL_KS:
+    walks = Walks(scan, build_graph(scan.codes8, codes, tuning, inherited, cancelled))
+    walks.warm()  # Or compiling would be timed.
+    samples = {}
+    for k in USUAL_KS:
         if cancelled():
             raise BuildCancelledError
         if 2 * k <= len(rows):
-            hnsw.calibrate(table, k)
-    _, recall, seconds = hnsw.calibrations[10]
+            samples[k] = probe_stored(walks, calibration_nodes, table, k, tuning.recall)
+    _, recall, seconds = calibration = calibrate(walks, table, samples[10], 10, tuning.recall)
     if seconds == math.inf:
         return _because(exact, f"A graph did not reach a recall of {tuning.recall:g}")
     figures = (
@@ -61,8 +58,18 @@ def choose(
     )
     if seconds >= exact.query_seconds and not is_asked_for:
         return _because(exact, figures)
-    hnsw.plan = Choice("hnsw", f"{figures}. A request is scanned exactly whenever that is cheaper.", recall)
+    reason = f"{figures}. A request is scanned exactly whenever that is cheaper, or its queries are of a new kind."
+    hnsw = Hnsw(scan, walks.graph, calibration_nodes, tuning.recall, deleted_share, calibration, samples, reason)
+    if isinstance(previous, Hnsw) and previous.recall == tuning.recall:
+        hnsw.log = previous.log
+        if inherited and _changed_share(inherited, len(rows)) < _LITTLE_CHANGE:
+            hnsw.inherited = {stream: steering.evidence.kinds for stream, steering in previous.steerings.copy().items()}
     return hnsw
+
+
+def _changed_share(inherited: Inherited, count: int) -> float:
+    kept = np.count_nonzero(inherited.new_nodes >= 0)
+    return float(count + len(inherited.new_nodes) - 2 * kept) / count
 
 
 def _because(exact: Structure, reason: str) -> Structure:
@@ -90,15 +97,14 @@ def _order(rows: Ints, previous: Structure | None) -> tuple[Ints, Inherited | No
 
 def _codes_to_walk(scan: QuantizedScan, calibration_nodes: Mask, table: VisibleRows) -> tuple[QuantizedVectors, float]:
     """The smallest codes that tell near from far, and the recall of a walk that saw every point by them."""
-    sample = CalibrationSample(scan, calibration_nodes, table, 10, _CEILING_QUERIES)
+    queries = StoredQueries(scan, calibration_nodes, table, 11, _CEILING_QUERIES)
+    scan.search(truth := queries.batch(queries.nodes, 11))  # Ten neighbours, and the point itself.
+    numbers = np.arange(len(queries.nodes))
 
     def measure(codes: QuantizedVectors) -> tuple[float, int]:
-        reads = []
-
-        def answer(batch: QueryBatch, _: Ints) -> None:
-            reads.append(scan.scan(batch, np.arange(len(batch.queries)), codes, likely_share(scan.space)))
-
-        return float(sample.recalls(answer, extra=1)[0].mean()), sum(reads)
+        reads = scan.scan(batch := queries.batch(queries.nodes, 11), numbers, codes, likely_share(scan.space))
+        found, true = (each.collector.distances.reshape(-1, 11) for each in (batch, truth))
+        return float((found <= true[:, -1:])[:, 1:].mean()), reads
 
     ceiling8, reads8 = measure(scan.codes8)
     if scan.codes4:

@@ -24,6 +24,10 @@ _INDEX_GAUGES = {
     "log_bytes": ("knnd_index_log_bytes", "Writes logged since the last snapshot."),
     "building": ("knnd_index_building", "1 while background work is due or running."),
 }
+_PLAN_GAUGES = {
+    "measured_recall": ("knnd_index_recall", "The recall that the latest 1,000 queries got."),
+    "checked_queries": ("knnd_index_checked_queries", "Live queries checked against the exact scan."),
+}
 
 
 @dataclass(slots=True)
@@ -94,6 +98,12 @@ def _index_families(database: Database, shown: Callable[[str], bool]) -> Iterato
                 with suppress(KnndError):  # It was dropped meanwhile.
                     value = database.get(description["name"]).log_bytes if key == "log_bytes" else description[key]
                     family.add_metric([description["name"]], value)
+        yield family
+    graphs = [description for description in descriptions if "checked_queries" in description.get("plan", ())]
+    for key, (name, meaning) in _PLAN_GAUGES.items():
+        family = GaugeMetricFamily(name, meaning, labels=["index"])
+        for description in graphs:
+            family.add_metric([description["name"]], description["plan"][key])
         yield family
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from cachetools import LRUCache
 
 from knnd.model.arrays import Ints, Mask
+from knnd.search.build import next_query_seconds, sample_bytes
 from knnd.search.linear_scan import LinearScan
-from knnd.search.protocol import Structure
+from knnd.search.protocol import SearchParams, Structure
 from knnd.store.columns.append_only import AppendOnly
 from knnd.store.filters.conditions import Filter, Source
 
@@ -114,13 +115,13 @@ class FilterMatches:
         missing = rows - len(self._mask)
         return missing >= _WORTH_LISTING and self._seconds_spent <= _MASK_SECONDS * missing
 
-    def query_seconds(self, segment: Segment, quick_rows: int) -> float:
+    def query_seconds(self, segment: Segment, quick_rows: int, request: SearchParams | None) -> float:
         """Estimate one query on a segment: infinite if it has over `quick_rows` rows and is not restricted yet."""
         try:
             structure = self._restricted[segment]
         except KeyError:
             return segment.structure.query_seconds if len(segment) <= quick_rows else math.inf
-        return 0.0 if structure is None else structure.query_seconds
+        return 0.0 if structure is None else next_query_seconds(structure, request)
 
     def structures(self, segments: Sequence[Segment]) -> list[Structure]:
         """Each segment's structure, restricted to the matching rows. A segment without any is left out."""
@@ -146,7 +147,9 @@ def _own_bytes(restricted: Structure | None, segment: Segment) -> int:
     """About what a restricted structure does not share with the segment's."""
     if restricted is None or restricted is segment.structure:
         return 0
-    return restricted.nbytes if isinstance(restricted, LinearScan) else 4 * restricted.count + len(segment) // 4
+    if isinstance(restricted, LinearScan):
+        return restricted.nbytes
+    return 4 * restricted.count + len(segment) // 4 + sample_bytes(restricted)
 
 
 class FilterCache:

@@ -152,13 +152,13 @@ class MemoryView:
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         return self.contents.memo.get(self.state.sequence, (key, self.space), make)
 
-    def query_seconds(self, where: Filter | None, columns: Columns) -> float:
+    def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
         """Estimate what one query costs. This only looks at what is cached, and builds nothing."""
         if self._recall_is_below_target:
             return math.inf
         paths = columns.fields if self.table.has_metadata else ()
         if where is None:
-            seconds = sum(segment.structure.query_seconds for segment in self._searched)
+            seconds = sum(build.next_query_seconds(segment.structure, request) for segment in self._searched)
         else:
             if (matches := self.contents.filters.cached(where)) is None:
                 return math.inf
@@ -167,7 +167,7 @@ class MemoryView:
             if len(matches) < self.rows - _QUICK_ROWS:
                 seconds = matches.scan_seconds(self.rows, _QUICK_ROWS)
             else:
-                seconds = sum(matches.query_seconds(segment, _QUICK_ROWS) for segment in self._searched)
+                seconds = sum(matches.query_seconds(segment, _QUICK_ROWS, request) for segment in self._searched)
         unread = sum(self.table.fields.unread_bytes(path, self.rows) for path in paths)
         return seconds if unread <= _QUICK_BYTES else math.inf
 

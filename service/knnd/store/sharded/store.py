@@ -73,7 +73,7 @@ class ShardedStore:
         """The shards' status, as they last reported it, so this never waits."""
         links = self._group.links
         statuses = [link.report.status for link in links if link.report]
-        plan = statuses[0].plan if statuses else Choice("brute", "")
+        plan = Choice.of_shards([status.plan for status in statuses]) if statuses else Choice("brute", "")
         if down := [str(link.number) for link in links if link.is_down]:
             plan = replace(plan, reason=f"Waiting for these shards to be restarted and reloaded: {', '.join(down)}.")
         else:

@@ -56,6 +56,8 @@ class ShardedView:
         return self.size
 
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
+        if self.state.settings.recall < 1:
+            request = request._replace(shards=len(self.changed_at))
         if len(queries) <= _SMALL_QUERIES and request.k is not None and request.k <= _SMALL_K:
             read = self._read(reads.search, where, queries, request, columns)
             found = _merged(self.group.read_all_with_others(read), request.k)
@@ -86,7 +88,7 @@ class ShardedView:
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         return self._memo.get(self.state.sequence, key, make)
 
-    def query_seconds(self, where: Filter | None, columns: Columns) -> float:
+    def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
         return math.inf
 
     def get(self, ids: Ids, columns: Columns = STORED, where: Filter | None = None) -> tuple[Mask, Points]:
