@@ -16,7 +16,7 @@ _QUERY_BYTES = 64
 
 
 def count(target: Target, request: Count) -> Answer:
-    view, where = target.index.view, inputs.where(request.filter)
+    view, where = target.index.view, inputs.where(request.filter, target.index.view.state)
     if (request.vectors is None) + (request.records is None) + (request.ids is None) != 2:
         raise InvalidInputError("give either vectors or ids, or records")
     ids = None if request.ids is None else inputs.ids(request.ids, view.state)
