@@ -67,7 +67,11 @@ class _Ranked(NamedTuple):
 
 
 def page(target: Target, request: Pairs) -> Answer:
-    view, where, limit = target.index.view, inputs.where(request.filter, target.index.view.state), target.entries(request.limit, _DEFAULT_PAGE)
+    view, where, limit = (
+        target.index.view,
+        inputs.where(request.filter, target.index.view.state),
+        target.entries(request.limit, _DEFAULT_PAGE),
+    )
     after = None if request.cursor is None else _Cursor.read(request.cursor, view.state)
     ranking = reads.ranking(view, where)
     ids, parts, total = ranking.ids, [], 0

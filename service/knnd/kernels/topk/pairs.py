@@ -10,6 +10,9 @@ from knnd.kernels.simd import LANES
 from knnd.model.arrays import Floats, Ints
 
 _ALL_BUT_SIGN = 2**63 - 1
+_PLACE_BITS = 7
+_COUNTED = 1 << _PLACE_BITS
+_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 class Pairs(NamedTuple):
@@ -52,21 +55,48 @@ def sort_few(source: Pairs, count: int, target: Pairs, at: int, capacity: int) -
 def sort_pairs(source: Pairs, count: int, target: Pairs) -> None:
     """Sort `count` pairs into `target`.
 
-    Deal the pairs into buckets by distance, then finish with a Shell sort, which mostly has little to do.
+    Place the pairs roughly, by counting or by dealing them into buckets, then finish with a Shell sort, which mostly has little to do.
 
-    The rest of `target.rows` holds the buckets, so a longer one makes it faster.
+    The rest of `target.rows` is working memory, so a longer one makes it faster.
     """
     keep_loops_rolled()
     keep_out_of_line()
     if count <= LANES:
         sort_few(source, count, target, 0, count)
         return
-    gap, fullest = 1, _deal(source, count, target)
+    is_counted = count <= _COUNTED and len(target.rows) >= 2 * count + 2 * LANES
+    gap, fullest = 1, _place_by_counting(source, count, target) if is_counted else _deal(source, count, target)
     while 9 * gap < fullest:
         gap = 3 * gap + 1
     while gap:
         _insertion_sort(target, count, gap)
         gap //= 3
+
+
+@inline
+def _place_by_counting(source: Pairs, count: int, target: Pairs) -> int:
+    """Copy more than LANES pairs to `target`, in order but for near ties. Returns a guess at how many tie.
+
+    Each gets a distinct 32-bit key, of its rounded distance and its position. Its place is the number of lesser keys.
+    """
+    keys, places = target.rows[count:].view(np.int32), target.rows[count + count // 2 + LANES :].view(np.int32)
+    for start in range(0, count, LANES):
+        at = min(start, count - LANES)
+        words = simd.reinterpret(simd.convert(simd.load(source.distances, at), np.float32), np.int32)
+        words = simd.where(words < 0, words ^ (2**31 - 1), words)
+        simd.store(keys, at, (words >> _PLACE_BITS << _PLACE_BITS) + simd.load(_LANE_NUMBERS, 0) + at)
+    for start in range(0, count, 2 * LANES):
+        at, beside = min(start, count - LANES), min(start + LANES, count - LANES)
+        some, others = simd.load(keys, at), simd.load(keys, beside)
+        below_some = below_others = simd.splat(np.int32(0))
+        for i in range(count):
+            below_some += simd.convert(some > keys[np.uint64(i)], np.int32)
+            below_others += simd.convert(others > keys[np.uint64(i)], np.int32)
+        simd.store(places, at, below_some)
+        simd.store(places, beside, below_others)
+    for i in range(count):
+        copy_pairs(source, i, 1, target, places[np.uint64(i)])
+    return count if target.distances[count // 4] == target.distances[count // 2] else 1
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The k-th smallest of some keys: by a sorting network in registers for up to 16, by quickselect for more.
+"""The k-th smallest of some keys: by a sorting network for up to 16, by counting for up to 48, or by quickselect.
 
 The network is bitonic (Batcher, "Sorting networks and their applications", 1968). Quickselect is from Hoare, "Algorithm
 65: Find", 1961.
@@ -17,6 +17,7 @@ from knnd.model.arrays import Floats
 # A bitonic network: at each step, rank r meets rank r ^ step.
 _SORT_STEPS = (1, 3, 1, 7, 2, 1, 15, 4, 2, 1)
 _MERGE_STEPS = (8, 4, 2, 1)
+_COUNTED = 3 * LANES
 
 
 @inline
@@ -85,7 +86,7 @@ def key_of_rank(keys: Floats, count: int, rank: int, spare: Floats) -> tuple[Any
     keep_loops_rolled()
     keep_out_of_line()
     dropped_below = 0
-    while count > LANES:
+    while count > _COUNTED:
         step = count // LANES
         # Aiming a little towards the middle makes the short side the likely one to hold the rank.
         pivot = ranked(in_order(simd.load_spaced(keys, step // 2, step)), 2 + rank * (LANES - 4) // count)
@@ -103,6 +104,33 @@ def key_of_rank(keys: Floats, count: int, rank: int, spare: Floats) -> tuple[Any
             simd.store_chosen(spare, kept, block, chosen)
             kept += simd.count_bits(chosen)
         keys, count, rank, dropped_below = spare, kept, rank - not_more * goes_up, dropped_below + not_more * goes_up
+    if count > LANES:
+        key, less = _by_counting(keys, count, rank)
+        return key, dropped_below + less
     last = simd.where(simd.lanes_of(first_lanes(count)), simd.load(keys, 0), np.inf)
     key = ranked(in_order(last), rank)
     return key, dropped_below + simd.count_bits(simd.bits(last < key))
+
+
+@inline
+def _by_counting(keys: Floats, count: int, rank: int) -> tuple[Any, int]:
+    """`key_of_rank` for more than LANES keys and up to _COUNTED, with no branch that depends on them.
+
+    It is the largest key that at most `rank` are less than. The three vectors may overlap.
+    """
+    first, middle, last = simd.load(keys, 0), simd.load(keys, (count - LANES) // 2), simd.load(keys, count - LANES)
+    below_first = below_middle = below_last = simd.splat(np.int32(0))
+    for i in range(count):
+        key = keys[np.uint64(i)]
+        below_first += simd.convert(first > key, np.int32)
+        below_middle += simd.convert(middle > key, np.int32)
+        below_last += simd.convert(last > key, np.int32)
+    largest = simd.maximum(
+        simd.where(below_first <= rank, first, -np.inf), simd.where(below_middle <= rank, middle, -np.inf)
+    )
+    largest = simd.maximum(largest, simd.where(below_last <= rank, last, -np.inf))
+    less = simd.maximum(
+        simd.where(below_first <= rank, below_first, 0), simd.where(below_middle <= rank, below_middle, 0)
+    )
+    less = simd.maximum(less, simd.where(below_last <= rank, below_last, 0))
+    return simd.largest(largest), int(simd.largest(less))
