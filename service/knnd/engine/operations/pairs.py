@@ -28,7 +28,7 @@ from knnd.store.protocol import State, View
 from knnd.store.roster import Ranking
 
 _DEFAULT_PAGE = 100_000
-_FIRST_ROUND, _GROWTH = 64, 32  # Points.
+_FIRST_ROUND, _GROWTH = 128, 256  # Points.
 _ROUND_PAIRS = 1 << 20
 _ROUND_SECONDS = 0.3  # A round cannot be cancelled.
 _ROUND_VALUES = 1 << 21  # Coordinates.
