@@ -1,5 +1,6 @@
 """Counts, pairs and outliers while an index changes, locally and over shards."""
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 import knnd
 from knnd.embedded import LocalClient
+from knnd.engine.index import Index
 from knnd.errors import InvalidInputError
 from knnd.learning.outliers import LocalDensities
 from tests.cluster.hosts import Hosts, sharded
@@ -82,6 +84,20 @@ def test_outlier_factors_follow_writes_and_are_kept_between_them(db, monkeypatch
         np.testing.assert_allclose([scores[id] for id in IDS[start:]], -theirs.negative_outlier_factor_)
         np.testing.assert_allclose(db.outliers("points", points)["scores"], -theirs.score_samples(points))
         assert changes <= len(fits) <= changes + 1  # Compacting the table, at any moment, costs one more.
+
+
+def test_expired_points_are_gone_before_they_are_deleted(db, monkeypatch):
+    db.write("points", [[500, 500], [500, 500]], ids=[-1, -2], ttl=1_000)
+
+    def answers():
+        count = db.count("points", [[500, 500]], radius=0)["counts"][0]
+        return count, db.pairs("points", 0, limit=1)["first"][0] < 0, len(db.outliers("points", limit=999)["ids"])
+
+    assert answers() == (2, True, 902)
+    later = db._database.get("points").view.without_expired(time.time() + 2_000)
+    monkeypatch.setattr(Index, "view", later)
+    assert answers() == (0, False, 900)
+    monkeypatch.undo()
 
 
 def test_under_dot_a_point_is_left_out_only_if_it_was_counted():

@@ -55,7 +55,8 @@ def sort_few(source: Pairs, count: int, target: Pairs, at: int, capacity: int) -
 def sort_pairs(source: Pairs, count: int, target: Pairs) -> None:
     """Sort `count` pairs into `target`.
 
-    Place the pairs roughly, by counting or by dealing them into buckets, then finish with a Shell sort, which mostly has little to do.
+    Place the pairs roughly, by counting or by dealing them into buckets, then finish with a Shell sort, which mostly
+    has little to do.
 
     The rest of `target.rows` is working memory, so a longer one makes it faster.
     """

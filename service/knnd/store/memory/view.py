@@ -150,7 +150,8 @@ class MemoryView:
         return self._prepared.get(0, (Pairing, where), prepare).later(firsts, radius, most)
 
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        return self.contents.memo.get(self.state.sequence, (key, self.space), make)
+        """Views of one sequence number may still differ in their scale, and in how many points have expired."""
+        return self.contents.memo.get(self.state.sequence, (key, self.space, self.dead), make)
 
     def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
         """Estimate what one query costs. This only looks at what is cached, and builds nothing."""
