@@ -1,6 +1,7 @@
-"""Searches that select, through `knnd.open`: one tenant of many, groups, and diversity."""
+"""Searches that select: one tenant of many, groups, and diversity."""
 
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -10,10 +11,11 @@ import numpy as np
 
 import knnd
 from benchmarks.harness import Options, Table, ratio, timed
+from tests.servers import Server
 
-DIMENSION, TENANTS, K, QUERIES = 384, 1_000, 10, 200
+TENANTS, K, QUERIES = 1_000, 10, 200
 CHUNKS = 20  # Of each document; they lie close together.
-SIZES = {"100k": 100_000, "1M": 1_000_000}
+SIZES = {"100k x 2": (100_000, 2), "100k x 384": (100_000, 384), "1M x 384": (1_000_000, 384)}
 WRITE = 50_000
 
 FILTERS: dict[str, Callable[[int], dict[str, Any]]] = {
@@ -35,23 +37,23 @@ SELECTIONS: dict[str, dict[str, Any]] = {
 class Corpus:
     """An index of documents in chunks. Tenants and years are drawn for each chunk, so their rows are scattered."""
 
-    def __init__(self, db: Any, count: int) -> None:
+    def __init__(self, db: Any, count: int, dimension: int) -> None:
         rng, self.db, self.count = np.random.default_rng(0), db, count
         self.fields = {
             "document": np.arange(count) // CHUNKS,
             "tenant": rng.integers(TENANTS, size=count),
             "year": rng.integers(2000, 2020, size=count),
         }
-        self.vectors = np.empty((count, DIMENSION), np.float32)
-        db.create("chunks", DIMENSION, dtype="float32")
+        self.vectors = np.empty((count, dimension), np.float32)
+        db.create("chunks", dimension, dtype="float32")
         for start in range(0, count, WRITE):
             some = slice(start, start + WRITE)
-            centres = rng.standard_normal((WRITE // CHUNKS, DIMENSION), np.float32).repeat(CHUNKS, axis=0)
-            self.vectors[some] = centres + rng.random((WRITE, DIMENSION), np.float32) - 0.5
+            centres = rng.standard_normal((WRITE // CHUNKS, dimension), np.float32).repeat(CHUNKS, axis=0)
+            self.vectors[some] = centres + rng.random((WRITE, dimension), np.float32) - 0.5
             rows = zip(*(values[some].tolist() for values in self.fields.values()), strict=True)
             objects = [{"document": document, "tenant": f"t{tenant}", "year": year} for document, tenant, year in rows]
             db.write("chunks", self.vectors[some], metadata=objects)
-        self.queries = rng.standard_normal((TENANTS, DIMENSION), np.float32)
+        self.queries = rng.standard_normal((TENANTS, dimension), np.float32)
         while db.describe("chunks")["building"]:
             time.sleep(0.1)
 
@@ -66,16 +68,18 @@ class Corpus:
 
 
 def run(options: Options) -> None:
-    for name, count in SIZES.items():
+    for name, size in SIZES.items():
         if options.wants(name):
             with knnd.open() as db:
-                corpus = Corpus(db, count)
-                time_filters(corpus)
-                time_selections(corpus)
+                time_filters(name, corpus := Corpus(db, *size))
+                time_selections(f"{name}, in process", corpus)
+    if options.wants(name := "100k x 2"):
+        with tempfile.TemporaryDirectory() as folder, Server(folder) as server, knnd.Client(server.url) as client:
+            time_selections(f"{name}, through Client", Corpus(client, *SIZES[name]))
 
 
-def time_filters(corpus: Corpus) -> None:
-    table = Table(f"Another filter in each query, among {corpus.count:,}, ms", "Filter", "Matches", "Median", "p99")
+def time_filters(case: str, corpus: Corpus) -> None:
+    table = Table(f"Another filter in each query, {case}, ms", "Filter", "Matches", "Median", "p99")
     assert (
         corpus.ask(7, filter={"tenant": "t7"})
         == corpus.ranked(7, np.flatnonzero(corpus.fields["tenant"] == 7))[:K].tolist()
@@ -86,8 +90,8 @@ def time_filters(corpus: Corpus) -> None:
         table.add(name, matches, *(1e3 * np.percentile(seconds, [50, 99])).tolist())
 
 
-def time_selections(corpus: Corpus) -> None:
-    table = Table(f"Groups and diversity among {corpus.count:,}, mean ms", "Search", "It", "Plain query", "Ratio")
+def time_selections(case: str, corpus: Corpus) -> None:
+    table = Table(f"Groups and diversity, {case}, mean ms", "Search", "It", "Plain query", "Ratio")
     ranked = corpus.ranked(0, np.arange(corpus.count))
     for name, options in SELECTIONS.items():
         found = corpus.ask(0, **options)

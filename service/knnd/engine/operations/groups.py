@@ -25,6 +25,7 @@ from knnd.store.points import Columns, Field, Points
 from knnd.store.protocol import Found, View
 
 _GROWTH = 4
+_DEPTH_PER_MEMBER = 5  # Where groups are few and large, this fills them without a second search.
 _MARGIN, _FADING = 1.25, 0.98
 _DEEPEST_START = 2_000
 
@@ -64,7 +65,9 @@ class Grouping(Selection):
             return limits.K
         with _depths_lock:
             usual = _depths.get((view.state.settings.name, self), 0)
-        return min(limits.K, max(2 * self.k, self.k * self.size, int(_MARGIN * usual)))
+        return min(
+            limits.K, max(self.k * (2 if self.size == 1 else _DEPTH_PER_MEMBER * self.size), int(_MARGIN * usual))
+        )
 
     def columns(self, wanted: Columns) -> Columns:
         return wanted._replace(fields=tuple({*wanted.fields, self.path}))

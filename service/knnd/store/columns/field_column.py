@@ -33,7 +33,7 @@ from knnd.store.texts import Texts
 PIECE_BYTES = 256 << 10
 _PIECE_ROWS = 32_768
 _KEPT_FIELDS = 32
-_RARE = 1 / 8  # Posting lists are made for a condition that accepts at most this share of the values.
+_RARE = 1 / 16  # Posting lists are made for a condition that accepts at most this share of the values.
 _RETRY_SECONDS = 60.0  # After a column did not fit. Each try pushes other caches out.
 
 

@@ -147,7 +147,8 @@ class OneOf(_OnValues):
         return b"null" in self.others
 
     def listed(self, source: Source, stop: int, most: int) -> Ints | None:
-        return source.field(self.path).listed(self, stop, most)
+        is_short = len(self.numbers) + len(self.others) <= most
+        return source.field(self.path).listed(self, stop, most) if is_short else None
 
     def accepts(self, values: Values) -> Mask:
         accepted = values.among(others := Texts.of(list(self.others)))
