@@ -6,8 +6,8 @@ all other groups, and members that are missing among the points of their own, so
 
 import threading
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from knnd.engine.operations.selections import Chosen, Queries, Selection
 from knnd.errors import InvalidInputError, Place
 from knnd.kernels.columns.instants import NO_INSTANT
 from knnd.model import limits
-from knnd.resources import cancellation
-from knnd.store.columns.normalization import Instants, composed
+from knnd.resources import cancellation, reservation
+from knnd.store.columns.normalization import Instants, all_composed, composed
 from knnd.store.filters.conditions import AllOf, Filter, HasValue, ItselfOneOf, Not, one_of
 from knnd.store.points import Columns, Field, Points
 from knnd.store.protocol import Found, View
@@ -28,10 +28,19 @@ _GROWTH = 4
 _DEPTH_PER_MEMBER = 5  # Where groups are few and large, this fills them without a second search.
 _MARGIN, _FADING = 1.25, 0.98
 _DEEPEST_START = 2_000
+_PARSED_GROWTH = 4
 
 # How many points recent queries had to pass to meet k groups. Starting that deep saves a second search.
 _depths: LRUCache[Hashable, float] = LRUCache(1_024)
 _depths_lock = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class _Key:
+    """The key of a value that cannot be its own: a boolean, which Python takes for a number, or an instant."""
+
+    meaning: Hashable
+    value: Any = field(compare=False)
 
 
 @dataclass(slots=True)
@@ -65,9 +74,8 @@ class Grouping(Selection):
             return limits.K
         with _depths_lock:
             usual = _depths.get((view.state.settings.name, self), 0)
-        return min(
-            limits.K, max(self.k * (2 if self.size == 1 else _DEPTH_PER_MEMBER * self.size), int(_MARGIN * usual))
-        )
+        least = self.k * (2 if self.size == 1 else _DEPTH_PER_MEMBER * self.size)
+        return min(limits.K, max(least, int(_MARGIN * usual)))
 
     def columns(self, wanted: Columns) -> Columns:
         return wanted._replace(fields=tuple({*wanted.fields, self.path}))
@@ -88,17 +96,20 @@ class Grouping(Selection):
             yield self._named(_gathered(list(groups.values()), found, exact))
 
     def _grouped(
-        self, found: Found, keys: list[tuple[Hashable, Any]], span: range, depth: int | None, most: int | None
+        self, found: Found, keys: list[Hashable], span: range, depth: int | None, most: int | None
     ) -> dict[Hashable, _Group]:
         """The first `most` groups among one query's candidates, of which it had asked for `depth`."""
         groups: dict[Hashable, _Group] = {}
-        for position in span:
-            key, value = keys[position]
-            if (group := groups.get(key)) is not None:
-                if len(group.members) < self.size:
-                    group.members.append(position)
-            elif key is not None and len(groups) != most:
-                groups[key] = _Group(value, found, [position])
+        places = len(span) if most is None else most * self.size
+        for position, key in enumerate(keys[span.start : span.stop], span.start):
+            if key not in groups:
+                if key is None or len(groups) == most:
+                    continue
+                groups[key] = _Group(key.value if isinstance(key, _Key) else key, found, [])
+            if len(members := groups[key].members) < self.size:
+                members.append(position)
+                if not (places := places - 1):
+                    break
         for group in groups.values():
             group.is_complete = len(group.members) == self.size or len(span) != depth
         return groups
@@ -111,10 +122,10 @@ class Grouping(Selection):
     def _add_groups(self, query: Queries, groups: dict[Hashable, _Group], start: int, depth: int) -> bool:
         """Search on until there are k groups, or no more. Returns whether those searches were exact."""
         assert self.k
-        exact, passed = True, -start
+        exact, passed = True, 0  # The points of the searches before the last.
         while len(groups) < self.k:
             cancellation.check()
-            passed, start, depth = passed + start + depth, 0, min(limits.K, _GROWTH * depth)
+            passed, start, depth = passed + depth, 0, min(limits.K, _GROWTH * depth)
             others = AllOf((HasValue(self.path), Not(self._one_of(list(groups.values())))))
             more, found = self._search(query, depth, others, self.k - len(groups))
             groups |= more
@@ -122,7 +133,7 @@ class Grouping(Selection):
             if len(found.distances) < depth or not more:
                 break
         if len(groups) == self.k:
-            passed += next(reversed(groups.values())).members[0] + 1
+            passed += next(reversed(groups.values())).members[0] - start + 1
             with _depths_lock:
                 key = query.view.state.settings.name, self
                 _depths[key] = min(_DEEPEST_START, max(passed, _FADING * _depths.get(key, 0)))
@@ -151,29 +162,31 @@ class Grouping(Selection):
 
 def _gathered(groups: list[_Group], first: Found, exact: bool) -> Chosen:
     """The members of the groups, one group after the other."""
-    starts, searches, size = {id(first): 0}, [first], len(first.distances)
-    if any(group.found is not first for group in groups):
-        starts, searches, size = {}, [], 0
-        for group in groups:
-            if id(group.found) not in starts:
-                starts[id(group.found)], size = size, size + len(group.found.distances)
-                searches.append(group.found)
+    searches = {id(group.found): group.found for group in groups} or {id(first): first}
+    starts = dict(zip(searches, accumulate((len(each.distances) for each in searches.values()), initial=0), strict=False))
     members = np.array([starts[id(group.found)] + member for group in groups for member in group.members], np.int64)
-    if len(searches) == 1:
-        return Chosen.among(searches[0], [len(members)], members)._replace(exact=exact)
-    distances = np.concatenate([found.distances for found in searches])[members]
-    return Chosen([len(members)], distances, Points.concatenate([f.points for f in searches]).take(members), exact)
+    distances = np.concatenate([found.distances for found in searches.values()])
+    points = Points.concatenate([found.points for found in searches.values()])
+    return Chosen([len(members)], distances[members], points.take(members), exact)
 
 
-def _keys(field: Field) -> list[tuple[Hashable, Any]]:
-    """For each point a key, equal where a filter finds values equal or None for no group, and its value."""
-    codes = field.codes.tolist()
+def _keys(values: Field) -> list[Hashable]:
+    """For each point a key that is equal where a filter finds the values equal, or None if it is in no group."""
+    codes = values.codes.tolist()
     used = list(set(codes))
-    texts = field.values.take(np.array(used, np.int64))
-    keys: dict[int, tuple[Hashable, Any]] = {}
-    for code, value, instant in zip(used, texts.parsed(), Instants.of(texts).exact(), strict=True):
-        if isinstance(value, str):
-            keys[code] = composed(value) if instant[1] == NO_INSTANT else instant, value
-        else:
-            keys[code] = (type(value) is bool, value, None) if isinstance(value, int | float) else None, value
-    return [keys[code] for code in codes]
+    texts = values.values.take(np.array(used, np.int64))
+    with reservation.temporary():
+        reservation.hold(_PARSED_GROWTH * texts.nbytes)
+        keys = texts.parsed()
+    if not (all_composed(texts) and {int, float, str}.issuperset(map(type, keys))):
+        keys = list(map(_key, keys))
+    instants = Instants.of(texts)
+    for at in (instants.fractions != NO_INSTANT).nonzero()[0].tolist():
+        keys[at] = _Key((int(instants.seconds[at]), int(instants.fractions[at])), keys[at])
+    return list(map(dict(zip(used, keys, strict=True)).__getitem__, codes))
+
+
+def _key(value: Any) -> Hashable:
+    if isinstance(value, bool):
+        return _Key(value, value)
+    return composed(value) if isinstance(value, str) else value if isinstance(value, int | float) else None
