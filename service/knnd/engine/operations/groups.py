@@ -163,7 +163,9 @@ class Grouping(Selection):
 def _gathered(groups: list[_Group], first: Found, exact: bool) -> Chosen:
     """The members of the groups, one group after the other."""
     searches = {id(group.found): group.found for group in groups} or {id(first): first}
-    starts = dict(zip(searches, accumulate((len(each.distances) for each in searches.values()), initial=0), strict=False))
+    starts = dict(
+        zip(searches, accumulate((len(each.distances) for each in searches.values()), initial=0), strict=False)
+    )
     members = np.array([starts[id(group.found)] + member for group in groups for member in group.members], np.int64)
     distances = np.concatenate([found.distances for found in searches.values()])
     points = Points.concatenate([found.points for found in searches.values()])

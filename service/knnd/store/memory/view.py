@@ -121,12 +121,13 @@ class MemoryView:
         return count
 
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
-        if where is not None and (scan := self.contents.filters.of(where).scan(self.rows, len(queries))):
+        matches = None if where is None else self.contents.filters.of(where)
+        if matches is not None and (scan := matches.scan(self.rows, len(queries))):
             structures = [scan]
         elif len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
             structures = self._structures((*self.segments, self.sealed_tail()), where)
         else:
-            structures = self._unfiltered if where is None else self._structures(self._searched, where)
+            structures = self._unfiltered if matches is None else matches.structures(self._searched)
         if self._recall_is_below_target:
             request = request._replace(exact=True)
         offsets, rows, distances, exact = search(self.space, self._rows, structures, queries, request)
