@@ -32,7 +32,7 @@ def some_records(rng, count, kinds):
 def observed(client, name="table"):
     """All that a caller can see of the encoding. The neighbours include ties, so they show the points' ages."""
     described, page = client.describe(name), client.list_points(name, limit=1_000)
-    found = client.query_batch(name, records=QUERIES, k=7)
+    found = client.query_batch(name, records=QUERIES, k=7, filter={"kind": {"$ne": "k1"}})
     fitted = [described[field] for field in ("dimension", "categories", "medians", "divisors", "label_column")]
     return fitted, page["records"], page["vectors"].tolist(), found["ids"].tolist(), found["distances"].tolist()
 
@@ -167,6 +167,8 @@ def test_the_label_and_the_id_go_by_their_columns_names(client, database):
     assert client.get("kinds", "r1")["metadata"] == {"label": 10}
     assert client.regress("kinds", records[0], k=1, target="weight", filter={"weight": {"$gt": 10}})["value"] == 20
     assert client.evaluate("kinds", records=records, target="weight", task="regress", k=[1])["best"]["score"] == 1
+    assert client.patch("kinds", "r2", {"weight": 25})["metadata"] == {"label": 25}
+    assert client.count("kinds", records[:1], radius=9, filter={"weight": 25})["counts"].tolist() == [1]
     assert client.delete("kinds", filter={"$or": [{"weight": 0}, {"label": 10}]}) == 2
 
 

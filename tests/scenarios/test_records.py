@@ -79,6 +79,30 @@ def test_other_keys_of_a_written_record_are_metadata(door):
     door.write("plain", records=[{"y": 3, "x": 1}], ids=[0])
     point = door.get("plain", 0)
     assert (point["record"], point["metadata"]) == ({"x": 1, "y": 3}, {"label": "a", "year": 2, "kind": "k"})
+    door.write("plain", records=[{"y": 4, "x": 1}, {"y": 5, "x": 1, "year": 3}], ids=[0, 1])
+    assert door.list_points("plain")["metadata"] == [point["metadata"], {"year": 3}]
+
+
+@pytest.mark.parametrize(
+    ("condition", "ids"),
+    [
+        ("Dream", [0, 2]),
+        ("Atlantis", []),
+        (None, [3]),
+        ({"$nin": ["Dream", None]}, [1]),
+        ({"$lt": "C"}, [1]),
+        ({"$exists": True}, [0, 1, 2]),
+    ],
+)
+def test_a_filter_reaches_a_category(door, birds, condition, ids):
+    found = door.query(birds, BIRDS[0], filter={"island": condition})["neighbors"]
+    assert sorted(each["id"] for each in found) == ids
+    assert door.delete(birds, filter={"island": condition}) == len(ids)
+
+
+def test_neighbours_have_records_with_their_vectors(door, birds):
+    assert door.query(birds, BIRDS[2], k=1, include=["vector"])["neighbors"][0]["record"] == BIRDS[2]
+    assert door.query_batch(birds, BIRDS, k=1, include=["vector"])["records"][:, 0].tolist() == BIRDS
 
 
 @pytest.mark.parametrize(

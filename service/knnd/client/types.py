@@ -242,6 +242,7 @@ class Neighbor(TypedDict):
     label: Any
     group: NotRequired[Any]
     vector: NotRequired[list[float]]
+    record: NotRequired[dict[str, Any]]
     metadata: NotRequired[dict[str, Any]]
 
 
@@ -275,6 +276,7 @@ class BatchResult(TypedDict):
     ids: "Array"
     distances: "Array"
     vectors: NotRequired["Array"]
+    records: NotRequired["Array"]
     metadata: NotRequired["Array"]
     labels: NotRequired["Array"]
     groups: NotRequired["Array"]

@@ -5,8 +5,13 @@ import { percent } from "./format.js";
 
 const ROUNDS = 12;
 
-export const featureName = (index, axis) =>
-  index.features?.[axis] ?? (index.metric === "haversine" ? ["latitude", "longitude"][axis] : `dimension ${axis}`);
+/** A vector holds the features that are numbers, and then a column for each value of a category. */
+export function featureName(index, axis) {
+  const numbers = index.categorical.length ? index.features.filter((name) => !index.categorical.includes(name)) : index.features;
+  const category = index.categories?.[axis - numbers.length];
+  if (category) return `${category.feature} = ${category.value ?? "missing"}`;
+  return numbers?.[axis] ?? (index.metric === "haversine" ? ["latitude", "longitude"][axis] : `dimension ${axis}`);
+}
 
 /** A projection of a 2-d index also has `vectorAt(x, y)`, which is null where no valid vector lies. */
 export function twoDimensions(index, across, up) {

@@ -103,8 +103,8 @@ class NeighborList:
         some = self.found.points.take(positions)
         if self.missing:
             rest = self.view.get(some.ids, self.missing)[1]
-            some = replace(some, vectors=rest.vectors, metadata=rest.metadata)
-        return dumps(neighbor_objects(some, self.found.distances[positions]))
+            some = replace(some, vectors=rest.vectors, gaps=rest.gaps, metadata=rest.metadata)
+        return dumps(neighbor_objects(self.view, some, self.found.distances[positions]))
 
 
 COLUMN_TYPES = frozenset(
@@ -132,6 +132,11 @@ def are_few(view: View, points: int) -> bool:
     return points <= _FEW_OBJECTS and points * view.space.dimension <= FEW_BYTES
 
 
+def has_records(view: View) -> bool:
+    """Whether records go with the vectors of a list of points. Elsewhere they would only repeat them."""
+    return view.state.settings.encodes and bool(view.state.settings.features)
+
+
 def neighbor_columns(
     view: View, neighbors: int | None, include: Collection[str] | None, fields: tuple[str, ...] = ()
 ) -> Columns:
@@ -154,13 +159,13 @@ def neighbor_lists(view: View, found: Found, include: Collection[str] | None) ->
     if missing or len(found.distances) * entry_bytes + points.metadata.data.size > FEW_BYTES:
         entry_bytes += points.metadata.nbytes // len(points)
         return [NeighborList(view, found, range(*span), missing, entry_bytes) for span in spans]
-    entries = neighbor_objects(points, found.distances)
+    entries = neighbor_objects(view, points, found.distances)
     if include:  # Arrays and fragments are no plain data.
         return [orjson.Fragment(dumps(entries[start:stop])) for start, stop in spans]
     return [entries[start:stop] for start, stop in spans]
 
 
-def neighbor_objects(points: Points, distances: Floats) -> list[dict[str, Any]]:
+def neighbor_objects(view: View, points: Points, distances: Floats) -> list[dict[str, Any]]:
     """An object for each point, with its vector and metadata if they were fetched."""
     columns = zip(points.ids.tolist(), distances.tolist(), points.fields["label"].tolist())  # noqa: B905
     entries = [{"id": id_, "distance": distance, "label": label} for id_, distance, label in columns]
@@ -170,6 +175,9 @@ def neighbor_objects(points: Points, distances: Floats) -> list[dict[str, Any]]:
     if len(points.vectors):
         for entry, vector in zip(entries, points.vectors, strict=True):
             entry["vector"] = vector
+        if has_records(view):
+            for entry, record in zip(entries, Encoder.of(view.state.settings).records(points), strict=True):
+                entry["record"] = record
     if points.metadata.offsets.size > 1:
         for entry, text in zip(entries, points.metadata.to_bytes(), strict=True):
             entry["metadata"] = orjson.Fragment(text or b"{}")

@@ -35,6 +35,7 @@ class Conditions:
         if self.only:
             tests["exist already" if self.only == "new" else "do not exist"] = ~known if self.only == "new" else known
         if self.where is not None and known.any():
+            self.where.check(view.state.settings, view.state.id_kind)  # The index may have changed since planning.
             tests["do not match `if`"] = ~known | view.get(ids, Columns(), self.where)[0]
         if self.newer:
             tests[f"have no newer {self.newer[:100]!r}"] = _are_newer(self.newer, known, old.metadata, metadata)

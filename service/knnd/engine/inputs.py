@@ -134,17 +134,25 @@ def metadata(value: Any) -> Texts:
 
 def field(name: str, state: State) -> str:
     """The metadata field that a caller names. The label goes by its imported column's name too."""
+    if name in state.settings.categorical:
+        problem = f"{name!r} is a feature, and only metadata can be predicted or grouped by; store a copy of it there"
+        raise InvalidInputError(problem, "unknown_field")
     return "label" if name == state.settings.label_column else name
 
 
-def where(value: Any, state: State | None = None) -> Filter | None:
+def patch(value: dict[str, Any], state: State) -> dict[str, Any]:
+    """A merge patch, in which the label may go by its imported column's name."""
+    return {"label" if key == state.settings.label_column else key: each for key, each in value.items()}
+
+
+def where(value: Any, state: State) -> Filter | None:
     """The conditions of a filter, or None if it has none."""
     if value is None:
         return None
     if not isinstance(value, dict):
         raise InvalidInputError((Place("filter"), " must be an object"), "invalid_filter")
-    conditions = parse_filter(value, state.settings.label_column if state else None)
-    if conditions and state:
+    conditions = parse_filter(value, state.settings)
+    if conditions:
         conditions.check(state.settings, state.id_kind)
     return conditions
 

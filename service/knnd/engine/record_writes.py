@@ -47,7 +47,8 @@ def with_records(write: Write, value: Any, state: State) -> Write:
         error.relocate(lambda place: Place("records", place.row))
         raise
     features, own = FeatureColumns.concatenate([part.features for part in parts]), [part.metadata for part in parts]
-    return replace(write, vectors=features, metadata=_combined(Texts.concatenate(own), write.metadata))
+    texts = _combined(Texts.concatenate(own), write.metadata)
+    return replace(write, vectors=features, metadata=texts, blank_keeps=write.metadata is None)
 
 
 def naming(write: Write, names: list[str], state: State) -> tuple[Write, Callable[[View], None] | None]:

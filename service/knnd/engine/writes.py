@@ -38,6 +38,7 @@ class Write:
     column_types: Mapping[str, str] | None = None  # Added to those that the index remembers.
     label_column: str | None = None  # The names that the labels and the ids had in a file, to be remembered.
     id_column: str | None = None
+    blank_keeps: bool = False  # A known id whose metadata is blank keeps its old metadata.
     merge: bool = False  # The metadata is merge patches.
     ttl: float | None = None  # Infinite for none.
     conditions: Conditions | None = None
@@ -151,7 +152,8 @@ def _whole_points(write: Write, encoded: Encoded, view: View, state: State, spac
         ids = id_rules.checked(write.ids, state.id_kind)
     texts, default_ttl = write.metadata, encoded.settings.ttl
     may_keep_ttl = write.ttl is None and (default_ttl is not None or state.next_expiry < math.inf)
-    wanted = Columns(vectors=vectors is None, metadata=texts is None or write.merge, lifetimes=may_keep_ttl)
+    needs_stored = texts is None or write.merge or write.blank_keeps
+    wanted = Columns(vectors=vectors is None, metadata=needs_stored, lifetimes=may_keep_ttl)
     may_be_known = write.ids is not None and not write.replace_all and view.state.id_kind is not None
     known, old = view.get(ids, wanted) if may_be_known and any(wanted) else (np.zeros(len(ids), bool), _NO_POINTS)
     if vectors is None:
@@ -161,9 +163,9 @@ def _whole_points(write: Write, encoded: Encoded, view: View, state: State, spac
             )
         old = encoded_writes.recoded(old, view, encoded.settings)
         vectors, gaps = old.vectors, old.gaps
-    if texts is None or write.merge:
+    if texts is None or needs_stored:
         stored = old.metadata.spread(known.nonzero()[0], len(ids))
-        texts = stored if texts is None else metadata.merged(stored, texts)
+        texts = stored if texts is None else metadata.merged(stored, texts) if write.merge else texts.filled(stored)
     texts = texts if write.labels is None else metadata.with_labels(texts, write.labels)
     return Points(
         ids, vectors, texts, lifetimes=lifetimes.renewed(write.ttl, default_ttl, known, old.lifetimes), gaps=gaps

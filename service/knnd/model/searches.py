@@ -111,6 +111,7 @@ class Neighbor(Result):
     label: Any = Field(description="The metadata field `label`, or null.")
     group: Any = Field(None, description="The value of the field `group_by`.")
     vector: list[float] | None = None
+    record: dict[str, Any] | None = Field(None, description="With the vector, if the index has categories or imputes.")
     metadata: dict[str, Any] | None = None
 
 
@@ -133,6 +134,7 @@ class BatchResult(Result):
     distances: Annotated[list[list[float]] | PackedArray, ARRAY]
     counts: Annotated[PackedArray | None, ARRAY, HTTP_ONLY] = None
     vectors: Annotated[list[list[list[float]]] | PackedArray | None, ARRAY] = None
+    records: Annotated[list[list[dict[str, Any]]] | list[dict[str, Any]] | None, ARRAY] = None
     metadata: Annotated[list[list[dict[str, Any]]] | list[dict[str, Any]] | None, ARRAY] = None
     labels: Annotated[list[Any] | None, ARRAY] = None
     groups: Annotated[list[Any] | None, ARRAY] = None

@@ -71,6 +71,13 @@ class Texts:
         offsets[positions + 1] = np.diff(self.offsets)
         return Texts(self.data, offsets.cumsum())
 
+    def filled(self, others: "Texts") -> "Texts":
+        """These texts, with the other one of the same row in place of each blank."""
+        is_blank = self.offsets[1:] == self.offsets[:-1]
+        if not (len(others.data) and is_blank.any()):
+            return self
+        return Texts.concatenate([self, others]).take(np.arange(len(self)) + is_blank * len(self))
+
     def slice(self, start: int, stop: int) -> "Texts":
         offsets = self.offsets[start : stop + 1]
         return Texts(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from knnd.engine import inputs, record_writes, records
-from knnd.engine.answers import Answer, StoredMetadata, StoredRecords, StoredVectors, are_few, dumps
+from knnd.engine.answers import Answer, StoredMetadata, StoredRecords, StoredVectors, are_few, dumps, has_records
 from knnd.engine.conditions import Conditions
 from knnd.engine.operations.searches import search_cost
 from knnd.engine.plans import Plan, Step, Target
@@ -72,10 +72,9 @@ def plan_get(target: Target, request: Nothing) -> Plan:
 
 
 def patch(target: Target, request: MetadataPatch) -> Answer:
-    index = target.index
-    return _point(
-        *index.patch_metadata(inputs.id_from_text(target.id, index.view.state), request.metadata, target.attempt)
-    )
+    state = target.index.view.state
+    point_id, changes = inputs.id_from_text(target.id, state), inputs.patch(request.metadata, state)
+    return _point(*target.index.patch_metadata(point_id, changes, target.attempt))
 
 
 def delete_one(target: Target, request: Nothing) -> Answer:
@@ -91,7 +90,8 @@ def delete(target: Target, request: Deletion) -> Answer:
 
 def update(target: Target, request: Update) -> Answer:
     inputs.metadata([request.metadata])  # A patch that cannot be stored is refused even if nothing matches.
-    return {"updated": target.index.update(*_selectors(target, request, "an update"), request.metadata, target.attempt)}
+    changes = inputs.patch(request.metadata, target.index.view.state)
+    return {"updated": target.index.update(*_selectors(target, request, "an update"), changes, target.attempt)}
 
 
 def list_page(target: Target, request: Listing) -> Answer:
@@ -122,7 +122,7 @@ def list_page(target: Target, request: Listing) -> Answer:
         "vectors": StoredVectors(view, ids if wanted.vectors else none, at_hand),
         "metadata": StoredMetadata(view, ids if wanted.metadata else none, at_hand),
     }
-    if wanted.vectors and view.state.settings.encodes and view.state.settings.features:
+    if wanted.vectors and has_records(view):
         stored["records"] = StoredRecords(view, ids, at_hand)
     return {"ids": ids, **stored, "total": total, "cursor": cursor}
 
@@ -132,12 +132,13 @@ def _none(view: View) -> Points:
 
 
 def _conditions(request: NewPoints, state: State) -> Conditions | None:
-    if request.only == "existing" and request.ids is None:
+    if request.only == "existing" and request.ids is None and not (request.records and state.settings.id_column):
         raise InvalidInputError((Place("only"), " can be existing only in a write with ids"))
     where = inputs.named_filter("if", request.if_, state)
     if not (request.only or request.if_newer or where):
         return None
-    return Conditions(request.only, where, request.if_newer, skip=request.on_conflict == "skip")
+    newer = request.if_newer and inputs.field(request.if_newer, state)
+    return Conditions(request.only, where, newer, skip=request.on_conflict == "skip")
 
 
 def _replacing(request: NewPoints, state: State) -> Filter | None:

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from knnd.engine import answers, inputs, records
-from knnd.engine.answers import Answer, Grouped, StoredMetadata, StoredVectors
+from knnd.engine.answers import Answer, Grouped, StoredMetadata, StoredRecords, StoredVectors
 from knnd.engine.operations.diversity import Diverse
 from knnd.engine.operations.groups import Grouping
 from knnd.engine.operations.selections import Queries, Selection
@@ -50,7 +50,7 @@ def nearest(view: View, vector: Floats, k: int | None) -> Answer:
     _, distances, points, exact = view.search(
         view.space.checked(vector[np.newaxis]), _parameters(k or _DEFAULT_K), None, _ID_AND_LABEL
     )
-    return {"neighbors": answers.neighbor_objects(points, distances), "exact": exact}
+    return {"neighbors": answers.neighbor_objects(view, points, distances), "exact": exact}
 
 
 def _selection(request: Query | BatchQuery, k: int | None, state: State) -> Selection | None:
@@ -215,6 +215,8 @@ class QueryBatchPlan(SearchPlan[BatchQuery]):
         columns: Answer = {"ids": ids, "distances": found.distances}
         if "vector" in include:
             columns["vectors"] = StoredVectors(self.view, ids)
+            if answers.has_records(self.view):
+                columns["records"] = StoredRecords(self.view, ids)
         if "metadata" in include:
             columns["metadata"] = StoredMetadata(self.view, ids)
         if "label" in include:

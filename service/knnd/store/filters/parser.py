@@ -10,8 +10,10 @@ import numpy as np
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
+from knnd.model.settings import Settings
 from knnd.store.columns.normalization import composed
 from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
+from knnd.store.filters.on_categories import HasCategory
 from knnd.store.filters.on_lists import ELEMENT, HasElement, HasSize
 from knnd.store.filters.on_points import IdAmong, IdCompared, InBox
 
@@ -20,9 +22,9 @@ _FIELD_OPERATORS = (*_ID_OPERATORS, "$exists", "$all", "$elemMatch", "$size")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def parse_filter(document: dict[str, Any] | None, label_name: str | None = None) -> Filter | None:
-    """The filter that a document describes, or None for an empty one. The field `label_name` stands for `label`."""
-    return _Parser(label_name).document(document, "filter", 1) if document else None
+def parse_filter(document: dict[str, Any] | None, settings: Settings | None = None) -> Filter | None:
+    """The filter that a document describes, or None for an empty one. `settings` name the label and the categories."""
+    return _Parser(settings).document(document, "filter", 1) if document else None
 
 
 def all_of(*filters: Filter | None) -> Filter | None:
@@ -42,8 +44,9 @@ def _refusal(place: str, problem: str) -> InvalidInputError:
 class _Parser:
     """Reads one filter document. It counts what it reads, so that an oversized filter is refused early."""
 
-    def __init__(self, label_name: str | None) -> None:
-        self._label_name = label_name
+    def __init__(self, settings: Settings | None) -> None:
+        self._settings = settings
+        self._label_name = settings and settings.label_column
         self._conditions = self._values = 0
         self._is_in_element = False
 
@@ -101,15 +104,21 @@ class _Parser:
             return self._on_id(name, operand, place)
         if name in ("$all", "$elemMatch", "$size"):
             return self._on_list(path, name, operand, place, level)
+        settings = self._settings
+        is_category = settings is not None and path in settings.categorical and not self._is_in_element
+        category = partial(HasCategory.of, settings, path) if settings and is_category else None
         if name == "$exists":
             if not isinstance(operand, bool):
                 raise _refusal(place, "must be true or false")
-            return Exists(path) if operand else Not(Exists(path))
+            exists = Not(category("$in", None)) if category else Exists(path)
+            return exists if operand else Not(exists)
         if name in COMPARISONS:
             if not (_is_text(operand) or _is_number(operand)):
                 raise _refusal(place, "must be a finite number or a string")
-            return Compared(path, name, composed(operand) if isinstance(operand, str) else operand)
-        matches = one_of(path, self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)])
+            operand = composed(operand) if isinstance(operand, str) else operand
+            return category(name, operand) if category else Compared(path, name, operand)
+        values = self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)]
+        matches = category("$in", *values) if category else one_of(path, values)
         return matches if name in ("$eq", "$in") else Not(matches)
 
     def _count_condition(self) -> None:
