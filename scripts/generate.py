@@ -87,7 +87,7 @@ COMMAND_FIELDS: dict[type[BaseModel], set[str]] = {
     operations.CREATE_INDEX.request: {"name"},
     operations.CHANGE_INDEX.request: set(),
     operations.IMPORT_FILE.request: set(),
-    imports.ReadOptions: {"id", "drop", "missing"},
+    imports.ReadOptions: {"id", "missing", "categorical"},
     operations.QUERY.request: {"vector", "record", "id"},
     operations.CLASSIFY.request: {"vector", "record", "id"},
     operations.REGRESS.request: {"vector", "record", "id"},

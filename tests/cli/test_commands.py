@@ -71,8 +71,13 @@ def test_managing_indexes(knnd, new_name, server):
 def test_a_whole_file_is_predicted_by_column_name(knnd, pets, tmp_path):
     (tmp_path / "new.csv").write_text("name;Weight;height\n=rex;6,5;5\ntom;-2;-1\n")
     predicted = records(knnd(f"classify {pets} new.csv --id name"))
-    assert predicted == [["name", "label", "confidence"], ["'=rex", "dog", "1.0"], ["tom", "cat", "1.0"]]
-    assert records(knnd(f"classify {pets} new.csv --probabilities"))[1] == ["0", "dog", "1.0", "0.0", "1.0"]
+    assert predicted == [
+        ["name", "label", "confidence", "Weight", "height"],
+        ["'=rex", "dog", "1.0", "6,5", "5"],
+        ["tom", "cat", "1.0", "-2", "-1"],
+    ]
+    with_probabilities = records(knnd(f"classify {pets} new.csv --probabilities --drop name"))
+    assert with_probabilities[1] == ["0", "dog", "1.0", "0.0", "1.0", "6,5", "5"]
     assert records(knnd(f"query {pets} new.csv --radius 0.1"))[1:] == [["1", "0", "0.0", "cat"]]
     assert records(knnd(f"query {pets} new.csv -k 1 --include vector"))[2] == ["1", "0", "0.0", "cat", "[-1.0,-2.0]"]
     knnd(f"classify {pets} new.csv --json -o out.json")
@@ -84,8 +89,9 @@ def test_as_a_program_in_a_pipe(pets, server):
     done = subprocess.run(command, cwd=SOURCE, input=TABLE, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert [row[1] for row in records(done.stdout)] == ["label", *["cat"] * 3, *["dog"] * 3]
-    done = subprocess.run(command, cwd=SOURCE, input=TABLE + "1,,cat\n", capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (1, "", 'knnd: line 8, column "weight": a value is missing\n')
+    done = subprocess.run(command, cwd=SOURCE, input=TABLE + "1,x,cat\n", capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith('knnd: line 8, column "weight": "x" is not a finite number; --na names')
 
 
 def test_regression(knnd, client, new_name, tmp_path):

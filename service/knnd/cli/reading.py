@@ -3,40 +3,106 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from knnd.client import columns, files
+import numpy as np
+import orjson
+
+from knnd.client import files
 from knnd.client.types import Description
 from knnd.errors import InvalidInputError
 from knnd.importing.allowance import Allowance
 from knnd.importing.opening import opened
+from knnd.importing.source import SourceColumn, distinct_names
 from knnd.importing.step3_roles import IndexSchema
-from knnd.importing.step4_vectors import read
-from knnd.model.arrays import Array, Floats
+from knnd.importing.step4_vectors import Dataset, read
+from knnd.importing.step5_metadata import json_values
+from knnd.importing.step5_metadata.categories import feature_columns
+from knnd.importing.step5_metadata.columns import ColumnReader
+from knnd.model.arrays import Array, Mask
 from knnd.model.imports import ReadOptions
 from knnd.model.validation import validated
+from knnd.store.features.columns import Categories, FeatureColumns, listed
+
+_MOST_COLUMNS_COPIED = 1_000
 
 
 class Queries(NamedTuple):
-    vectors: Floats
-    kept: dict[str, Array]  # The column asked for with `id`, by its name.
+    """The rows of a file, and the request for those that can be answered."""
+
+    request: dict[str, Any]  # `vectors` or `records`.
+    answered: Mask  # A row with a gap is not, unless the index imputes.
+    id: tuple[str, Array] | None  # The column that `id` names.
+    others: list[tuple[str, Array]]  # The file's own columns.
+
+    def for_every_row(self, result: Mapping[str, Any]) -> dict[str, Any]:
+        """A batch's result, with an empty entry for each row that was not asked about."""
+        if self.answered.all():
+            return dict(result)
+        return {
+            name: _spread(value, self.answered, "ids" in result)
+            if isinstance(value, np.ndarray) and name != "classes"
+            else value
+            for name, value in result.items()
+        }
+
+    def beside(self, answers: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
+        """The answers, and then the file's own columns, under names that differ."""
+        names, values = zip(*answers, *self.others, strict=True)
+        return list(zip([*names[: len(answers)], *distinct_names(names)[len(answers) :]], values, strict=True))
 
 
-def read_queries(file: str, index: Description, given: dict[str, Any]) -> Queries:
+def read_queries(file: str, index: Description, given: dict[str, Any], copy_columns: bool) -> Queries:
     """No row is skipped, so that the results line up with the file."""
-    options = validated(ReadOptions, {"format": files.format_of(file), **given}, "option", strict=False)
-    target = IndexSchema(index["dimension"], index["features"])
+    fields = {"format": files.format_of(file), **given, "missing": "impute"}
+    options, schema = validated(ReadOptions, fields, "option", strict=False), IndexSchema.of(index)
     allowance = Allowance()
-    with _plain_file(file) as path, opened(path, options, target, allowance) as (table, roles):
-        try:
-            found = read(table, roles.projection._replace(kept=[roles.id] if roles.id else []), options, allowance)
-        except InvalidInputError as error:  # Its advice is for an import.
-            raise InvalidInputError(error.detail.partition("; missing=skip")[0], error.code) from None
-        kept = {column.name: columns.read(cells.to_pylist()) for column, cells in found.kept.items()}
-        return Queries(found.vectors, kept)
+    with _plain_file(file) as path, opened(path, options, schema._replace(id=None), allowance) as (source, roles):
+        projection = roles.projection
+        shown = [] if projection.is_vector or options.format == "npy" else projection.features
+        own = {*roles.metadata, *filter(None, [roles.label]), *(shown if len(shown) <= _MOST_COLUMNS_COPIED else ())}
+        others = [column for column in source.columns if copy_columns and column in own and column is not roles.id]
+        kept = list(dict.fromkeys([*filter(None, [roles.id]), *projection.categorical, *others]))
+        dataset = read(source, projection._replace(kept=kept), options, allowance)
+        features = feature_columns(ColumnReader(dataset, roles, options), is_query=True)
+    imputes = index["missing"] == "impute" and bool(schema.features)
+    answered = np.full(len(features), True) if imputes else ~np.isnan(dataset.vectors).any(axis=1)
+    if not answered.any():
+        raise InvalidInputError(f"each of the {len(answered):,} rows lacks a feature", "missing_value")
+    features = features if answered.all() else features.take(np.flatnonzero(answered))
+    request: dict[str, Any] = {"vectors": features.numbers}
+    if features.categories or np.isnan(features.numbers).any():
+        request = {"records": _records(features, index["features"] or [])}
+    named = roles.id and (roles.id.name, _as_written(dataset, roles.id))
+    return Queries(request, answered, named, [(column.name, _as_written(dataset, column)) for column in others])
+
+
+def _records(features: FeatureColumns, names: list[str]) -> list[dict[str, Any]]:
+    values = (each.tolist() if isinstance(each, Categories) else listed(each) for each in features.in_order())
+    return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def _as_written(dataset: Dataset, column: SourceColumn) -> Array:
+    cells = dataset.kept[column].combine_chunks()
+    values = (json_values.unguarded(cells) if column.syntax == "cell" else cells).to_pylist()
+    if column.syntax == "json":
+        values = [text and orjson.loads(text) for text in json_values.of_json(cells).json.to_pylist()]
+    if column in dataset.holders:
+        held = dict(zip(dataset.holders[column].tolist(), values, strict=True))
+        values = [held.get(row) for row in range(len(dataset.vectors))]
+    return np.fromiter(values, object, len(values))
+
+
+def _spread(values: Array, answered: Mask, are_neighbors: bool) -> Array:
+    if values.dtype.kind == "f" and not are_neighbors:
+        numbers = np.full((len(answered), *values.shape[1:]), np.nan)
+        numbers[answered] = values
+        return numbers
+    rows, nothing = iter(values if are_neighbors else values.tolist()), values[0][:0] if are_neighbors else None
+    return np.fromiter((next(rows) if is_answered else nothing for is_answered in answered), object, len(answered))
 
 
 @contextmanager

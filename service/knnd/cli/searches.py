@@ -112,13 +112,16 @@ class Search:
         with output.destination(self.given.output, self.given.force) as results:
             with output.progress_bar("Searching") as progress:
                 options = {**(self.given.reading or {}), "id": self.given.id}
-                vectors, kept = reading.read_queries(file, self.session.client().describe(self.name), options)
-                result = batch(self.name, vectors, progress=progress, **self.request)
+                index, copies = self.session.client().describe(self.name), tabulate is not _neighbor_columns
+                queries = reading.read_queries(file, index, options, copy_columns=copies and not self.session.json)
+                result = queries.for_every_row(batch(self.name, progress=progress, **queries.request, **self.request))
             if self.session.json:
-                results.write(output.as_json(result | ({"rows": next(iter(kept.values()))} if kept else {})))
+                results.write(output.as_json(result | ({"rows": queries.id[1]} if queries.id else {})))
             else:
-                names = next(iter(kept.items()), ("row", np.arange(len(vectors))))
-                spreadsheet.write(results, tabulate(result, names))
+                names = queries.id or ("row", np.arange(len(queries.answered)))
+                spreadsheet.write(results, queries.beside(tabulate(result, names)))
+        if gaps := np.count_nonzero(~queries.answered):
+            output.note(f"A feature is missing in {output.counted(int(gaps), 'row')}, whose answer is empty.")
         self._note_if_approximate(result)
 
 

@@ -11,7 +11,7 @@ from knnd.model.arrays import Array
 
 # Import takes the added apostrophe off again, so text that has one already needs a second.
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
-_NUMBER = re.compile(r"[+-]\d+(\.\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?", re.ASCII)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
 _MAY_NEED_CARE = re.compile(r"""\0['=+\-@ \0]""")
 _CELLS_AT_ONCE = 200_000

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
 
 from knnd.cli import fields, output
-from knnd.cli.options import Force, Name, UsageError, option
-from knnd.cli.output import counted, print_json, print_table, printable
+from knnd.cli.options import Force, Name, UsageError, flag, option
+from knnd.cli.output import counted, print_json, print_table, printable, shown
 from knnd.cli.session import DEFAULT_SESSION, Session
 
 if TYPE_CHECKING:
-    from knnd.cli.exporting import Layout
+    from knnd.cli.exporting import Options
     from knnd.client.calls import File
     from knnd.client.types import Description, Imported, Page
 
@@ -31,6 +31,7 @@ def import_file(
     elif options.get("preview"):
         columns = result["columns"]
         print_table([[each["name"] for each in columns], [f"({each['role']})" for each in columns], *result["rows"]])
+        _print_notes(result)
     else:
         _report_import(result, name)
 
@@ -50,6 +51,8 @@ def export(
     from knnd.client import files
 
     format = format or ("jsonl" if session.json and file == "-" else files.format_of(file))
+    if file.lower().endswith(".gz"):
+        raise UsageError("export does not compress; pipe it into gzip")
     if format not in ("csv", "jsonl"):
         raise UsageError(f"export writes csv or jsonl, not {format}")
     index, count = session.client().describe(name), 0
@@ -64,14 +67,21 @@ def export(
 
     on_screen = file == "-" and sys.stdout.isatty()
     with output.destination(file, force) as target, output.progress_bar("Exporting", hidden=on_screen) as progress:
-        if format == "csv":
-            layout = exporting.write_csv(pages(), index["features"], target)
-        else:
-            layout = exporting.write_json_lines(pages(), target)
-    if file != "-":
-        command = _import_command(index, file, layout, [] if format == files.format_of(file) else ["--format", format])
-        text = f"Wrote {counted(count, 'point')} to {printable(file)}. To import them:\n  {printable(command)}"
-        session.report({"exported": count, "file": file, "import": command}, text)
+        write = exporting.write_csv if format == "csv" else exporting.write_json_lines
+        options = write(pages(), index["features"] or [], target)
+    if file == "-":
+        return
+    options += [] if format == files.format_of(file) else [("format", format)]
+    commands = {"import": _command(["import", index["name"], file], [*options, *_settings(index)])}
+    if index["features"] and format == "jsonl" and "features" not in dict(options):  # Vectors carry no names.
+        commands["configure"] = _command(
+            ["configure", index["name"]], [("features", each) for each in index["features"]]
+        )
+    lines = [
+        f"Wrote {counted(count, 'point')} to {printable(file)}. To import them:",
+        *map(printable, commands.values()),
+    ]
+    session.report({"exported": count, "file": file, **commands}, "\n  ".join(lines))
 
 
 def _source(file: str) -> "File":
@@ -80,18 +90,39 @@ def _source(file: str) -> "File":
 
 def _report_import(result: "Imported", name: str) -> None:
     skipped = f" and skipped {result['skipped']:,}" if result["skipped"] else ""
-    print(f"Imported {counted(result['imported'], 'row')}{skipped}. {name} has ", end="")
+    replaced = f" ({result['added']:,} added, {result['replaced']:,} replaced)" if result["replaced"] else ""
+    print(f"Imported {counted(result['imported'], 'row')}{replaced}{skipped}. {name} has ", end="")
     print(f"{counted(result['count'], 'point')} of {counted(result['dimension'], 'dimension')}.")
     roles: dict[str, list[str]] = {}
     for column in result["columns"]:
         roles.setdefault(column["role"], []).append(column["name"])
-    print_table([[f"  {role}", output.abridged(names)] for role, names in roles.items()])
+    table = [[f"  {role}", output.abridged(names)] for role, names in roles.items()]
+    if classes := result.get("classes"):
+        table.append(
+            ["  classes", output.abridged([f"{shown(each['label'])} ({each['count']:,})" for each in classes])]
+        )
+    print_table(table)
+    _print_notes(result)
 
 
-def _import_command(index: "Description", file: str, layout: "Layout", flags: list[str]) -> str:
-    words = ["knnd", "import", index["name"], file, "--id", layout.id_column, *flags]
-    words += [f"--exclude={column}" for column in layout.beside_features]
-    for setting, value in (("metric", index["metric"]), ("p", index["p"]), ("dtype", index["dtype"])):
-        if value not in (None, "euclidean", "float64") or (setting == "dtype" and index["metric"] in ("cosine", "dot")):
-            words += [f"--{setting}", str(value)]
-    return shlex.join(words)
+def _print_notes(result: "Imported") -> None:
+    for note in result["notes"]:
+        print(f"Note: {printable(note)}")
+
+
+def _settings(index: "Description") -> "Options":
+    """The options that give a new index the settings of this one, where they are not its defaults."""
+    from knnd.model.settings import IndexOptions, NewIndex, Settings
+
+    given: dict[str, Any] = dict(index)
+    basis = {name: given[name] for name in ("name", "dimension", "metric", "p", "algorithm")}
+    defaults = dict(Settings.create(NewIndex(**basis))) | {"metric": "euclidean", "p": None, "algorithm": "auto"}
+    options: Options = [("categorical", name) for name in index["categorical"]]
+    for name in IndexOptions.model_fields:
+        if name not in ("features", "categorical") and (value := given[name]) != defaults[name]:
+            options.append((name, ",".join(map(str, value)) if isinstance(value, list) else value))
+    return options
+
+
+def _command(words: list[str], options: "Options") -> str:
+    return shlex.join(["knnd", *words, *(f"{flag(name)}={value}" for name, value in options)])

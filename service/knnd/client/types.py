@@ -508,10 +508,10 @@ class ImportOptions(TypedDict, total=False):
 
     algorithm: Literal["auto", "brute", "kd_tree", "ball_tree", "hnsw"] | None
     recall: float | None
-    scale: Literal["none", "standard", "minmax"] | None
+    scale: Literal["none", "standard", "minmax"] | Sequence[float] | None
     features: "Sequence[str | int] | None"
-    categorical: Sequence[str] | None
-    missing: Literal["error", "skip"] | None
+    categorical: "Sequence[str | int] | None"
+    missing: Literal["error", "skip", "impute"] | None
     k: int | None
     weights: Literal["uniform", "distance"] | None
     class_weight: Literal["none", "balanced"] | None

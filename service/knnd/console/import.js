@@ -5,8 +5,9 @@ import { createDemo } from "./demo.js";
 import { fill, html, latestOnly, report, show } from "./dom.js";
 import * as format from "./format.js";
 
-const FORMATS = { parquet: "parquet", jsonl: "jsonl", ndjson: "jsonl", npy: "npy" };
+const FORMATS = { parquet: "parquet", jsonl: "jsonl", ndjson: "jsonl", json: "json", npy: "npy", xlsx: "xlsx" };
 const HEAD_BYTES = 1 << 20;
+const MOST_CLASSES_SHOWN = 12;
 const MOST_COLUMNS_SHOWN = 60;
 
 export function showImport(host, app, lifetime) {
@@ -76,9 +77,13 @@ export function showImport(host, app, lifetime) {
     };
     [parts.submit.disabled, parts.progress.hidden] = [true, false];
     try {
-      const { imported, skipped } = await call("POST", path(), file, { onProgress });
+      const { imported, replaced, skipped, classes, notes } = await call("POST", path(), file, { onProgress });
       const rest = skipped ? ` and skipped ${format.count(skipped)}` : "";
-      if (!lifetime.aborted) await app.open(name, `Imported ${format.counted(imported, "row")}${rest}.`);
+      const again = replaced ? ` (${format.count(replaced)} replaced)` : "";
+      const counts = classes?.slice(0, MOST_CLASSES_SHOWN).map(({ label, count }) => `${label} (${format.count(count)})`);
+      const listed = counts ? [`Classes: ${counts.join(", ")}${classes.length > counts.length ? ", …" : "."}`] : [];
+      const sentences = [`Imported ${format.counted(imported, "row")}${again}${rest}.`, ...listed, ...notes];
+      if (!lifetime.aborted) await app.open(name, sentences.join(" "));
     } catch (error) {
       if (lifetime.aborted) report(error);
       fill(parts.problem, error.message);
@@ -112,11 +117,11 @@ function unusedName(app, wanted) {
   return name;
 }
 
-const formatOf = (file) => FORMATS[file.name.toLowerCase().split(".").at(-1)] ?? "csv";
+const formatOf = (file) => FORMATS[file.name.toLowerCase().replace(/\.gz$/, "").split(".").at(-1)] ?? "csv";
 
 /** Whole lines from the start of a text file. Other files cannot be cut. */
 async function headOf(file, encoding) {
-  if (file.size <= HEAD_BYTES || !["csv", "jsonl"].includes(formatOf(file))) return file;
+  if (file.size <= HEAD_BYTES || /\.gz$/i.test(file.name) || !["csv", "jsonl"].includes(formatOf(file))) return file;
   const head = new Uint8Array(await file.slice(0, HEAD_BYTES).arrayBuffer());
   const end = head.lastIndexOf(10) + 1 || head.lastIndexOf(13) + 1;
   return end ? file.slice(0, end + (/16/.test(encoding) ? end % 2 : 0)) : file;

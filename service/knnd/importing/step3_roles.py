@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self
 
 from knnd.errors import InvalidInputError, Option
 from knnd.importing import cells
@@ -30,6 +30,16 @@ class IndexSchema(NamedTuple):
     dimension: int | None = None
     features: Sequence[str] | None = None
     metric: str | None = None
+    categorical: Sequence[str] = ()
+    label: str | None = None  # The names of these columns in earlier files.
+    id: str | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        dimension = len(settings["features"] or ()) or settings["dimension"]
+        return cls(
+            dimension, *map(settings.__getitem__, ("features", "metric", "categorical", "label_column", "id_column"))
+        )
 
 
 class Roles(NamedTuple):
@@ -61,22 +71,44 @@ def assign(source: Source, options: ReadOptions, schema: IndexSchema) -> Roles:
         for option, references in _references(options).items()
     }
     spoken_for = _each_once(named)
-    point_id, label = next(iter(named["id"]), None), next(iter(named["label"]), None)
-    if label is None and by_name.get("label") not in spoken_for:
-        label = by_name.get("label")
-    free = [column for column in source.columns if column not in spoken_for and column is not label]
+    known = set(map(folded, schema.features or ()))
+
+    def by_default(*names: str | None) -> SourceColumn | None:
+        found = (by_name.get(folded(name)) for name in names if name and source.has_names)
+        return next((column for column in found if column and column not in spoken_for), None)
+
+    label = next(iter(named["label"]), None) or by_default(schema.label, "label")
+    point_id = next(iter(named["id"]), None) or by_default(schema.id)
+    free = [
+        column
+        for column in source.columns
+        if spoken_for.get(column, "categorical") == "categorical"
+        and column is not label
+        and (column is not point_id or folded(column.name) in known)
+    ]
     features = _in_known_order(named["features"] or free, schema, whole=bool(named["features"])) or named["features"]
     inferred = not features
     if inferred:
-        features = _infer_features(source, free, options, schema)
+        features = _infer_features(source, free, named["categorical"], options, schema)
+    features = list(dict.fromkeys([*features, *named["categorical"]]))
+    features = _in_known_order(features, schema, whole=True) or features
     if schema.metric == "haversine" and not schema.features and _is_longitude_first(features):
         features = features[::-1]
     dimension = _dimension(features, options, schema)
+    stays_categorical = {
+        column for column, name in zip(features, schema.features or (), strict=False) if name in schema.categorical
+    }
+    categorical = [column for column in features if column in stays_categorical or column in named["categorical"]]
     others = {*free, *named["exclude"]}.difference(features)
     metadata = [column for column in source.columns if column in others]
-    kept = list(dict.fromkeys(column for column in (point_id, label, *metadata) if column))
+    kept = list(dict.fromkeys(column for column in (point_id, label, *categorical, *metadata) if column))
     projection = Projection(
-        features, dimension, kept, options.decimal or decimal_mark(source, features, label), inferred
+        features,
+        dimension,
+        kept,
+        options.decimal or decimal_mark(source, [column for column in features if column not in categorical], label),
+        inferred,
+        categorical,
     )
     return Roles(label, point_id, metadata, named["exclude"], projection, named["parse_json"])
 
@@ -84,12 +116,14 @@ def assign(source: Source, options: ReadOptions, schema: IndexSchema) -> Roles:
 def expected_names(options: ReadOptions, schema: IndexSchema) -> set[str]:
     """The folded names that a header should hold."""
     given = [name for names in _references(options).values() for name in names if name]
-    return set(map(folded, [*given, *(schema.features or ())]))
+    return set(map(folded, [*given, *(schema.features or ()), *filter(None, (schema.label, schema.id))]))
 
 
 def _references(options: ReadOptions) -> dict[str, Sequence[str | None]]:
     singles: dict[str, Sequence[str | None]] = {"label": [options.label], "id": [options.id]}
-    return singles | {option: getattr(options, option) for option in ("features", "exclude", "drop", "parse_json")}
+    return singles | {
+        option: getattr(options, option) for option in ("features", "categorical", "exclude", "drop", "parse_json")
+    }
 
 
 def _find(source: Source, positions: dict[str, int], option: str, reference: str) -> SourceColumn:
@@ -104,11 +138,11 @@ def _find(source: Source, positions: dict[str, int], option: str, reference: str
 
 
 def _each_once(named: dict[str, list[SourceColumn]]) -> dict[SourceColumn, str]:
-    """Only the id may serve as something else too."""
+    """Only the id may serve as something else too, and a feature may be categorical."""
     option_of: dict[SourceColumn, str] = {}
-    for option in ("label", "features", "exclude", "drop"):
+    for option in ("label", "features", "categorical", "exclude", "drop"):
         for column in named[option]:
-            if column in option_of:
+            if column in option_of and (option_of[column], option) != ("features", "categorical"):
                 name = cells.quoted(column.name)
                 raise InvalidInputError(
                     (f"column {name} is named by ", Option(option_of[column]), " and again by ", Option(option))
@@ -127,7 +161,7 @@ def _in_known_order(columns: list[SourceColumn], schema: IndexSchema, whole: boo
 
 
 def _infer_features(
-    source: Source, free: list[SourceColumn], options: ReadOptions, schema: IndexSchema
+    source: Source, free: list[SourceColumn], categorical: list[SourceColumn], options: ReadOptions, schema: IndexSchema
 ) -> list[SourceColumn]:
     if vectors := [column for column in free if column.content == "vector"]:
         if len(vectors) > 1:
@@ -141,7 +175,10 @@ def _infer_features(
             "if its columns are named differently, list them in the index's order with `features`",
             "unknown_column",
         )
-    markers = options.markers
+    if schema.categorical:  # The file has no header, so its columns go by position.
+        return free
+    markers, offered = options.markers, free
+    free = [column for column in free if column not in categorical]
     for column in free:
         if column.content == "other" and cells.resemble_vectors(present := cells.present(column.sample, markers)):
             raise refusal(
@@ -157,12 +194,14 @@ def _infer_features(
         and not _ROW_NAME.fullmatch(column.name)
         and not any(map(cells.is_code, cells.present(column.sample, markers)))
     ]
-    if len(numeric) > 1 and numeric[0].position == 0 and _numbers_the_rows(source, schema, len(numeric)):
+    count = len(numeric) + len(categorical)
+    if count > 1 and numeric and numeric[0].position == 0 and _numbers_the_rows(source, schema, count):
         del numeric[0]
-    if not numeric:
+    if not count:
         problem = "has no rows" if not source.columns[0].sample else "has no column of numbers or vectors for features"
         raise InvalidInputError(f"the file {problem}; its columns are {listed(source.columns)}", "no_features")
-    return numeric
+    chosen = {*numeric, *categorical}
+    return [column for column in offered if column in chosen]
 
 
 def _is_longitude_first(features: list[SourceColumn]) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
@@ -44,6 +45,8 @@ def read(source: Source, projection: Projection, options: ReadOptions, allowance
         count, whole = len(vectors), np.ones(len(vectors), bool)
         if missing_numbers:
             vectors = np.where(np.isin(vectors, np.array(missing_numbers, vectors.dtype)), np.nan, vectors)
+        if projection.categorical:
+            vectors = _with_category_gaps(vectors, kept, projection, options)
         if not np.isfinite(vectors).all():
             whole = _whole_rows(source, projection, options, vectors, row)
             skipped.append(np.flatnonzero(~whole) + row)
@@ -91,6 +94,19 @@ def _by_column(
         yield column, places[start:stop] - first, values[start:stop]
 
 
+def _with_category_gaps(vectors: Floats, kept: list[pa.Array], projection: Projection, options: ReadOptions) -> Floats:
+    """The matrix with 0 for each category, or NaN where it is missing. The category itself is in a kept column."""
+    vectors = vectors.copy()
+    for column in projection.categorical:
+        texts = kept[projection.kept.index(column)]
+        gaps = texts.is_null(nan_is_null=True)
+        if column.syntax != "typed":
+            markers = pa.array(options.markers if column.syntax == "cell" else ["NaN"], texts.type)
+            gaps = pc.or_(gaps, pc.is_in(pc.utf8_trim_whitespace(texts), markers))
+        vectors[:, projection.features.index(column)] = np.where(gaps, np.nan, 0)
+    return vectors
+
+
 def _numbers_among(markers: list[str]) -> list[float]:
     numbers = []
     for marker in markers:
@@ -131,10 +147,8 @@ def _fault(cell: str, projection: Projection, row: int) -> tuple[str, str]:
         return "is not a plain number", advice
     may_be_title = row == 0 and projection.features[0].syntax == "cell"
     above = ", `skip_lines` passes over titles above the header" if may_be_title else ""
-    return (
-        "is not a finite number",
-        f"`na` names what marks a missing value{above}, and `exclude` makes the column metadata",
-    )
+    roles = "`categorical` reads the column as categories, and `exclude` makes it metadata"
+    return "is not a finite number", f"`na` names what marks a missing value{above}, {roles}"
 
 
 def _refuse_totals(rows: Dataset) -> None:

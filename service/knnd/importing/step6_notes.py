@@ -46,6 +46,8 @@ def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[s
             yield f"{listed(features[:1])} was taken as the latitude, and {listed(features[1:])} as the longitude."
         return
     axes = [axis for axis, column in enumerate(features) if column not in projection.categorical]
+    if not axes:
+        return
     step = max(1, len(vectors) // max(100, _SAMPLE_VALUES // len(features)))
     sample = np.ma.masked_invalid(vectors[::step, axes].astype(np.float64))
     if projection.inferred and len(vectors) > 1:
@@ -61,8 +63,9 @@ def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[s
         and len(sample) >= _COUNTED_ROWS
     ):
         variances = sample.var(axis=0).filled(0)
-        if len(axes) > 1 and variances.max() > _OUTWEIGHS * variances.sum():
-            name, share = listed([features[axes[variances.argmax()]]]), variances.max() / variances.sum()
+        total = variances.sum() + len(projection.categorical)  # The columns of a category vary by less than 1 in all.
+        if variances.max() > _OUTWEIGHS * total:
+            name, share = listed([features[axes[variances.argmax()]]]), variances.max() / total
             yield f"{name} outweighs the other features, with {share:.0%} of the variance. scale evens them out."
 
 

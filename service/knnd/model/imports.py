@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from knnd.model.fields import InPython, Request, Result, examples
-from knnd.model.settings import IndexOptions, ScaleName
+from knnd.model.settings import Divisor, IndexOptions, ScaleName
 
 Format = Literal["csv", "parquet", "jsonl", "json", "npy", "xlsx"]
 Mode = Literal["append", "replace"]
@@ -22,20 +22,27 @@ ColumnName = Annotated[str | None, _AS_TEXT, InPython("str | int | None")]
 ColumnNames = Annotated[list[Annotated[str, _AS_TEXT]], _AS_LIST, InPython("Sequence[str | int] | None")]
 
 
+def _divisors(given: Any) -> Any:
+    return given.split(",") if isinstance(given, str) and given[:1].isdigit() else given
+
+
 class ReadOptions(Request):
     """How a file is to be read."""
 
     format: Format = Field("csv", description="`csv` reads any delimited text.")
     sheet: ColumnName = Field(None, description="A workbook's sheet, by name or position. By default the first.")
-    label: ColumnName = Field(None, description=f"{_COLUMN} By default a column named `label`, if there is one.")
-    id: ColumnName = Field(None, description=f"{_COLUMN} Without it the index numbers the points.")
+    label: ColumnName = Field(None, description=f"{_COLUMN} By default the index's label column, or one named `label`.")
+    id: ColumnName = Field(
+        None, description=f"{_COLUMN} By default the index's id column, or else the points are numbered."
+    )
     features: ColumnNames = Field([], description="The columns that make the vector. By default the numeric ones.")
+    categorical: ColumnNames = Field([], description="Columns that are features, and whose values are categories.")
     exclude: ColumnNames = Field([], description="Columns that are kept as metadata although they are numeric.")
     drop: ColumnNames = Field([], description="Columns that are not stored at all.")
     parse_json: ColumnNames = Field([], description="Columns of delimited text whose cells are JSON values.")
     na: ColumnNames = Field([], description=f"What marks a missing value, in place of {' '.join(DEFAULT_NA)}.")
-    missing: Literal["error", "skip", "impute"] = Field(
-        "error", description="What to do with a row that lacks a feature."
+    missing: Literal["error", "skip", "impute"] | None = Field(
+        None, description="What to do with a row that lacks a feature. By default `error`, unless the index imputes."
     )
     delimiter: Annotated[str, Field(pattern=r"^([\t !#-~]|tab|\\t|whitespace)$")] | None = Field(
         None, description="One character, `tab`, or `whitespace` for any run of spaces and tabs."
@@ -61,15 +68,14 @@ class ReadOptions(Request):
         return frozenset(["", *(marker.strip() for marker in self.na or DEFAULT_NA)])
 
 
-class Import(ReadOptions, IndexOptions):
+class Import(ReadOptions, IndexOptions):  # type: ignore[misc]
     """Store a file's rows. Settings apply to the index, whether it is new or not; `features` picks columns."""
 
-    missing: Literal["error", "skip"] = Field(  # type: ignore[assignment]
-        "error", description="What to do with a row that lacks a feature."
-    )
     mode: Mode | None = Field(None, description="Needed if the index has points and the file's ids are not used.")
     preview: bool = Field(False, description="Store nothing; report the columns, their roles and the first rows.")
-    scale: ScaleName | None = Field(None, description="Divide each dimension by its deviation or its range.")
+    scale: Annotated[ScaleName | list[Divisor] | None, BeforeValidator(_divisors)] = Field(
+        None, description="Divide each number by its deviation, by its range, or by divisors such as `1,10`."
+    )
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Methods on whole indexes and on their files."""
 
 import time
-from typing import Unpack, cast
+from typing import Any, Unpack, cast
 
 from knnd.client import files, operations
 from knnd.client.calls import Call, File, Progress
@@ -84,6 +84,17 @@ class IndexMethods(Door):
         return cast(
             "Imported", await self.call(Call(operations.IMPORT_FILE, name, fields, file=file, progress=progress))
         )
+
+    @method
+    async def import_frame(
+        self, name: str, frame: Any, *, progress: Progress | None = None, **options: Unpack[ImportOptions]
+    ) -> Imported:
+        """Import a DataFrame of pandas or Polars, or an Arrow table, as `import_file` does a Parquet file."""
+        from knnd.client import frames
+
+        with frames.as_parquet(frame) as file:
+            call = Call(operations.IMPORT_FILE, name, {**options, "format": "parquet"}, file=file, progress=progress)
+            return cast("Imported", await self.call(call))
 
     @method
     async def snapshot(self, name: str) -> None:

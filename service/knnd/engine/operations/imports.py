@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,6 +19,7 @@ from knnd.importing.step1_decode import text
 from knnd.importing.step3_roles import IndexSchema, Role, Roles
 from knnd.importing.step4_vectors import Dataset
 from knnd.importing.step5_metadata import fields, labels, stored_types
+from knnd.importing.step5_metadata.categories import feature_columns
 from knnd.importing.step5_metadata.columns import ColumnReader
 from knnd.importing.step5_metadata.ids import read_ids
 from knnd.model.imports import Import
@@ -60,7 +62,11 @@ def import_file(database: Database, name: str, request: Import, file: Path, scra
     def attempt() -> Answer:
         index = _existing(database, name)
         with opened(file, request, _schema(index, request), allowance, scratch) as (source, roles):
-            found = step4_vectors.read(source, roles.projection, request, allowance)
+            if index:
+                _check_fits(name, request, index.view, has_ids=roles.id is not None)
+            imputes = request.missing is None and index and index.view.state.settings.imputes
+            reading = request.model_copy(update={"missing": "impute"}) if imputes else request
+            found = step4_vectors.read(source, roles.projection, reading, allowance)
             try:
                 return _store(database, index, name, request, roles, found, allowance)
             except InvalidInputError as error:
@@ -74,11 +80,12 @@ def import_file(database: Database, name: str, request: Import, file: Path, scra
 
 def check(database: Database, name: str, request: Import) -> None:
     """Refuse what is wrong whatever the file holds."""
-    new = parse_new_index({"name": name, "dimension": 2, **request.settings})  # Every metric allows two dimensions.
+    settings = {name: value for name, value in request.settings.items() if not isinstance(value, list)}  # No divisors.
+    new = parse_new_index({"name": name, "dimension": 2, **settings})  # Every metric allows two dimensions.
     if request.encoding:
         text.check_encoding(request.encoding)
     if index := _existing(database, name):
-        _check_fits(name, request, index.view)
+        _check_fits(name, request, index.view, bool(request.id or index.view.state.settings.id_column))
         index.view.state.settings.changed(_changes(new))
     else:
         database.check_shards(Settings.create(new).shards)
@@ -88,13 +95,13 @@ def _changes(new: NewIndex) -> Changes:
     return Changes(**new.model_dump(include=_CHANGEABLE))
 
 
-def _check_fits(name: str, request: Import, view: View) -> None:
+def _check_fits(name: str, request: Import, view: View, has_ids: bool) -> None:
     settings = view.state.settings
     for setting, value in request.settings.items():
         if setting not in _CHANGEABLE and value != (own := getattr(settings, setting)):
             problem = f"index {name} has {setting} {own}, which an import cannot change to {value}"
             raise ConflictError(problem, "fixed_setting")
-    if request.mode is None and request.id is None and (count := view.count()):
+    if request.mode is None and not has_ids and (count := view.count()):
         add, keep = Option("mode", "append"), Option("mode", "replace")
         advice = "say ", add, " to add the file's rows, ", keep, " to keep only those, or name an id column"
         raise ConflictError((f"index {name} has {count:,} points already; ", *advice), "index_not_empty")
@@ -108,10 +115,7 @@ def _existing(database: Database, name: str) -> Index | None:
 
 
 def _schema(index: Index | None, request: Import) -> IndexSchema:
-    if index is None:
-        return IndexSchema(metric=request.metric)
-    settings = index.view.state.settings
-    return IndexSchema(settings.dimension, settings.features, settings.metric)
+    return IndexSchema.of(dict(index.view.state.settings)) if index else IndexSchema(metric=request.metric)
 
 
 def _store(
@@ -125,24 +129,36 @@ def _store(
 ) -> Answer:
     state = index and index.view.state
     ids, before, replacing = None, 0, request.mode == "replace"
+    encoding_bytes = 2 * found.vectors.nbytes if roles.projection.categorical else 0
 
     def hold(size: int) -> None:
-        allowance.hold(found.vectors.nbytes + (0 if ids is None else ids.nbytes) + size)
+        allowance.hold(found.vectors.nbytes + encoding_bytes + (0 if ids is None else ids.nbytes) + size)
 
     reader = ColumnReader(found, roles, request)
     if roles.id:
         hold(sum(array.nbytes for array in found.kept.values()) + fields.COPIES * found.kept[roles.id].nbytes)
         ids = read_ids(reader, roles.id, state.id_kind if state else None)
+    hold(sum(array.nbytes for array in found.kept.values()))
+    features = feature_columns(reader)
     stored = stored_types.of_index(index.view, replacing) if index else {}
     described = fields.describe(reader, stored, hold)
     found.kept.clear()
     pa.default_memory_pool().release_unused()
     hold(0 if described.metadata is None else described.metadata.nbytes)
-    settings = {
-        **request.settings,
-        "features": _feature_names(found.source, roles, state.settings if state else None, request),
-    }
-    write = partial(Write, ids, found.vectors, described.metadata, column_types=described.column_types)
+    settings = _settings(found.source, roles, state.settings if state else None, request)
+    label_column, id_column = (
+        column.name if column and found.source.has_names else None for column in (roles.label, roles.id)
+    )
+    is_plain = not features.categories and request.missing != "impute" and not (state and state.settings.encodes)
+    write = partial(
+        Write,
+        ids,
+        found.vectors if is_plain else features,
+        described.metadata,
+        column_types=described.column_types,
+        label_column=label_column,
+        id_column=id_column,
+    )
     if index is None:
         if roles.projection.dtype == "float32" and settings.get("metric") != "haversine":
             settings.setdefault("dtype", "float32")
@@ -154,7 +170,7 @@ def _store(
         def check_again(view: View) -> None:
             """At the commit, or two imports could both find the index empty, and double it."""
             nonlocal before
-            _check_fits(name, request, view)
+            _check_fits(name, request, view, has_ids=ids is not None)
             before = view.count()
 
         changes = _changes(parse_new_index({"name": name, "dimension": 1, **settings}))
@@ -173,18 +189,26 @@ def _store(
     used = roles.of(found.source.columns)
     used.update(dict.fromkeys(described.empty, "ignored"))
     classes = {} if described.classes is None else {"classes": described.classes}
-    return {**counts, "count": count, **_columns(roles.projection.dimension, used), **classes, "notes": notes}
+    return {**counts, "count": count, **_columns(index.view.state.settings.dimension, used), **classes, "notes": notes}
 
 
-def _feature_names(source: Source, roles: Roles, settings: Settings | None, request: Import) -> list[str] | None:
-    """None leaves the index's names as they are."""
-    if not source.has_names or roles.projection.is_vector:
-        return None
-    names = [column.name for column in roles.projection.features]
-    if settings and settings.features:
-        renamed = list(map(folded, names)) != list(map(folded, settings.features))
-        return names if renamed and request.mode == "replace" else None
-    return names
+def _settings(source: Source, roles: Roles, old: Settings | None, request: Import) -> dict[str, Any]:
+    """The settings that the import gives. An index keeps the names of its features, unless its points are replaced."""
+    settings, projection = request.settings, roles.projection
+    names = [column.name for column in projection.features]
+    has_names = (source.has_names and not projection.is_vector) or bool(request.categorical)
+    if old and old.features:
+        is_renamed = has_names and list(map(folded, names)) != list(map(folded, old.features))
+        has_names = is_renamed and source.has_names and request.mode == "replace"
+        names = names if has_names else old.features
+    if has_names:
+        settings["features"] = names
+    if request.categorical:
+        pairs = zip(names, projection.features, strict=True)
+        settings["categorical"] = [name for name, column in pairs if column in projection.categorical]
+    if request.missing == "impute":
+        settings["missing"] = "impute"
+    return settings
 
 
 def _line(found: Dataset, place: Place) -> Place | str:

@@ -32,18 +32,28 @@ def sniff(text: DelimitedText, skip: int) -> str:
     if not splits:
         return ","
     best = max(splits, key=lambda delimiter: splits[delimiter][:2])
+    if rival := _rival(best, splits):
+        raise _ambiguous(splits[best].rows[-1], best, rival, _NAMES[best])
+    return best
+
+
+def _rival(best: str, splits: dict[str, _Split]) -> str | None:
+    """The name of another delimiter that may as well be meant."""
     share, digits, rows = splits[best]
     last = [row.cells[:_SNIFFED_CELLS] for row in rows[-5:]]
-    unread = [" ".join(cell for cell in row if not _is_value(cell)) for row in last]
+    lines = [best.join(row) for row in last]
+    if best == "," and len(rows[0].cells) == 1 < len(last[-1]) and all(map(cells.is_number, lines[1:])):
+        return ";"  # One column with decimal commas, whose name looks like a title.
+    unread = [" ".join(cell for cell in row if not _is_value(cell) and "\n" not in cell) for row in last]
     for other, split in splits.items():
         as_good = other != best and split.regular_share == share > 0 and split.digits > 0
         if as_good and all(re.search(f"[0-9]{re.escape(other)}|{re.escape(other)}-?[0-9]", rest) for rest in unread):
-            raise _ambiguous(rows[-1], best, _NAMES[other], _NAMES[best])
-    words = [word for row in last for word in best.join(row).split()]
-    stuck = not digits or 2 * sum(bool(_SPACED_NUMBERS.search(rest)) for rest in unread) >= len(last)
-    if stuck and _digits(words) > digits and 2 * sum(map(cells.is_number_like, words)) >= len(words):
-        raise _ambiguous(rows[-1], best, "whitespace", _NAMES[best])
-    return best
+            return _NAMES[other]
+    words = [word for line in lines if "\n" not in line for word in line.split()]
+    is_stuck = not digits or 2 * sum(bool(_SPACED_NUMBERS.search(rest)) for rest in unread) >= len(last)
+    is_uneven = share == 1 and len(best.join(rows[0].cells).split()) != len(lines[-1].split())
+    reads_more = _digits(words) > digits and 2 * sum(map(cells.is_number_like, words)) >= len(words)
+    return "whitespace" if is_stuck and reads_more and not is_uneven else None
 
 
 def _split(rows: list[TextRow]) -> _Split:

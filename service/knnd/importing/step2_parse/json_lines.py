@@ -66,7 +66,8 @@ class JsonLinesSource(SqlSource):
         super().__init__(connection, columns, options, longest)
 
     def blocks(self, projection: Projection) -> Iterator[RowBlock]:
-        picked, others = projection.kept[:_MOST_PICKED], projection.kept[_MOST_PICKED:]
+        count = _MOST_PICKED + len(projection.categorical)
+        picked, others = projection.kept[:count], projection.kept[count:]
         if not others:
             yield from super().blocks(projection)
             return

@@ -73,7 +73,7 @@ class ColumnReader:
             written = json_values.cleaned(distinct, frozenset([""]))
             marked = pc.and_(texts.is_null(), written.is_valid())
             self._note(column, written, marked, positions, "counted as missing; na names the markers")
-        if found.type == "number" and column is self.roles.label:
+        if found.type == "number" and (column is self.roles.label or column in self.roles.projection.categorical):
             self._note_merged_numbers(column, texts, found, positions)
         return found
 
@@ -97,7 +97,7 @@ class ColumnReader:
         spellings = pa.table({"number": numbers, "text": texts}).drop_null()
         counts = spellings.group_by("number", use_threads=False).aggregate([("text", "count_distinct")])
         merged = counts["number"].filter(pc.greater(counts["text_count_distinct"], 1)).combine_chunks()
-        change = "spell one number in several ways, and became one label"
+        change = "spell one number in several ways, and became one value"
         self._note(column, texts, pc.is_in(numbers, merged), positions, change)
 
     def _note(

@@ -55,7 +55,7 @@ def describe(reader: ColumnReader, stored: Mapping[str, StoredType], hold: Calla
         classes = labels.classes_of(found, positions) if column is roles.label else classes
         if found.json.null_count == len(found.json) or (column.content == "blank" and _is_debris(found)):
             empty.append(column)
-        elif name == "metadata" and column not in roles.parsed and pc.all(pc.starts_with(found.json, "{")).as_py():
+        elif name == "metadata" and pc.all(pc.starts_with(found.json, "{")).as_py():
             spread = as_texts(found.json.take(_for_each_point(dataset, column, positions)).fill_null("{}"))
             held += spread.nbytes
         else:
