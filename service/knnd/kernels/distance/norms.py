@@ -27,10 +27,15 @@ def keys_to(norm: int, p: float, point: Floats, blocks: Floats, at: int, upper: 
     if norm != EUCLIDEAN:
         return _other_keys(norm, p, point, blocks, at, upper)
     gaps = _gaps(point, 0, blocks, at, upper)
-    keys = gaps * gaps
-    for axis in range(1, len(point)):
+    keys, singly = gaps * gaps, (len(point) - 1) % 4 + 1
+    for axis in range(1, singly):
         gaps = _gaps(point, axis, blocks, at, upper)
         keys = simd.multiply_add(gaps, gaps, keys)
+    for axis in range(singly, len(point), 4):  # Four are summed apart, so that they need not wait for the total.
+        first, second = _gaps(point, axis, blocks, at, upper), _gaps(point, axis + 1, blocks, at, upper)
+        third, fourth = _gaps(point, axis + 2, blocks, at, upper), _gaps(point, axis + 3, blocks, at, upper)
+        pair = simd.multiply_add(second, second, first * first)
+        keys += simd.multiply_add(fourth, fourth, simd.multiply_add(third, third, pair))
     return keys
 
 
