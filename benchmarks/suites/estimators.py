@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn import datasets, neighbors
 
 import knnd.sklearn
@@ -17,7 +18,7 @@ ALGORITHMS = ("kd_tree", "ball_tree", "brute")
 _SINGLE_QUERIES = 20
 _SAMPLE_QUERIES = 200
 _HOPELESS = 4  # An algorithm that takes this many times as long as another on a sample is not run in full.
-_SHORT_RUN = 0.002  # Seconds. Runs this short are repeated more often.
+_SHORTEST_RUN = 0.004  # Seconds. Shorter work is repeated in a loop, as often for the peer as for knnd.
 
 
 class Case(NamedTuple):
@@ -73,44 +74,53 @@ def _single_predictions(library: Any, case: Case, **parameters: Any) -> Callable
 
 
 def _compare(task: str, prepare: Callable[..., Callable[[], Any]], threads: int, options: Options) -> None:
-    columns = "Set", "Fitted", "Queries", "knnd, ms", "scikit-learn, ms", "Its best", "Lead", "Equal"
+    columns = "Set", "Fitted", "knnd, ms", "scikit-learn, ms", "Its best", "Lead"
     table, leads = Table(f"{task.capitalize()}, {threads} threads", *columns), []
-    calls = _SINGLE_QUERIES if task == "single predict" else 1
     for case in _cases(task, options):
-        ours = prepare(knnd.sklearn, case, n_jobs=threads)
-        ours()
-        peers = {
-            f"{algorithm}, n_jobs={jobs}": prepare(neighbors, case, algorithm=algorithm, n_jobs=jobs)
-            for algorithm, jobs in _promising(case, threads)
-        }
-        times = race({"knnd": ours, **peers}, options.repeats * (10 if timed(ours).seconds < _SHORT_RUN else 1))
+        contenders = {"knnd": prepare(knnd.sklearn, case, n_jobs=threads)}
+        for algorithm, jobs in _promising(case, threads):
+            contenders[f"{algorithm}, n_jobs={jobs}"] = prepare(neighbors, case, algorithm=algorithm, n_jobs=jobs)
+        contenders["knnd"]()
+        loops = max(1, int(_SHORTEST_RUN / timed(contenders["knnd"]).seconds))
+        times = race({name: partial(_looped, work, loops) for name, work in contenders.items()}, options.repeats)
         own = times.pop("knnd")
         best = min(times, key=lambda name: times[name].seconds)
+        _check(case, own.result, times[best].result)
         leads.append(times[best].seconds / own.seconds)
-        queries = 1 if calls > 1 else len(case.asked) or len(case.known)
-        milliseconds = own.seconds * 1e3 / calls, times[best].seconds * 1e3 / calls
-        shape, equal = "{:,} x {}".format(*case.known.shape), _equal_share(case, own.result, times[best].result)
-        table.add(case.name, shape, queries, *milliseconds, best, ratio(leads[-1]), f"{equal:.1%}")
+        unit = 1e3 / loops / (_SINGLE_QUERIES if task == "single predict" else 1)
+        shape = "{:,} x {}".format(*case.known.shape)
+        table.add(case.name, shape, own.seconds * unit, times[best].seconds * unit, best, ratio(leads[-1]))
     if leads:
-        table.add("geometric mean", "", "", "", "", "", ratio(geometric_mean(leads)), "")
+        table.add("geometric mean", "", "", "", "", ratio(geometric_mean(leads)))
+
+
+def _looped(work: Callable[[], Any], loops: int) -> Any:
+    return [work() for _ in range(loops)][-1]
 
 
 def _promising(case: Case, threads: int) -> list[tuple[str, int]]:
     """The peer's settings that might be its best. On a large set, a sample of queries rules out the hopeless."""
-    algorithms = ALGORITHMS
+    algorithms = list(ALGORITHMS)
     if len(case.known) > 5_000:
-        sample, part = case.known[:_SAMPLE_QUERIES], case.known[:: 8 if case.known.shape[1] > 100 else 1]
+        sample, part = case.known[-_SAMPLE_QUERIES:], case.known[: 1_000 if case.known.shape[1] > 100 else None]
         fitted = {name: neighbors.NearestNeighbors(algorithm=name).fit(part) for name in ALGORITHMS}
-        times = race({name: partial(model.kneighbors, sample) for name, model in fitted.items()}, 1)
+        times = race({name: partial(model.kneighbors, sample) for name, model in fitted.items()}, 2)
         least = min(each.seconds for each in times.values())
         algorithms = [name for name in ALGORITHMS if times[name].seconds < _HOPELESS * least]
     return [(name, jobs) for name in algorithms for jobs in ({threads} if name == "brute" else {1, threads})]
 
 
-def _equal_share(case: Case, ours: Array, theirs: Array) -> float:
-    """The share of equal answers. The others hang on ties between distances, so the distances have to be equal."""
+def _check(case: Case, ours: Array, theirs: Array) -> None:
+    """Real data has ties between distances, which the two libraries break differently. All else has to be equal."""
+    model = knnd.sklearn.NearestNeighbors().fit(case.known)
     sample = (case.asked if len(case.asked) else case.known)[:_SINGLE_QUERIES].astype(np.float64)
-    found = knnd.sklearn.NearestNeighbors().fit(case.known).kneighbors(sample)[0]
-    expected = [np.sort(np.linalg.norm(case.known - row, axis=1))[:5] for row in sample]
-    check_distances(case.name, found, np.array(expected))
-    return float(np.mean(np.isclose(ours, theirs, rtol=1e-4) if ours.dtype.kind == "f" else ours == theirs))
+    check_distances(case.name, model.kneighbors(sample, 21)[0], np.sort(cdist(sample, case.known))[:, :21])
+    if len(case.asked):
+        distances = model.kneighbors(case.asked[: len(ours)], 6)[0]
+        untied = distances[:, 5] > distances[:, 4] * (1 + 1e-9)
+        np.testing.assert_array_equal(ours[untied], theirs[untied], case.name)
+    else:
+        peer = neighbors.LocalOutlierFactor(metric="precomputed").fit(
+            model.kneighbors_graph(case.known, 21, "distance")
+        )
+        np.testing.assert_allclose(ours, peer.negative_outlier_factor_, rtol=1e-6, err_msg=case.name)

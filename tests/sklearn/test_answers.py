@@ -1,6 +1,7 @@
 """The estimators give scikit-learn's answers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -99,6 +100,25 @@ def test_outlier_label(label):
     own, peer = both("RadiusNeighborsClassifier", ROWS, LABELS[:, 0], radius=0.05, outlier_label=label)
     assert_array_equal(own.predict(QUERIES), peer.predict(QUERIES))
     assert_allclose(own.predict_proba(QUERIES), peer.predict_proba(QUERIES))
+
+
+@pytest.mark.parametrize("label_type", ["str", "category", "int64", "Int64", "float64", "bool"])
+@pytest.mark.parametrize("column_type", ["float64", "float32", "int64", "Float64", "bool", "object"])
+def test_pandas_input(column_type, label_type):
+    frame = pd.DataFrame({"a": ROWS[:, 0], "b": pd.Series(LABELS[:, 1]).astype(column_type)})
+    own, peer = both("KNeighborsClassifier", frame, pd.Series(LABELS[:, 0]).astype(label_type))
+    assert_array_equal(own.feature_names_in_, peer.feature_names_in_, strict=True)
+    assert_array_equal(own.predict(frame[:50]), peer.predict(frame[:50]), strict=True)
+    with pytest.raises(ValueError, match="same order"):
+        own.predict(frame[["b", "a"]])
+    assert not hasattr(own.fit(ROWS, LABELS[:, 0]), "feature_names_in_")
+
+
+def test_missing_values_in_pandas_are_refused():
+    frame, labels = pd.DataFrame({"a": [1.0, 2, 3]}), pd.Series(["x", "y", "x"])
+    for rows, y in [(frame.shift(), labels), (frame.astype("Float64").shift(), labels), (frame, labels.shift())]:
+        with pytest.raises(ValueError, match="NaN"):
+            ours.KNeighborsClassifier(1).fit(rows, y)
 
 
 def test_outlier_factors():

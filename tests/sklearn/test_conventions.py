@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+from threadpoolctl import threadpool_limits
 
 import knnd.sklearn as ours
 from knnd.resources import threads
@@ -112,12 +113,14 @@ def test_each_estimator_has_its_own_threads(monkeypatch):
         return search(*arguments)
 
     monkeypatch.setattr(points, "search", noting)
+    queries = np.tile(ROWS, (10, 1))
     models = [ours.NearestNeighbors(n_neighbors=count, n_jobs=count).fit(ROWS) for count in (1, 3)]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda model: model.kneighbors(ROWS), models))
-    with joblib.parallel_config("loky"):
-        ours.NearestNeighbors(n_neighbors=7, n_jobs=-1).fit(ROWS).kneighbors(ROWS)
-    assert seen == {1: 1, 3: 3, 7: joblib.cpu_count()}
+        list(pool.map(lambda model: model.kneighbors(queries), models))
+    ours.NearestNeighbors(n_neighbors=7, n_jobs=-1).fit(ROWS).kneighbors(queries)
+    with threadpool_limits(1):
+        ours.NearestNeighbors(n_neighbors=9).fit(ROWS).kneighbors(queries)
+    assert seen == {1: 1, 3: 3, 7: joblib.cpu_count(), 9: 1}
     assert threads.thread_count() == before
 
 

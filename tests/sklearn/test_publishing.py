@@ -58,6 +58,12 @@ def test_places_are_served_in_degrees_and_metres(client, name):
     assert_allclose(answer["distances"], distances * 6_371_008.8)
 
 
+def test_outlier_factors(client, name):
+    model = ours.LocalOutlierFactor(novelty=True).fit(ROWS)
+    model.publish(client, name)
+    assert_allclose(client.outliers(name, vectors=QUERIES, k=20)["scores"], -model.score_samples(QUERIES))
+
+
 def test_an_existing_index_is_left_alone(client, name):
     client.create(name, 7)
     with pytest.raises(ConflictError):

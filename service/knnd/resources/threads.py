@@ -50,8 +50,9 @@ def _helpers(count: int) -> ThreadPoolExecutor:
 
 def spans(count: int, pieces: int) -> list[tuple[int, int]]:
     """Cut range(count) into at most `pieces` even (start, stop) pairs, none of them empty."""
-    pieces = max(1, min(pieces, count))
-    return list(pairwise(count * piece // pieces for piece in range(pieces + 1))) if count else []
+    if (pieces := min(pieces, count)) <= 1:
+        return [(0, count)] if count else []
+    return list(pairwise(count * piece // pieces for piece in range(pieces + 1)))
 
 
 def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -1,26 +1,22 @@
-"""What the estimators share: fitting, the two kinds of search, and publishing."""
+"""What the estimators share: fitting, threads and publishing."""
 
 import warnings
 from collections.abc import Callable
 from inspect import iscoroutinefunction
-from itertools import pairwise
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs
-from scipy import sparse
-from sklearn import get_config
 from sklearn.utils import assert_all_finite
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils.validation import check_is_fitted
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
-from knnd.model.arrays import Array, Floats, Ints
-from knnd.model.settings import Algorithm, Dtype, Weights
+from knnd.model.arrays import Floats
+from knnd.model.settings import Algorithm, Dtype
 from knnd.resources import threads
-from knnd.search.protocol import Neighbors, Tuning
+from knnd.search.protocol import Tuning
 from knnd.search.space import Space
 from knnd.sklearn import inputs
 from knnd.sklearn.metrics import measure_of, unsupported
@@ -125,144 +121,3 @@ class Estimator:
         if rows is not None:  # NaN and infinity are refused in scikit-learn's words.
             assert_all_finite(rows, estimator_name=type(self).__name__, input_name="X")
         raise refusal
-
-
-class ByCount(Estimator):
-    """Searches for the k nearest rows."""
-
-    n_neighbors: int
-
-    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-        """The distances and the row numbers of each query's neighbours, nearest first and then by row.
-
-        Without X, the queries are the fitted rows, and none is its own neighbour.
-        """
-        found = self._nearest(X, self.n_neighbors if n_neighbors is None else n_neighbors)
-        shape = len(found.offsets) - 1, -1
-        return (
-            (found.distances.reshape(shape), found.rows.reshape(shape))
-            if return_distance
-            else found.rows.reshape(shape)
-        )
-
-    def _voters(self, X: Any) -> Neighbors:
-        return self._nearest(X, self.n_neighbors)
-
-    def _weights_by(self, weigh: Callable[[Array], Any], found: Neighbors) -> Floats:
-        distances = found.distances.reshape(len(found.offsets) - 1, -1)
-        weights = np.broadcast_to(weigh(distances), distances.shape).astype(np.float64, order="C")
-        return weights.ravel()
-
-    def _nearest(self, X: Any, k: int) -> Neighbors:
-        points, queries = self._fitted(), inputs.query_rows(self, X)
-        self._check_count(k, queries)
-        return self._run(queries, points.nearest, queries, int(k))
-
-    def _check_count(self, k: int, queries: Floats | None) -> None:
-        if type(k) is not int and not isinstance(k, Integral):
-            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        if k <= 0:
-            raise InvalidInputError(f"Expected n_neighbors > 0. Got {k}")
-        count = self.n_samples_fit_
-        if k > count - (queries is None):
-            relation, asked = ("<", count) if queries is None else ("<=", len(queries))
-            raise InvalidInputError(
-                f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, "
-                f"n_samples_fit = {count}, n_samples = {asked}"
-            )
-
-
-class ByRadius(Estimator):
-    """Searches for the rows within a radius."""
-
-    radius: float
-
-    def radius_neighbors(
-        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
-    ) -> Any:
-        """The distances and the row numbers within the radius, as an array for each query, always nearest first.
-
-        `radius` is inclusive, and may hold one for each query. Without X, the queries are the fitted rows, and none is
-        its own neighbour.
-        """
-        if sort_results and not return_distance:
-            raise InvalidInputError("return_distance must be True if sort_results is True.")
-        found = self._within(X, radius)
-        rows = _ragged(found.rows, found.offsets)
-        return (_ragged(found.distances, found.offsets), rows) if return_distance else rows
-
-    def radius_neighbors_graph(
-        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
-    ) -> Any:
-        """The same neighbours as a sparse matrix, of ones or, with `mode="distance"`, of distances."""
-        if mode not in ("connectivity", "distance"):
-            problem = f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead'
-            raise InvalidInputError(problem)
-        found = self._within(X, radius)
-        values = found.distances if mode == "distance" else np.ones(len(found.rows))
-        matrix = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
-        return matrix((values, found.rows, found.offsets), shape=(len(found.offsets) - 1, self.n_samples_fit_))
-
-    def _voters(self, X: Any) -> Neighbors:
-        return self._within(X, None)
-
-    def _weights_by(self, weigh: Callable[[Array], Any], found: Neighbors) -> Floats:
-        lists = zip(weigh(_ragged(found.distances, found.offsets)), np.diff(found.offsets), strict=True)
-        return np.concatenate([np.broadcast_to(weights, count) for weights, count in lists], dtype=np.float64)
-
-    def _within(self, X: Any, radius: Any) -> Neighbors:
-        points, queries = self._fitted(), inputs.query_rows(self, X)
-        radii = np.array(self.radius if radius is None else radius, np.float64)
-        count = self.n_samples_fit_ if queries is None else len(queries)
-        if radii.shape not in ((), (count,)) or np.isnan(radii).any():
-            raise InvalidInputError(f"radius must be a number, or one for each of the {count} queries.")
-        return self._run(queries, points.within, queries, radii if radii.ndim else float(radii))
-
-
-class Predictor(Estimator):
-    """Predicts from the targets of the neighbours that `ByCount` or `ByRadius` finds."""
-
-    weights: Weights | Callable[[Array], Any] | None
-    _voters: Callable[[Any], Neighbors]
-    _weights_by: Callable[[Callable[[Array], Any], Neighbors], Floats]
-
-    def _weights_of(self, found: Neighbors) -> Weights | Floats:
-        """The name of a weighting, or a weight for each neighbour."""
-        if not callable(self.weights):
-            if self.weights == "distance" and self._points.space.metric == "dot":
-                raise InvalidInputError("weights='distance' needs distances that are never negative, unlike dot's.")
-            if self.weights not in (None, "uniform", "distance"):
-                inputs.check_parameters(self)
-            return self.weights or "uniform"
-        weights = self._weights_by(self.weights, found)
-        if not (weights >= 0).all():
-            raise InvalidInputError("The function in 'weights' returned a negative weight or NaN.")
-        counts = np.diff(found.offsets)
-        largest = np.maximum.reduceat(weights, found.offsets[:-1][counts > 0])
-        if not largest.all():
-            raise InvalidInputError(
-                "All neighbors of some sample is getting zero weights. "
-                "Please modify 'weights' to avoid this case if you are using a user-defined function."
-            )
-        # Infinite weights, as from dividing by a distance of 0, share the vote among themselves.
-        return np.where(np.isinf(largest).repeat(counts[counts > 0]), np.isinf(weights), weights)
-
-    def _published_settings(self) -> dict[str, Any]:
-        if callable(self.weights):
-            raise InvalidInputError("An index cannot call a function; publish with weights 'uniform' or 'distance'.")
-        return {**super()._published_settings(), "weights": self.weights}
-
-    def _published_targets(self) -> dict[str, Any]:
-        columns = [column.tolist() for column in self._target_columns()]
-        if len(columns) == 1:
-            return {"labels": columns[0]}
-        names = [f"label_{output}" for output in range(len(columns))]
-        return {"metadata": [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]}
-
-    def _target_columns(self) -> list[Array]:
-        raise NotImplementedError
-
-
-def _ragged(values: Array, offsets: Ints) -> Array:
-    lists = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
-    return np.fromiter(lists, object, len(offsets) - 1)

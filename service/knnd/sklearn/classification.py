@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from sklearn import neighbors
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,9 +14,9 @@ from knnd.learning import voting
 from knnd.model.arrays import Array, Floats, Ints
 from knnd.search.protocol import Neighbors
 from knnd.sklearn import inputs
-from knnd.sklearn.base import ByCount, ByRadius, Predictor
-
-_WORTH_HASHING = 500  # Labels.
+from knnd.sklearn.labels import numbered
+from knnd.sklearn.predictor import Predictor
+from knnd.sklearn.searches import ByCount, ByRadius
 
 
 class _Classifier(Predictor):
@@ -29,10 +28,10 @@ class _Classifier(Predictor):
             message = "A column-vector y was passed when a 1d array was expected. Please use y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
             y = y[:, 0]
-        is_discrete = y.ndim == 1 and y.dtype.kind in "iubU"
+        is_discrete = inputs.is_discrete(y)
         if not is_discrete:
             check_classification_targets(y)
-        outputs = [_numbered(y)] if y.ndim == 1 else list(map(_numbered, y.T))
+        outputs = [numbered(y)] if y.ndim == 1 else list(map(numbered, y.T))
         if is_discrete and 2 * len(outputs[0][0]) > len(y):
             check_classification_targets(y)  # It warns of so many classes.
         self._index(rows)
@@ -82,7 +81,7 @@ class RadiusNeighborsClassifier(ByRadius, _Classifier, neighbors.RadiusNeighbors
         """For each output, the label of a query with no row in reach."""
         if isinstance(given, str) and given == "most_frequent":
             return [classes[np.bincount(numbers).argmax()] for classes, numbers in self._outputs]
-        labels = [given] * len(self._outputs) if isinstance(given, str | Integral) else given
+        labels: Any = [given] * len(self._outputs) if isinstance(given, str | Integral) else given
         if len(labels) != len(self._outputs):
             raise InvalidInputError(
                 f"The length of outlier_label: {given} is inconsistent with the output length: {len(self._outputs)}"
@@ -120,18 +119,3 @@ class RadiusNeighborsClassifier(ByRadius, _Classifier, neighbors.RadiusNeighbors
                 message = f"Outlier label {label} is not in training classes, so outliers get probabilities of 0."
                 warnings.warn(message, stacklevel=4)
         return outliers
-
-
-def _numbered(labels: Array) -> tuple[Array, Ints]:
-    """The sorted classes, and each label's place among them."""
-    if labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < len(labels):  # Counting beats sorting.
-        is_used = np.bincount(labels) > 0
-        return is_used.nonzero()[0].astype(labels.dtype), (is_used.cumsum() - 1)[labels]
-    if labels.dtype.kind == "U" and len(labels) > _WORTH_HASHING:
-        memory = pa.py_buffer(np.ascontiguousarray(labels))
-        coded = pa.Array.from_buffers(pa.binary(labels.itemsize), len(labels), [None, memory]).dictionary_encode()
-        distinct = np.frombuffer(coded.dictionary.buffers()[1], labels.dtype, len(coded.dictionary))
-        classes, places = np.unique(distinct, return_inverse=True)
-        return classes, places.take(coded.indices.to_numpy())
-    classes = np.unique(labels)
-    return classes, classes.searchsorted(labels)

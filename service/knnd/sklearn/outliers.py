@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from knnd.errors import InvalidInputError
 from knnd.learning.outliers import LocalDensities
 from knnd.model.arrays import Floats
-from knnd.sklearn.base import ByCount
+from knnd.sklearn.searches import ByCount
 
 _USUAL_OFFSET = -1.5
 _ONLY_FROM_DUPLICATES = 1e7  # A factor this large.

@@ -10,6 +10,7 @@ from knnd.errors import InvalidInputError, Place
 from knnd.kernels.distance.metrics import EARTH_RADIUS
 from knnd.model import limits
 from knnd.model.arrays import Floats, Ints, Mask
+from knnd.resources import threads
 from knnd.search.batch import offsets_of, search
 from knnd.search.linear_scan import LinearScan
 from knnd.search.protocol import Neighbors, SearchParams, Structure, Tuning, none_hidden
@@ -18,6 +19,7 @@ from knnd.search.space import Space
 from knnd.sklearn.metrics import in_degrees
 
 _CONVERSION_SLACK = 1 + 1e-12
+_FEW_QUERIES, _FEW_PRODUCTS = 500, 1 << 22  # Below both, a search is over before a second thread is awake.
 
 
 class FittedPoints:
@@ -74,6 +76,8 @@ class FittedPoints:
         if request.k and request.k > limits.K:  # The buffers of the other structures hold no more.
             structure = LinearScan(self.space, range(len(self.vectors)))
         queries = self.vectors if queries is None else self._checked(queries)
+        if len(queries) < _FEW_QUERIES and queries.size * len(self.vectors) < _FEW_PRODUCTS:
+            return threads.call_with(1, search, self.space, self._table, [structure], queries, request)
         return search(self.space, self._table, [structure], queries, request)
 
     @cached_property

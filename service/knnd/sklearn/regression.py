@@ -11,7 +11,8 @@ from knnd.learning import voting
 from knnd.model.arrays import Array, Floats
 from knnd.search.protocol import Neighbors
 from knnd.sklearn import inputs
-from knnd.sklearn.base import ByCount, ByRadius, Predictor
+from knnd.sklearn.predictor import Predictor
+from knnd.sklearn.searches import ByCount, ByRadius
 
 
 class _Regressor(Predictor):

@@ -4,7 +4,8 @@ from typing import Any
 
 from sklearn import neighbors
 
-from knnd.sklearn.base import ByCount, ByRadius, Estimator
+from knnd.sklearn.base import Estimator
+from knnd.sklearn.searches import ByCount, ByRadius
 
 
 class NearestNeighbors(ByCount, ByRadius, neighbors.NearestNeighbors):

@@ -4,11 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from knnd.kernels.compiler.direct import Direct
 from knnd.kernels.distance import metrics
 from knnd.kernels.distance.norms import MINKOWSKI_ERROR
 from knnd.kernels.simd import LANES
@@ -29,6 +31,7 @@ _WORTH_A_THREAD = 1 << 15  # Coordinates.
 _BLUR = 8  # A leaf is blurred if it is narrower than this many times the slack of a query inside it.
 _MANY_LEAVES = 64
 _UNTRIED = "The settings or a rule of thumb chose this, until the points have been tried."
+_place_rows, _split_leaves, _bound_children = Direct(place_rows), Direct(split), Direct(bound_children)
 
 
 class Shape(NamedTuple):
@@ -114,14 +117,17 @@ def _place(space: Space, vectors: Floats, rows: Ints, points: Floats) -> Transfo
     transform = Transform(np.zeros(dimension), 1.0, norm, 1.0, 0.0, 0.0)
     is_mapped = norm != metric.kind or space.divisors is not None
     is_rounded = is_mapped or points.itemsize < vectors.itemsize
+    place = _place_rows[vectors.itemsize, points.itemsize]
 
-    def fill(span: tuple[int, int]) -> float:
+    def fill(span: tuple[int, int]) -> Any:
         start, stop = span[0] * LANES, span[1] * LANES
-        return place_rows(metric, transform, vectors, rows[start:stop], points[start * dimension : stop * dimension])
+        return place(metric, transform, vectors, rows[start:stop], points[start * dimension : stop * dimension])
 
     if is_rounded and norm != metrics.DOT:
         sample = np.empty(dimension * LANES)
-        place_rows(metric, transform, vectors, rows[:: len(rows) // LANES].copy(), sample)
+        _place_rows[vectors.itemsize, sample.itemsize](
+            metric, transform, vectors, rows[:: len(rows) // LANES].copy(), sample
+        )
         transform = transform._replace(centre=np.sort(sample.reshape(-1, LANES))[:, LANES // 2].copy())
     spans = threads.spans(len(rows) // LANES, _pieces(points))
     largest = max(threads.run(fill, spans))
@@ -182,7 +188,7 @@ def _split(nodes: Nodes, cuts: Cuts, method: int, dimension: int) -> None:
         capacity = (min(widest, leaves - first) * nodes.leaf_blocks + 2) * LANES
         columns = np.empty(capacity, dtype), np.empty(capacity, dtype), np.empty(capacity, np.int32)
         work = Workspace(*columns, np.empty(capacity // LANES, np.uint16), *np.empty((2, dimension), dtype))
-        split(nodes, cuts, method, first, widest, narrowest, work)
+        _split_leaves[dtype.itemsize](nodes, cuts, method, first, widest, narrowest, work)
 
     while widest > 1:
         firsts = range(0, leaves, widest)
@@ -195,9 +201,10 @@ def _bound(nodes: Nodes, transform: Transform, p: float) -> None:
     """Compute the box or the ball of every node's children."""
 
     def bound(task: tuple[int, int, int]) -> None:
-        bound_children(nodes, transform, p, *task, np.empty(len(transform.centre), nodes.points.dtype))
+        centre = np.empty(len(transform.centre), nodes.points.dtype)
+        _bound_children[centre.itemsize](nodes, transform, p, *task, centre)
 
-    children = [len(nodes.run_ends), *np.diff(nodes.level_starts)[:-1].tolist()]
+    children = [len(nodes.run_ends), *(stop - start for start, stop in pairwise(nodes.level_starts.tolist()[:-1]))]
     pieces = _pieces(nodes.points)
     tasks = [(level, *span) for level, count in enumerate(children) for span in threads.spans(count, pieces)]
     if pieces > 1:
@@ -208,6 +215,6 @@ def _bound(nodes: Nodes, transform: Transform, p: float) -> None:
 
 def _allow_all_but_filling(nodes: Nodes, filling: int, last_row: int) -> None:
     """Allow every point but the copies that fill up the last block."""
-    for place in np.flatnonzero(nodes.rows == last_row)[1:].tolist() if filling else ():
+    for place in (nodes.rows == last_row).nonzero()[0][1:].tolist() if filling else ():
         nodes.allowed[place // LANES] ^= 1 << place % LANES
     allow(nodes, np.ones(last_row + 1, bool), nodes.allowed)
