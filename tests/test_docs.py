@@ -45,9 +45,10 @@ def write_samples(folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_examples_run(page, start_server, tmp_path):
-    server = start_server()
+    key = {"KNND_API_KEY": "secret"} if "admin.create_key(" in page.read_text() else {}
+    server = start_server(env=key)
     write_samples(tmp_path)
-    env = os.environ | {"KNND_URL": server.url, "PYTHONPATH": str(SOURCE), "no_proxy": "127.0.0.1"}
+    env = os.environ | key | {"KNND_URL": server.url, "PYTHONPATH": str(SOURCE), "no_proxy": "127.0.0.1"}
     for interpreter, source in examples(page):
         source = source.replace("localhost:8000", server.url)
         run = subprocess.run([*interpreter, source], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300)

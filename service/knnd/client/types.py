@@ -271,7 +271,7 @@ class BatchQueryOptions(TypedDict, total=False):
 
 
 class BatchResult(TypedDict):
-    """A list for each query or, if packed, flat columns in which query i owns the next counts[i] entries."""
+    """The neighbours of each query: every field has a list for each."""
 
     ids: "Array"
     distances: "Array"

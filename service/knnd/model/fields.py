@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic.json_schema import SkipJsonSchema
 
 
 class Request(BaseModel):
@@ -53,6 +54,9 @@ class PackedArray(BaseModel):
     shape: list[Annotated[int, Field(ge=0)]] = Field(min_length=1, max_length=2)
     data: str
 
+
+# The schema leaves out the packed answer, or generated clients would have to tell the two forms apart.
+AsPacked = Annotated[SkipJsonSchema[bool | None], HTTP_ONLY]
 
 Id = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Field(min_length=1)]
 Label = str | int | float | bool | None

@@ -126,7 +126,7 @@ QUERY = _search(
 )
 QUERY_BATCH = _search(
     "query_batch", "/query/batch",
-    "Many queries, on all cores. `packed` answers are several times faster to write and to read.",
+    "Many queries, on all cores. The manual also has a packed form of the answer, which is several times faster.",
     searches.BatchQuery, searches.BatchResult,
 )
 

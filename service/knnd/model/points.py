@@ -7,12 +7,11 @@ from pydantic import Field
 from knnd.model import limits
 from knnd.model.fields import (
     ARRAY,
-    HTTP_ONLY,
+    AsPacked,
     Id,
     Ids,
     Labels,
     Metadata,
-    PackedArray,
     Path,
     Records,
     Request,
@@ -112,7 +111,7 @@ class Listing(Request):
     )
     cursor: str | None = Field(None, max_length=8_192, description="From the page before.")
     sample: bool | None = Field(None, description="Return `limit` points drawn evenly from all, in place of a page.")
-    packed: Annotated[bool | None, HTTP_ONLY] = Field(None, description="Return the vectors as a packed array.")
+    packed: AsPacked = None
 
 
 class Page(Result):
@@ -121,7 +120,7 @@ class Page(Result):
     model_config = examples({"ids": ["a"], "vectors": [[2, 3]], "metadata": [{}], "total": 1, "cursor": None})
 
     ids: Annotated[list[Id], ARRAY]
-    vectors: Annotated[list[list[float]] | PackedArray, ARRAY]
+    vectors: Annotated[list[list[float]], ARRAY]
     metadata: list[dict[str, Any]]
     records: list[dict[str, Any]] | None = Field(None, description="If the index has categories, or imputes.")
     total: int = Field(description="Matching points on all pages.")

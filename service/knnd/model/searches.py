@@ -3,15 +3,16 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from knnd.model import limits
 from knnd.model.fields import (
     ARRAY,
     HTTP_ONLY,
+    AsPacked,
     Id,
     Ids,
     OneId,
-    PackedArray,
     Path,
     Radii,
     Record,
@@ -89,7 +90,7 @@ class BatchQuery(Many):
 
     model_config = examples(
         {"vectors": [[3, 4.5], [9, 6]], "k": 3},
-        {"vectors": {"dtype": "float32", "shape": [1, 2], "data": "AABAQAAAkEA="}, "packed": True},
+        {"vectors": {"dtype": "float32", "shape": [1, 2], "data": "AABAQAAAkEA="}},
     )
 
     ef: Beam = None
@@ -98,9 +99,7 @@ class BatchQuery(Many):
     group_size: GroupSize = None
     diversity: Diversity = None
     candidates: Candidates = None
-    packed: Annotated[bool | None, HTTP_ONLY] = Field(
-        None, description="Answer with flat columns and `counts`, numbers as packed arrays."
-    )
+    packed: AsPacked = None
 
 
 class Neighbor(Result):
@@ -125,17 +124,17 @@ class QueryResult(Result):
 
 
 class BatchResult(Result):
-    """A list for each query or, if packed, flat columns in which query i owns the next counts[i] entries."""
+    """The neighbours of each query: every field has a list for each."""
 
     model_config = examples({"ids": [["a", "b"], ["b", "a"]], "distances": [[1.8, 2.06], [4.47, 7.62]], "exact": True})
     has_frame = True
 
-    ids: Annotated[list[list[Id]] | list[str] | PackedArray, ARRAY]
-    distances: Annotated[list[list[float]] | PackedArray, ARRAY]
-    counts: Annotated[PackedArray | None, ARRAY, HTTP_ONLY] = None
-    vectors: Annotated[list[list[list[float]]] | PackedArray | None, ARRAY] = None
-    records: Annotated[list[list[dict[str, Any]]] | list[dict[str, Any]] | None, ARRAY] = None
-    metadata: Annotated[list[list[dict[str, Any]]] | list[dict[str, Any]] | None, ARRAY] = None
-    labels: Annotated[list[Any] | None, ARRAY] = None
-    groups: Annotated[list[Any] | None, ARRAY] = None
+    ids: Annotated[list[list[Id]], ARRAY]
+    distances: Annotated[list[list[float]], ARRAY]
+    counts: Annotated[SkipJsonSchema[None], ARRAY, HTTP_ONLY] = None  # Only when packed.
+    vectors: Annotated[list[list[list[float]]] | None, ARRAY] = None
+    records: Annotated[list[list[dict[str, Any]]] | None, ARRAY] = None
+    metadata: Annotated[list[list[dict[str, Any]]] | None, ARRAY] = None
+    labels: Annotated[list[list[Any]] | None, ARRAY] = None
+    groups: Annotated[list[list[Any]] | None, ARRAY] = None
     exact: bool

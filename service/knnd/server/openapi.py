@@ -18,6 +18,7 @@ on disk when it returns. Errors are RFC 9457 problem documents."""
 
 _REFERENCE = "#/components/schemas/{model}"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
+_NO_JSON = {"schema": {"enum": [], "description": "Only if asked for. No JSON value; see the manual."}}
 _KEY = {"type": "http", "scheme": "bearer", "description": "Needed if the server has KNND_API_KEY set."}
 _IN_PATH = {
     "name": ("The name of the index.", {"type": "string", "pattern": NAME_PATTERN, "examples": ["demo"]}),
@@ -46,12 +47,10 @@ _PROBLEMS = {
 def route_options(operation: Operation, topic: str, answers_with: str | None = None) -> dict[str, Any]:
     """The arguments of `add_api_route` that describe `operation`. `answers_with` is a media type other than JSON."""
     responses = {status: _problem(status) for status in _statuses(operation)}
-    if operation.file == "download":
-        answers_with = media.FILE
-    elif operation.result and operation.result.has_frame:
-        answers_with = media.FRAME
-    if answers_with:
+    if answers_with := media.FILE if operation.file == "download" else answers_with:
         responses[operation.status] = {"content": {answers_with: dict(_BINARY)}}
+    elif operation.result and operation.result.has_frame:
+        responses[operation.status] = {"content": {media.FRAME: dict(_NO_JSON)}}
     return {
         "methods": [operation.method],
         "name": operation.name,
@@ -78,6 +77,8 @@ def add_components(app: FastAPI) -> None:
                 *(operation.request for operation in operations.ALL if operation.has_body),
             ]
             _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
+            for field in (field for model in found["$defs"].values() for field in model["properties"].values()):
+                field.pop("default", None)  # Generators take a field with a default for one that is always there.
             components["schemas"] = found["$defs"] | components["schemas"]
             components["securitySchemes"]["key"] = _KEY
         return schema
