@@ -47,6 +47,13 @@ def test_a_long_body_is_read_in_slices(database):
         planned(database, operations.QUERY_BATCH, records=[*RECORDS, {"x": 1}])
 
 
+@pytest.mark.parametrize("odd", [b'{"x":1,"kind":"a","x":2}', b'{"x":1,"kind":"a","more":{"y":1,"y":2}}'])
+def test_a_repeated_key_in_a_long_body_is_refused(database, odd):
+    body = orjson.dumps({"records": RECORDS})[:-2] + b"," + odd + b"]}"
+    with pytest.raises(InvalidInputError, match="twice"):
+        planner.plan(operations.QUERY_BATCH, Target(database, "table"), read_request(operations.QUERY_BATCH, b"", body))
+
+
 def test_single_records_share_a_search(database):
     LocalClient(database).write("table", records=RECORDS[:5])
     plans = [planned(database, operations.QUERY, record=RECORDS[row], k=1)[1] for row in (3, 1, 4)]

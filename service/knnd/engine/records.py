@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,7 +156,7 @@ def _respelled(record: Any, row: int, known: dict[str, str]) -> Record:
 def _numbers(records: list[Record], name: str) -> Floats:
     """A feature's numbers and booleans, with NaN for each null."""
     gap = math.nan
-    cells = [gap if record[name] is None else record[name] for record in records]
+    cells = [gap if cell is None else cell for cell in map(itemgetter(name), records)]
     with suppress(struct.error):
         numbers = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
         if all(records[row][name] is None for row in np.flatnonzero(~np.isfinite(numbers)).tolist()):
@@ -166,7 +167,7 @@ def _numbers(records: list[Record], name: str) -> Floats:
 
 
 def _categories(records: list[Record], name: str) -> Categories:
-    cells = [record[name] for record in records]
+    cells = list(map(itemgetter(name), records))
     try:
         values = list(dict.fromkeys(cells))
     except TypeError:

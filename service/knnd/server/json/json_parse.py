@@ -42,10 +42,13 @@ class LongList(SlicedList):
     stop: int
 
     def converted(self, convert: Callable[[list[Any]], Part]) -> Iterator[Part]:
+        is_flat = self.name == "records"
         for start, stop, values in _cuts(self.body, self.start, self.stop, b"]", SLICE_BYTES):
             cancellation.check()
             with _turn():
-                elements = _parse_piece(self.name, b"[" + self.body[start:stop] + b"]", start, values)
+                text = b"".join((b"[", memoryview(self.body)[start:stop], b"]"))
+                if not is_flat or (elements := _flat_objects(text, values)) is None:
+                    is_flat, elements = False, _parse_piece(self.name, text, start, values)
                 if not elements and (start > self.start + 1 or self.body.startswith(b",", stop, self.stop)):
                     raise _malformed(f"expected a value near byte {start}")
                 part = convert(elements)
@@ -124,6 +127,19 @@ def _parse_piece(name: str, text: bytes | bytearray, start: int, values: int) ->
     if values > _MOST_VALUES:
         raise InvalidInputError(f"{name} holds a value made of {values:,} parts, which is past its limit")
     return _loads(text, start)
+
+
+def _flat_objects(text: bytes, values: int) -> list[Any] | None:
+    """A list of objects that hold only scalars and repeat no key, or None for anything else.
+
+    Looking for repeated keys doubles the time of parsing, so they are counted instead: `values` has one for each key
+    in the text and one for each comma between the objects, and more if anything is nested.
+    """
+    try:
+        objects = from_json(text, cache_mode="keys") if values <= _MOST_VALUES else []
+        return objects if sum(map(dict.__len__, objects)) + len(objects) - 1 == values else None
+    except (ValueError, TypeError):
+        return None
 
 
 def _loads(text: bytes | bytearray, start: int | None = None) -> Any:
