@@ -33,6 +33,7 @@ class Case(NamedTuple):
 
 CASES = [
     *(Case(kind, rows, 10) for kind in ("csv", "parquet", "jsonl", "npy") for rows in (100_000, 1_000_000)),
+    *(Case("csv", rows, 3, "growth") for rows in (1_000_000, 3_000_000, 10_000_000)),
     Case("csv", 1_000_000, 10, "columns, text ids, CRLF"),
     Case("csv", 10_000, 784),
     *(Case("csv", 20, dimension, "wide") for dimension in (5_000, 20_000)),

@@ -80,7 +80,7 @@ class IndexMethods(Door):
         self, name: str, file: File, *, progress: Progress | None = None, **options: Unpack[ImportOptions]
     ) -> Imported:
         """Import a table as one atomic write, creating the index if need be. `format` follows the file's suffix."""
-        fields = {**options, "format": options.get("format") or files.format_of(file)}
+        fields = _import_fields(options, options.get("format") or files.format_of(file))
         return cast(
             "Imported", await self.call(Call(operations.IMPORT_FILE, name, fields, file=file, progress=progress))
         )
@@ -93,7 +93,7 @@ class IndexMethods(Door):
         from knnd.client import frames
 
         with frames.as_parquet(frame) as file:
-            call = Call(operations.IMPORT_FILE, name, {**options, "format": "parquet"}, file=file, progress=progress)
+            call = Call(operations.IMPORT_FILE, name, _import_fields(options, "parquet"), file=file, progress=progress)
             return cast("Imported", await self.call(call))
 
     @method
@@ -114,3 +114,10 @@ class IndexMethods(Door):
         """Make an index from a file that `backup` wrote."""
         call = Call(operations.RESTORE_SNAPSHOT, name, options, file=file, progress=progress)
         return cast("Description", await self.call(call))
+
+
+def _import_fields(options: ImportOptions, format: str) -> dict[str, Any]:
+    """Options travel in the query string, where a list of divisors is one parameter."""
+    scale = options.get("scale")
+    scale = scale if scale is None or isinstance(scale, str) else ",".join(map(str, scale))
+    return {**options, "format": format, "scale": scale}

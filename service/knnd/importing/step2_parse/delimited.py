@@ -55,6 +55,8 @@ class DelimitedSource(SqlSource):
         self._sizes = line_sizes.row_sizes(text.path)
         self.has_names = layout.header is not None
         super().__init__(connection, _columns(layout, options), options, self._sizes.mean_bytes)
+        if layout.rows and not self.columns[0].sample:
+            raise self._misfit(layout.rows[0])
 
     def blocks(self, projection: Projection) -> Iterator[RowBlock]:
         if self._sizes.may_span_lines and self._options.quote is None:
