@@ -53,5 +53,11 @@ def test_refusals(load, content, options, message):
     assert message in load.refusal(content, **options)
 
 
-def test_fractional_labels_are_no_classes(load):
+@pytest.mark.parametrize("options", [{"categorical": "c"}, {"missing": "impute"}])
+def test_booleans_are_features_of_a_mixed_table(load, options):
+    assert load("x,on,c\n1.5,True,a\n2,False,a\n", **options).roles["on"] == "feature"
+
+
+def test_amounts_are_no_classes(load):
+    assert not hasattr(load.fresh()("x,label\n" + "".join(f"0.5,{row}00\n" for row in range(1, 30))).report, "classes")
     assert not hasattr(load("x,label\n1,0.5\n2,3\n").report, "classes")

@@ -194,13 +194,15 @@ def _infer_features(
         and not _ROW_NAME.fullmatch(column.name)
         and not any(map(cells.is_code, cells.present(column.sample, markers)))
     ]
-    count = len(numeric) + len(categorical)
+    is_mixed = bool(categorical) or options.missing == "impute"  # The caller wants more than the plain numbers.
+    booleans = [column for column in free if column.content == "boolean" and is_mixed and not schema.dimension]
+    count = len(numeric) + len(categorical) + len(booleans)
     if count > 1 and numeric and numeric[0].position == 0 and _numbers_the_rows(source, schema, count):
         del numeric[0]
     if not count:
         problem = "has no rows" if not source.columns[0].sample else "has no column of numbers or vectors for features"
         raise InvalidInputError(f"the file {problem}; its columns are {listed(source.columns)}", "no_features")
-    chosen = {*numeric, *categorical}
+    chosen = {*numeric, *categorical, *booleans}
     return [column for column in offered if column in chosen]
 
 
