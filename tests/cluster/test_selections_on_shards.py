@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from knnd.embedded import LocalClient
+from knnd.engine.operations import diversity
 from knnd.errors import InvalidInputError
+from knnd.search.space import Space
 from tests.cluster.hosts import Hosts, sharded
 from tests.scenarios.brute_force import diverse, grouped, nearest
 
@@ -51,6 +53,13 @@ def test_diversity_equals_a_brute_force(db):
     batch = db.query_batch("t", VECTORS[:5], k=8, diversity=0.75, candidates=300)
     for query, ids in zip(VECTORS, batch["ids"], strict=False):
         assert ids.tolist() == diverse(*nearest(query, 300, vectors=VECTORS), 8, 0.75, VECTORS)
+
+
+@pytest.mark.kernels
+def test_diversity_goes_on_between_steps_and_takes_each_duplicate_once(monkeypatch):
+    monkeypatch.setattr(diversity, "_STEP_VALUES", 1)
+    vectors = np.array([[0.0], [0.0], [0.0], [1.0], [5.0]])
+    assert diversity.Diverse(9, 1, 9)._picks(Space(1), vectors, vectors[:, 0].copy()).tolist() == [0, 4, 3, 1, 2]
 
 
 def test_large_batches_go_in_rounds_and_empty_ones_pass(db, monkeypatch):

@@ -105,3 +105,12 @@ def test_a_list_leaves_out_columns_or_only_counts(door, shop):
             assert page["metadata"] == (whole["metadata"] if "metadata" in include else [])
         counted = door.list_points(shop, filter={"year": 2001}, limit=0, **selection)
         assert (len(counted["ids"]), counted["total"], counted["cursor"]) == (0, (YEARS == 2001).sum(), None)
+
+
+def test_chosen_records_keep_their_gaps(door):
+    rows = [{"x": 1, "y": None}, {"x": 2, "y": 3}, {"x": 9, "y": 4}]
+    door.create("table", 2, features=["x", "y"], missing="impute")
+    door.write("table", records=rows, labels=["a", "a", "b"])
+    for options in ({"group_by": "label"}, {"diversity": 1, "k": 2}):
+        found = door.query("table", record=rows[0], include=["vector"], **options)["neighbors"]
+        assert [each["record"] for each in found] == [rows[0], rows[2]]

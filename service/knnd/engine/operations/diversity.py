@@ -1,7 +1,7 @@
 """`diversity`: neighbours that are near the query and far from each other."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -53,7 +53,7 @@ class Diverse(Selection):
             start + self._picks(space, found.points.vectors[start:stop], found.distances[start:stop])
             for start, stop in pairwise(found.offsets.tolist())
         ]
-        found = found._replace(points=replace(found.points, vectors=Points().vectors))
+        found = found._replace(points=Points(found.points.ids, ages=found.points.ages, fields=found.points.fields))
         yield Chosen.among(found, list(map(len, picks)), np.concatenate([np.empty(0, np.int64), *picks]))
 
     def _picks(self, space: Space, vectors: Floats, distances: Floats) -> Ints:

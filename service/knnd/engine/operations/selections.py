@@ -107,7 +107,7 @@ class Selection(ABC):
         points = Points.concatenate([part.points for part in parts])
         if (wanted.vectors or wanted.metadata) and len(points):
             bulky = view.get(points.ids, Columns(vectors=wanted.vectors, metadata=wanted.metadata))[1]
-            points = replace(points, vectors=bulky.vectors, metadata=bulky.metadata)
+            points = replace(points, vectors=bulky.vectors, gaps=bulky.gaps, metadata=bulky.metadata)
         offsets = offsets_of(np.array([count for part in parts for count in part.counts], np.int64))
         distances = np.concatenate([part.distances for part in parts])
         return Found(offsets, distances, points, all(part.exact for part in parts))

@@ -48,7 +48,7 @@ def distinct(rows: Ints) -> Ints:
     if (rows[1:] > rows[:-1]).all():
         return rows
     rows = np.sort(rows)
-    return rows[np.concatenate([[True], rows[1:] != rows[:-1]])]
+    return rows.compress(np.concatenate([[True], rows[1:] != rows[:-1]]))
 
 
 def _within(run: Ints, starts: Ints, stops: Ints) -> Ints:
