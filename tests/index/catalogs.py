@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from knnd.engine.database import Database
+from knnd.engine.idempotency import Attempt
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.writes import Write
 from knnd.errors import UnavailableError
@@ -17,6 +18,19 @@ from knnd.store.id_rules import parse_ids
 from tests.storage.disks import WatchedDisk
 
 NEVER = SnapshotPolicy(poll_seconds=3600)
+
+
+class SetClock:
+    """Stands in for `clock.now`, and moves only when told to."""
+
+    time = 2e9
+
+    def __call__(self):
+        return self.time
+
+
+def attempt(key, body=b""):
+    return Attempt.of(key, "write", "", body)
 
 
 def opened(path, **options):
@@ -48,13 +62,30 @@ def points_in(view):
     return [point for chunk in columns for point in zip(*chunk, strict=True)]
 
 
+def expiries_in(view):
+    """The time of each point that has one."""
+    pairs = (zip(chunk.ids.tolist(), chunk.lifetimes[:, 0].tolist(), strict=False) for chunk in view.chunks())
+    return {point_id: time for chunk in pairs for point_id, time in chunk if time < np.inf}
+
+
+def receipts_in(view):
+    runs = view.state.receipts.as_runs(view.count())
+    return {key: row for run in runs for key, *row in zip(run.keys, run.sizes, run.records.to_bytes(), strict=True)}
+
+
 def everything_in(catalog):
-    """For each index its settings, id counter and points, or why it is out of service."""
+    """For each index its settings, id counter, points, expiries and receipts, or why it is out of service."""
     found = {}
     for name in (description["name"] for description in catalog.descriptions()):
         try:
             view = catalog.get(name).view
-            found[name] = (view.state.settings, view.state.next_id, points_in(view))
+            found[name] = (
+                view.state.settings,
+                view.state.next_id,
+                points_in(view),
+                expiries_in(view),
+                receipts_in(view),
+            )
         except UnavailableError as error:
             found[name] = error.detail
     return found

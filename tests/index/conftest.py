@@ -1,6 +1,7 @@
 import pytest
 
-from tests.index.catalogs import new, opened
+from knnd.resources import clock
+from tests.index.catalogs import SetClock, new, opened
 
 
 @pytest.fixture
@@ -17,3 +18,9 @@ def catalog(data_path):
 @pytest.fixture
 def empty_index(catalog):
     return catalog.create(new())
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    monkeypatch.setattr(clock, "now", stopped := SetClock())
+    return stopped

@@ -44,12 +44,18 @@ class PointWriter(Writer):
         self.owner, self.dimension, self.batch = seed, dimension, batch
 
     def next_request(self, version):
-        path, kind = f"{self.path}/vectors", self.rng.choice(["write"] * 3 + ["move", "label", "delete", "purge"])
-        if kind == "write" or not self.known:
+        path, kind = (
+            f"{self.path}/vectors",
+            self.rng.choice(["write"] * 3 + ["move", "label", "delete", "purge", "replace", "update"]),
+        )
+        if kind in ("write", "replace") or not self.known:
             ids = [f"{self.owner}-{number}" for number in self.rng.sample(range(3 * self.batch), self.batch)]
             metadata = [{"owner": self.owner, "label": version}] * len(ids)
             body = {"ids": ids, "vectors": self.vectors(len(ids), version), "metadata": metadata}
-            return self.known | dict.fromkeys(ids, (version, version)), "POST", path, {"json": body}
+            if kind == "replace":
+                body |= {"replace": {"owner": self.owner}, "merge": True, "if_newer": "label", "ttl": 3_600}
+            kept = {} if kind == "replace" else self.known
+            return kept | dict.fromkeys(ids, (version, version)), "POST", path, {"json": body}
         ids = self.rng.sample(list(self.known), min(len(self.known), 5))
         if kind == "move":
             moved = {each: (version, self.known[each][1]) for each in ids}
@@ -57,6 +63,10 @@ class PointWriter(Writer):
         if kind == "label":
             labelled = {ids[0]: (self.known[ids[0]][0], version)}
             return self.known | labelled, "PATCH", f"{path}/{ids[0]}", {"json": {"metadata": {"label": version}}}
+        if kind == "update":
+            updated = {each: (self.known[each][0], version) for each in ids}
+            body = {"ids": ids, "filter": {"owner": self.owner}, "metadata": {"label": version}}
+            return self.known | updated, "POST", f"{path}/update", {"json": body}
         body = {"ids": ids}
         if kind == "purge":
             label = self.known[ids[0]][1]
@@ -72,6 +82,28 @@ class PointWriter(Writer):
 
     def read(self, http):
         return listed(http, self.path, {"owner": self.owner})
+
+
+class RetryingWriter:
+    """Appends points without ids to an index of its own, and sends a write again until it has an answer."""
+
+    def __init__(self, name):
+        self.path, self.acknowledged = f"/indexes/{name}", 0
+
+    def step(self, http):
+        self.send(http, self.acknowledged)
+        self.acknowledged += 1
+
+    def send(self, http, number):
+        body, headers = {"vectors": [[number, 0]], "labels": [number]}, {"Idempotency-Key": f"write-{number}"}
+        answer = http.post(f"{self.path}/vectors", json=body, headers=headers).raise_for_status().json()
+        assert answer == {"ids": [number], "count": number + 1}
+
+    def check(self, http):
+        self.step(http)  # The one that the kill cut off.
+        for number in {0, *range(max(0, self.acknowledged - 3), self.acknowledged)}:
+            self.send(http, number)
+        assert listed(http, self.path, None) == {number: (number, number) for number in range(self.acknowledged)}
 
 
 class IndexWriter(Writer):

@@ -5,6 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,15 +13,28 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from knnd.engine.conditions import Conditions
 from knnd.engine.snapshots.policy import SnapshotPolicy
-from knnd.errors import InvalidInputError
+from knnd.errors import ConflictError, InvalidInputError
 from knnd.model.settings import Changes
+from knnd.resources import clock
 from knnd.search.protocol import SearchParams
 from knnd.store.filters.parser import parse_filter
 from knnd.store.memory.schedule import Schedule
 from knnd.store.memory.store import MemoryStore
 from knnd.store.points import Columns
-from tests.index.catalogs import copy_as_if_killed, exported, new, opened, points_in, some_ids, writing
+from tests.index.catalogs import (
+    SetClock,
+    attempt,
+    copy_as_if_killed,
+    expiries_in,
+    exported,
+    new,
+    opened,
+    points_in,
+    some_ids,
+    writing,
+)
 
 TINY = Schedule(pause_seconds=0.001, tail_rows=3, idle_tail_rows=1, merge_ratio=1, cheap_rows=2, stale_share=0.5)
 EAGER = SnapshotPolicy(poll_seconds=0.01, least_log_bytes=0, row_bytes=0, least_points=4)
@@ -45,6 +59,10 @@ class StoredIndex(RuleBasedStateMachine):
         self.path = self.folder / "0"
         self.model = {}  # Id to (vector, metadata), oldest first.
         self.next_id, self.divisors = 0, [1.0, 1.0]
+        self.expiries, self.own_ttls, self.ttl = {}, {}, None
+        self.answered = []  # Each write that had a key, as a call, and its first answer.
+        self.time_patch = mock.patch.object(clock, "now", SetClock())
+        self.clock = self.time_patch.start()
 
     @initialize(as_id=st.sampled_from([int, str]), algorithm=st.sampled_from(["auto", "kd_tree", "ball_tree"]))
     def create(self, as_id, algorithm):
@@ -58,13 +76,17 @@ class StoredIndex(RuleBasedStateMachine):
 
     def teardown(self):
         self.catalog_stack.close()
+        self.time_patch.stop()
         shutil.rmtree(self.folder)
 
     @property
     def index(self):
         return self.catalog.get("points")
 
-    def put(self, point_id, vector, metadata, label=None):
+    def put(self, point_id, vector, metadata, label=None, ttl=None, renews=True):
+        if renews:
+            self.own_ttls[point_id] = own = ttl or (self.own_ttls[point_id] if point_id in self.model else None)
+            self.expiries[point_id] = self.clock.time + (own or self.ttl or np.inf)
         old_vector, old_metadata = self.model.pop(point_id, (None, {}))
         metadata = (old_metadata if metadata is None else metadata) | ({"label": label} if label else {})
         self.model[point_id] = (vector or old_vector, metadata)
@@ -105,7 +127,87 @@ class StoredIndex(RuleBasedStateMachine):
         point_id = list(self.model)[position % len(self.model)]
         self.index.patch_metadata(some_ids(point_id), {"year": year})
         merged = self.model[point_id][1] | {"year": year}
-        self.put(point_id, None, {key: value for key, value in merged.items() if value is not None})
+        self.put(point_id, None, {key: value for key, value in merged.items() if value is not None}, renews=False)
+
+    def keyed(self, call):
+        """Make a write under a new key, and keep it for `repeat`."""
+        call = partial(call, attempt(str(len(self.answered))))
+        self.answered.append((call, answer := call()))
+        return answer
+
+    @rule(
+        rows=st.dictionaries(numbers, st.tuples(vectors, labels, st.integers(0, 3)), min_size=1, max_size=8),
+        only=st.sampled_from([None, None, "new", "existing"]),
+        required=st.sampled_from(list(FILTERS)),
+        replaced=st.sampled_from(["none", "none", "red", "late"]),
+        flags=st.tuples(*[st.booleans()] * 3),
+        ttl=st.sampled_from([None, 1, 3]),
+    )
+    def write_on_conditions(self, rows, only, required, replaced, flags, ttl):
+        (if_newer, merge, skip), rows = flags, {self.as_id(n): row for n, row in rows.items()}
+        given = {key: {"year": year} | ({} if merge else {"label": label}) for key, (_, label, year) in rows.items()}
+
+        def passes(key):
+            if key not in self.model:
+                return only != "existing"
+            old = self.model[key][1]
+            return (
+                only != "new" and FILTERS[required][1](old) and not (if_newer and old.get("year", -1) >= rows[key][2])
+            )
+
+        conditions = Conditions(only, parse_filter(FILTERS[required][0]), "year" if if_newer else None, skip)
+        options = {
+            "merge": merge,
+            "ttl": ttl,
+            "conditions": conditions,
+            "replacing": parse_filter(FILTERS[replaced][0]),
+        }
+        write = writing([row[0] for row in rows.values()], list(rows), list(given.values()), **options)
+
+        def call(key):
+            ids, count, deleted, skipped = self.index.write(write, attempt=key)
+            return ids.tolist(), count, deleted, skipped.tolist()
+
+        written, skipped = list(filter(passes, rows)), [key for key in rows if not passes(key)]
+        if skipped and not skip:
+            with pytest.raises(ConflictError):
+                self.keyed(call)
+            return
+        matches = [key for key, (_, old) in self.model.items() if replaced != "none" and FILTERS[replaced][1](old)]
+        for key in (stale := set(matches) - set(rows)):
+            del self.model[key]
+        for key in written:
+            self.put(
+                key, rows[key][0], (self.model[key][1] if merge and key in self.model else {}) | given[key], ttl=ttl
+            )
+        assert self.keyed(call) == (written, len(self.model), len(stale), skipped)
+
+    @rule(chosen=st.none() | st.lists(numbers, min_size=1), name=st.sampled_from(["red", "not red"]), label=labels)
+    def update(self, chosen, name, label):
+        (document, matches), ids = FILTERS[name], chosen and list(map(self.as_id, chosen))
+        found = [key for key in dict.fromkeys(ids or self.model) if key in self.model and matches(self.model[key][1])]
+        arguments = ids and some_ids(*ids), parse_filter(document), {"label": label}
+        assert self.keyed(lambda key: self.index.update(*arguments, key)) == len(found)
+        for key in found:
+            self.put(key, None, None, label, renews=False)
+
+    @precondition(lambda self: self.answered)
+    @rule(position=numbers)
+    def repeat(self, position):
+        call, answer = self.answered[position % len(self.answered)]
+        assert call() == answer
+
+    @rule(ttl=st.sampled_from([None, 5]))
+    def set_ttl(self, ttl):
+        self.index.configure(Changes(ttl=ttl or "none"))
+        self.ttl = ttl
+
+    @rule(sweep=st.booleans())
+    def let_time_pass(self, sweep):
+        self.clock.time += 2  # Each ttl is odd, so whatever has expired did so a second ago.
+        self.model = {key: point for key, point in self.model.items() if self.expiries[key] > self.clock.time}
+        if sweep:
+            self.index.expire()
 
     @rule(chosen=st.none() | st.lists(numbers, max_size=10), name=st.sampled_from(list(FILTERS)))
     def delete(self, chosen, name):
@@ -148,6 +250,8 @@ class StoredIndex(RuleBasedStateMachine):
     def holds_the_same_points_in_the_same_order(self):
         view = self.index.view
         assert points_in(view) == [(point_id, *rest) for point_id, rest in self.model.items()]
+        assert expiries_in(view) == {key: self.expiries[key] for key in self.model if self.expiries[key] < np.inf}
+        assert view.count() == len(self.model)
         assert view.page(None, 1_000, Columns(ids=True)).ids.tolist() == sorted(self.model)
 
     @invariant()

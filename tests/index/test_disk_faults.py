@@ -4,11 +4,13 @@ import errno
 import itertools
 import random
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
 
+from knnd.engine import expiry
+from knnd.engine.conditions import Conditions
 from knnd.engine.database import Database
 from knnd.errors import OutOfSpaceError, UnavailableError
 from knnd.model.settings import Changes
@@ -16,6 +18,7 @@ from knnd.storage.directory import log
 from knnd.store.filters.parser import parse_filter
 from tests.index.catalogs import (
     NEVER,
+    attempt,
     copy_as_if_killed,
     everything_after_a_kill,
     everything_in,
@@ -27,10 +30,23 @@ from tests.index.catalogs import (
 from tests.storage.disks import FailingDisk, PowerLosingDisk, write_tree
 
 LARGE = writing(np.arange(200).reshape(100, 2))
+RED = parse_filter({"label": "red"})
+CONDITIONAL = writing(
+    [[7, 7], [8, 8]],
+    [1, 500],
+    [{"a": 1}] * 2,
+    merge=True,
+    ttl=5,
+    replacing=RED,
+    conditions=Conditions("new", skip=True),
+)
+pytestmark = pytest.mark.usefixtures("set_clock")
 ACTIONS = {
     "small write": lambda catalog, backup: catalog.get("points").write(writing([[7, 7], [8, 8]], [0, 500])),
     "large write": lambda catalog, backup: catalog.get("points").write(LARGE),
-    "delete": lambda catalog, backup: catalog.get("points").delete(None, parse_filter({"label": "red"})),
+    "delete": lambda catalog, backup: catalog.get("points").delete(None, RED),
+    "conditional write": lambda catalog, backup: catalog.get("points").write(CONDITIONAL, attempt=attempt("new")),
+    "update": lambda catalog, backup: catalog.get("points").update(None, RED, {"a": 1}, attempt("new")),
     "configure": lambda catalog, backup: catalog.get("points").configure(Changes(scale="minmax")),
     "snapshot": lambda catalog, backup: catalog.get("points").snapshot(),
     "create": lambda catalog, backup: catalog.create(new("other"), writing([[1, 1]])),
@@ -47,7 +63,7 @@ def start(tmp_path, monkeypatch):
     with opened(tmp_path / "live") as catalog:
         index = catalog.create(new(), writing([[1, 2], [3, 4]], labels=["red", "blue"]))
         exported(index, tmp_path / "backup")
-        index.write(writing([[5, 6]], labels=["red"]))
+        index.write(writing([[5, 6]], labels=["red"], ttl=60), attempt=attempt("old"))
         index.write(LARGE)
         return copy_as_if_killed(catalog, tmp_path / "live", tmp_path / "start")
 
@@ -86,6 +102,31 @@ def test_a_failed_step_leaves_all_or_nothing_and_later_writes_survive(start, act
             restarted = everything_after_a_kill(catalog, path)
             for name, live in everything_in(catalog).items():
                 assert isinstance(live, str) or restarted[name] == live, disk.failed
+        if not disk.failed:
+            break
+    assert steps >= 3
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EIO], ids=["full", "broken"])
+def test_an_expired_point_stays_hidden_whichever_step_of_its_sweep_fails(start, set_clock, monkeypatch, code):
+    monkeypatch.setattr(expiry.SWEEPER, "watch", lambda *_: None)
+    set_clock.time += 61
+    for steps in itertools.count():
+        disk, path = FailingDisk(), shutil.copytree(start, start.with_name(f"failing-{steps}"))
+        with opened(path, disk=disk) as catalog:
+            index, hidden = catalog.get("points"), everything_in(catalog)["points"][:4]
+            assert [point_id for point_id, *_ in hidden[2]] == [0, 1, *range(3, 103)]
+            disk.fail(steps, code, lasting=True)
+            with suppress(OutOfSpaceError, UnavailableError):
+                index.expire()
+            disk.heal()
+            assert (
+                everything_in(catalog)["points"][:4] == hidden == everything_after_a_kill(catalog, path)["points"][:4]
+            )
+            index.expire()
+            set_clock.time -= 61
+            assert everything_after_a_kill(catalog, path)["points"][:4] == hidden
+            set_clock.time += 61
         if not disk.failed:
             break
     assert steps >= 3

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from knnd.errors import InvalidInputError
 from knnd.store import metadata
@@ -36,4 +38,42 @@ def test_labels_change_only_the_label():
 def test_merge_patch_removes_nulls_and_merges_objects():
     old = {"a": {"b": 1, "c": 2}, "d": 3, "e": [1]}
     patch = {"a": {"b": None}, "d": {"x": None, "y": 1}, "e": [None], "f": None}
-    assert metadata.merge_patch(old, patch) == {"a": {"c": 2}, "d": {"y": 1}, "e": [None]}
+    merged = metadata.merged(metadata.encode([old]), metadata.encode([patch]))
+    assert merged.parsed() == [{"a": {"c": 2}, "d": {"y": 1}, "e": [None]}]
+
+
+def merge_patch(old, patch):
+    """RFC 7386, plainly."""
+    merged = dict(old) if isinstance(old, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value) if isinstance(value, dict) else value
+    return merged
+
+
+texts = st.sampled_from(["", "a", "aa", "n", "é", '"', "\\", "a,", "{", "}", '":'])
+values = st.recursive(
+    st.none() | st.integers(-1, 1) | texts, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=8
+)
+objects = st.dictionaries(texts, values)
+
+
+@pytest.mark.kernels
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(objects, objects), min_size=1, max_size=3), st.booleans())
+def test_merging_gives_the_very_bytes_of_the_plain_way(pairs, is_shared):
+    olds, patches = zip(*pairs, strict=True)
+    expected = [merge_patch(old, patches[0] if is_shared else patch) for old, patch in pairs]
+    merged = metadata.merged(metadata.encode(olds), metadata.encode(patches[:1] if is_shared else patches))
+    assert merged.to_bytes() == metadata.encode(expected).to_bytes()
+
+
+@pytest.mark.kernels
+def test_merging_at_the_limits():
+    wide, other = ({f"{number}{mark}": 0 for number in range(6_000)} for mark in "ab")
+    deep = metadata.encode([nested(16), wide])
+    assert metadata.merged(deep, deep).parsed() == [nested(16), wide]
+    with pytest.raises(InvalidInputError, match=r"metadata\[1\] .*the limit is 65536"):
+        metadata.merged(deep, metadata.encode([{}, other]))

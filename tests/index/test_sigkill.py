@@ -11,7 +11,7 @@ from functools import partial
 import httpx
 import pytest
 
-from tests.index.crash_clients import IndexWriter, PointWriter, listed
+from tests.index.crash_clients import IndexWriter, PointWriter, RetryingWriter, listed
 from tests.index.eager_server import serve_eagerly
 from tests.servers import Server
 
@@ -38,7 +38,7 @@ def until_killed(server, step):
 
 
 def take_snapshot(http):
-    for name in ("narrow", "wide"):
+    for name in ("narrow", "wide", "retried"):
         http.post(f"/indexes/{name}/snapshot").raise_for_status()
 
 
@@ -48,10 +48,11 @@ def query(http):
 
 
 def prepared_writers(http):
-    for name, dimension in (("narrow", 2), ("wide", 8_192)):
+    for name, dimension in (("narrow", 2), ("wide", 8_192), ("retried", 2)):
         http.post("/indexes", json={"name": name, "dimension": dimension, "algorithm": "kd_tree"}).raise_for_status()
     writers = [PointWriter("narrow", 10 * SEED + number, dimension=2, batch=20) for number in range(3)]
     writers.append(PointWriter("wide", SEED, dimension=8_192, batch=17))  # Too large for a row of the log.
+    writers.append(RetryingWriter("retried"))
     for writer in writers * 10:  # Whatever has to be compiled is compiled before the first kill.
         writer.step(http)
     backup = http.get("/indexes/narrow/snapshot").content

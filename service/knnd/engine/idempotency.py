@@ -57,7 +57,8 @@ class Attempt(NamedTuple):
         """Raise `RepeatedError` for a repeat, and refuse a key that cannot be used."""
         receipts, now = view.state.receipts, clock.now()
         if (receipt := receipts.find(self.key, now)) is None:
-            if receipts.nbytes(now) >= limits.IDEMPOTENCY_BYTES:
+            # Keys with turns have room of their own, so that a flood of other keys does not stop the clients.
+            if receipts.nbytes(now) >= limits.IDEMPOTENCY_BYTES * (1 if self.turn == _NO_TURN else 1.25):
                 raise OutOfSpaceError(
                     f"this index remembers {limits.IDEMPOTENCY_BYTES >> 20} MiB of idempotency keys, which is its "
                     "limit, and each is kept for a day; use keys with turns. Nothing was stored",

@@ -67,7 +67,7 @@ def unnamed(where: Filter, named: Ids | None, view: View, state: State) -> Ids:
 
 def _patched(old: Points, patch: dict[str, Any], state: State) -> Change:
     """The points keep their vectors and their times of expiry."""
-    written = replace(old, metadata=metadata.patched(old.metadata, patch), ages=old.ages[:0])
+    written = replace(old, metadata=metadata.merged(old.metadata, metadata.encode([patch])), ages=old.ages[:0])
     return Change(replace(state, sequence=state.sequence + 1), written=written)
 
 

@@ -1,20 +1,23 @@
 """Turns metadata objects into the JSON texts that are stored, and refuses those that would not come back the same."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import orjson
 
 from knnd.errors import InvalidInputError, Place
-from knnd.kernels.columns import json_paths
+from knnd.kernels.columns import json_merge, json_paths
 from knnd.model import limits
+from knnd.model.arrays import Bytes, Ints
 from knnd.store.texts import Texts
 
 Metadata = dict[str, Any]
 
 _SLICE = 4096  # orjson holds the GIL, so give it a little at a time.
+_SEED = secrets.randbits(63)  # Callers choose the keys, so they must not be able to choose collisions.
 _UNSTORABLE = "holds a number that is not finite, an integer beyond 64 bits, text that is not Unicode, or is too deep"
 
 
@@ -36,29 +39,14 @@ def with_labels(texts: Texts, labels: Sequence[Any]) -> Texts:
 
 
 def merged(texts: Texts, patches: Texts) -> Texts:
-    """Each text with the merge patch of its row applied."""
-    return _rewritten(texts, lambda rows, objects: map(merge_patch, objects, patches.slice(*rows).parsed()))
-
-
-def patched(texts: Texts, patch: Metadata) -> Texts:
-    """Each text with this merge patch applied."""
-    return _rewritten(texts, lambda _, objects: (merge_patch(item, patch) for item in objects))
-
-
-def _rewritten(texts: Texts, rewrite: Callable[[tuple[int, int], list[Metadata]], Iterable[Metadata]]) -> Texts:
-    slices = ((start, start + _SLICE) for start in range(0, len(texts), _SLICE))
-    return _joined([_encode_slice(list(rewrite(rows, texts.slice(*rows).parsed())), rows[0]) for rows in slices])
-
-
-def merge_patch(old: Any, patch: Metadata) -> Metadata:
-    """`old` with a JSON merge patch (RFC 7386) applied: a null removes its key, and objects merge."""
-    merged = dict(old) if isinstance(old, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge_patch(merged.get(key), value) if isinstance(value, dict) else value
-    return merged
+    """Each text with a JSON merge patch applied: that of its row, or the only one. A null removes its key."""
+    patch_bytes = len(patches.data) * (len(texts) if len(patches) == 1 else 1)
+    data, offsets = np.empty(len(texts.data) + patch_bytes, np.uint8), np.empty(len(texts) + 1, np.int64)
+    stack = np.empty((limits.METADATA_LEVELS + 1, 4), np.int64)
+    slots = np.empty(min(len(patches.data), limits.METADATA_BYTES), np.int64)
+    sides = (texts.data, texts.offsets), (patches.data, patches.offsets)
+    json_merge.merge_patches(*sides, stack, slots, _SEED, (data, offsets))
+    return _within_limit(data, offsets, 0)
 
 
 def _joined(parts: list[Texts]) -> Texts:
@@ -74,6 +62,10 @@ def _encode_slice(objects: list[Metadata], first: int) -> Texts:
     json_paths.split_objects(np.frombuffer(listed, np.uint8), data, offsets, levels)
     if levels.max() > limits.METADATA_LEVELS:
         raise _refusal(first + int(levels.argmax()), f"is nested more than {limits.METADATA_LEVELS} levels deep")
+    return _within_limit(data, offsets, first)
+
+
+def _within_limit(data: Bytes, offsets: Ints, first: int) -> Texts:
     if offsets[-1] > limits.METADATA_BYTES and (sizes := np.diff(offsets)).max() > limits.METADATA_BYTES:
         raise _refusal(first + int(sizes.argmax()), f"takes {sizes.max()} bytes; the limit is {limits.METADATA_BYTES}")
     return Texts(data[: offsets[-1]], offsets)

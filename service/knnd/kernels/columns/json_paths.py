@@ -24,7 +24,7 @@ _LIST, _OBJECT, _OBJECT_WITH_KEY = -1, -2, -3
 
 
 @inline
-def _end_of_string(data: Bytes, at: int) -> int:
+def end_of_string(data: Bytes, at: int) -> int:
     at += 1
     while data[at] != QUOTE:
         at += 2 if data[at] == BACKSLASH else 1
@@ -32,7 +32,7 @@ def _end_of_string(data: Bytes, at: int) -> int:
 
 
 @inner
-def _end_of_value(data: Bytes, at: int) -> tuple[int, int]:
+def end_of_value(data: Bytes, at: int) -> tuple[int, int]:
     """Where a value inside a list or an object ends, and how many levels it has."""
     depth = levels = 0
     while True:
@@ -42,7 +42,7 @@ def _end_of_value(data: Bytes, at: int) -> tuple[int, int]:
             return at, levels
         depth += ((byte == OPEN_OBJECT) | (byte == OPEN_LIST)) - closes
         levels = max(levels, depth)
-        at = _end_of_string(data, at) if byte == QUOTE else at + 1
+        at = end_of_string(data, at) if byte == QUOTE else at + 1
 
 
 @kernel
@@ -51,7 +51,7 @@ def split_objects(listed: Bytes, data: Bytes, offsets: Ints, levels: Ints) -> No
     at = 1
     offsets[0] = 0
     for i in range(len(levels)):
-        end, levels[i] = _end_of_value(listed, at)
+        end, levels[i] = end_of_value(listed, at)
         offsets[i + 1] = copy_span(listed, at, end, data, offsets[i]) if end - at > 2 else offsets[i]
         at = end + 1
 
@@ -62,7 +62,7 @@ def count_elements(data: Bytes, offsets: Ints, sizes: Ints) -> None:
     for i in range(len(sizes)):
         at, sizes[i] = offsets[i] + 1, 0
         while at < offsets[i + 1] - 1:
-            at = _end_of_value(data, at)[0] + 1
+            at = end_of_value(data, at)[0] + 1
             sizes[i] += 1
 
 
@@ -73,7 +73,7 @@ def split_lists(data: Bytes, offsets: Ints, out: Bytes, out_offsets: Ints) -> No
     for i in range(len(offsets) - 1):
         at = offsets[i] + 1
         while at < offsets[i + 1] - 1:
-            end = _end_of_value(data, at)[0]
+            end = end_of_value(data, at)[0]
             out_offsets[count + 1] = copy_span(data, at, end, out, out_offsets[count])
             at, count = end + 1, count + 1
 
@@ -150,7 +150,7 @@ def find_path(
                 at += data[at] == COMMA
                 after = _OFF_PATH
                 if state <= _OBJECT:
-                    key_end = _end_of_string(data, at)
+                    key_end = end_of_string(data, at)
                     after, at = _follow(path, matched, data[at + 1 : key_end - 1]), key_end + 1
                 elif matched > len(path):
                     after = matched
@@ -160,7 +160,7 @@ def find_path(
                     if state == 0:
                         after = _position(path, matched)[1]
                     stack[top, 3] = max(state - 1, _LIST)
-                stack[top, 0] = end = _end_of_value(data, at)[0]
+                stack[top, 0] = end = end_of_value(data, at)[0]
                 is_list, is_object = data[at] == OPEN_LIST, data[at] == OPEN_OBJECT
                 if after == _OFF_PATH or not (after > len(path) or is_list or is_object):
                     continue

@@ -174,6 +174,7 @@ def _warm(space: Space, tuning: Tuning) -> None:
 @cache
 def _load_column_kernels() -> None:
     """Compile or load the kernels of ids and metadata, so that no request on the event loop has to."""
+    metadata.merged(Texts.blank(1), Texts.blank(1))
     for ids in (np.arange(1), Texts.of([b"a"])):
         store = MemoryStore(State(Settings(name="warm-up", dimension=1)))
         store.apply(Change(store.view.state, written=Points(ids, np.zeros((1, 1)), metadata.encode([{"a": "b"}]))))
