@@ -19,7 +19,7 @@ from knnd.model.arrays import Floats
 ROWS = 100_000
 _NEIGHBORS = {"count": (10, 1_000), "pairs": (10, 100)}  # Of the average point, which sets the radius.
 _QUERIES = 20_000
-_BRUTE_FORCE_ROWS = 10_000  # Beyond it, scikit-learn's scan is far behind its trees on these sets.
+_FEW_DIMENSIONS = 3  # Here a scan of all pairs takes many times as long as a tree, and is not timed.
 
 
 def run(options: Options) -> None:
@@ -92,7 +92,7 @@ def _outliers(db: LocalClient, name: str, points: Floats, k: int, threads: int, 
         return db.outliers(name, k=k, limit=len(points))
 
     contenders: dict[str, Callable[[], Any]] = {"knnd": ours}
-    for algorithm in ("kd_tree", "ball_tree", "brute") if len(points) <= _BRUTE_FORCE_ROWS else ("kd_tree",):
+    for algorithm in ["kd_tree", "ball_tree"] + ["brute"] * (points.shape[1] > _FEW_DIMENSIONS):
         contenders[algorithm] = partial(LocalOutlierFactor(k, algorithm=algorithm, n_jobs=threads).fit, points)
     own, *others = race(contenders, repeats).values()
     np.testing.assert_allclose(own.result["scores"], -others[0].result.negative_outlier_factor_[own.result["ids"]])
