@@ -85,18 +85,23 @@ def _pairs(db: LocalClient, name: str, points: Floats, neighbors: int, threads: 
 
 def _outliers(db: LocalClient, name: str, points: Floats, k: int, threads: int, repeats: int) -> list[float]:
     """Ties at the k-th neighbour may be broken either way, so the points are moved a little to leave none."""
-    points = _stored(db, name := f"{name}-moved", points + np.random.default_rng(0).normal(0, 1e-4, points.shape))
+    points = points + np.random.default_rng(0).normal(0, 1e-4, points.shape)
+    copies: list[str] = []
 
     def ours() -> Any:
-        db.write(name, points[-1:], ids=[len(points) - 1])  # A change, so that nothing is kept from the last run.
-        return db.outliers(name, k=k, limit=len(points))
+        """Starts from the array, as scikit-learn's `fit` does."""
+        copies.append(db.create(f"{name}-{len(copies)}", points.shape[1])["name"])
+        db.write(copies[-1], points)
+        return db.outliers(copies[-1], k=k)
 
     contenders: dict[str, Callable[[], Any]] = {"knnd": ours}
     for algorithm in ["kd_tree", "ball_tree"] + ["brute"] * (points.shape[1] > _FEW_DIMENSIONS):
         contenders[algorithm] = partial(LocalOutlierFactor(k, algorithm=algorithm, n_jobs=threads).fit, points)
     own, *others = race(contenders, repeats).values()
-    np.testing.assert_allclose(own.result["scores"], -others[0].result.negative_outlier_factor_[own.result["ids"]])
-    db.drop(name)
+    everyone = db.outliers(copies[-1], k=k, limit=len(points))
+    np.testing.assert_allclose(everyone["scores"], -others[0].result.negative_outlier_factor_[everyone["ids"]])
+    for copy in copies:
+        db.drop(copy)
     return [own.seconds, min(other.seconds for other in others)]
 
 
