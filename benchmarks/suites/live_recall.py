@@ -15,7 +15,7 @@ from knnd.search.graph.hnsw import Hnsw
 from knnd.search.protocol import SearchParams, Structure, Tuning
 
 _TARGETS, _KS, _BATCHES = (0.9, 0.95, 0.99), (1, 10, 100), (1, 500)
-_GENERATED_POINTS, _PASSAGES = 50_000, 20_000
+_GENERATED_POINTS, _PASSAGES = 30_000, 20_000
 _FIRST, _PHASE, _REPORTED = 500, 2_000, 1_000  # Queries.
 
 

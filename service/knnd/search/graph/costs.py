@@ -25,7 +25,7 @@ class Costs:
 
     def walk(self, walks: Walks, count: int, visits: float) -> float:
         reads = self._k * (40e-9 + walks.scan.space.dimension * 0.6e-9)
-        per_visit = 8e-9 + walks.graph.codes.values.shape[1] * 40e-12
+        per_visit: float = 8e-9 + walks.graph.codes.values.shape[1] * 40e-12
         return (visits * per_visit + reads + 5e-6 / count) * self._walk[form_of(count)]
 
     def beam(self, walks: Walks, count: int, beam: Beam) -> float:

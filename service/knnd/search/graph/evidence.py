@@ -9,9 +9,11 @@ from knnd.search.graph.beams import NO_SAMPLES, Beam, Samples, fit_beam, joined,
 from knnd.search.graph.profile import Profile
 
 FEWEST_SAMPLES = 96  # Of live queries, before any of their kind is walked.
+FIRST_LOOK = 32  # Samples, before which nothing is concluded.
 _SAMPLES_PER_FIT = 16
 _MOST_KNOWN = 4
 _LEAST_SPREAD = 0.02
+_SAME, _WORSE = 2, 4  # Standard errors of recall.
 
 
 class Evidence:
@@ -29,6 +31,7 @@ class Evidence:
         self._samples = NO_SAMPLES
         self._new: list[Samples] = []
         self._unreported = 0  # The oldest samples, if they are of stored points, which live ones must outweigh.
+        self.is_like_stored = False
         self.profile: Profile | None = None
         self.beam: Beam | None = None
         self.hope: Beam | None = None  # The beam to expect once there are enough samples.
@@ -40,6 +43,11 @@ class Evidence:
     @property
     def is_complete(self) -> bool:
         return self.size >= self._enough
+
+    @property
+    def is_nearly_known(self) -> bool:
+        """Whether only a few more samples are wanted to confirm that the queries are like the stored points."""
+        return self.is_like_stored and FIRST_LOOK <= self.size < max(self._enough // 4, FEWEST_SAMPLES)
 
     @property
     def kinds(self) -> list[Samples]:
@@ -66,11 +74,13 @@ class Evidence:
         if sum(part.size for part in self._new) < _SAMPLES_PER_FIT:
             return
         new = joined(*self._new)
-        if self.beam and _shortfall(new, self._samples, self.beam) > 4:
+        if self.beam and _shortfall(new, self._samples, self.beam) > _WORSE:
             self._put_aside()
         was_complete, self._new = self.is_complete, []
         self._unreported = max(0, self._unreported - 2 * new.size)
         self._samples = joined(self._samples, new).take(slice(-self._enough, None))
+        if self._stored and not was_complete:
+            self.is_like_stored = Profile(self._stored.traits).fits(self._samples.traits)
         if self.size >= FEWEST_SAMPLES:
             if not was_complete:  # From then on it stays, so that a slow drift is noticed too.
                 self._recognise()
@@ -87,19 +97,19 @@ class Evidence:
         """Take up the samples of a kind that these queries cannot be told from."""
         live, stored = self._samples, self._stored
         for known in reversed(self._known):
-            if self._resembles(known):
+            if Profile(known.traits).fits(live.traits) and abs(self._shortfall_from(known)) < _SAME:
                 self._known = [other for other in self._known if other is not known]
                 self._samples = joined(known, live).take(slice(-self._enough, None))
                 return
-        if stored and live.size >= self._enough // 4 and self._resembles(stored):
+        is_due = self.is_like_stored and live.size >= self._enough // 4
+        if stored and is_due and (shortfall := self._shortfall_from(stored)) < _SAME:
             self._samples = joined(stored, live).take(slice(-self._enough, None))
-            self._unreported = max(0, self.size - 2 * live.size)
+            # Stored points tend to fare worse than queries. That makes for a safe beam, but a poor report.
+            self._unreported = max(0, self.size - live.size * (2 if shortfall > -1 else 1))
 
-    def _resembles(self, other: Samples) -> bool:
-        if not Profile(other.traits).fits(self._samples.traits):
-            return False
+    def _shortfall_from(self, other: Samples) -> float:
         beam = fit_beam(other, self._target, self._enough)
-        return not beam or abs(_shortfall(self._samples, other, beam)) < 2
+        return _shortfall(self._samples, other, beam) if beam else 0.0
 
 
 def _shortfall(new: Samples, old: Samples, beam: Beam) -> float:

@@ -83,10 +83,9 @@ class Hnsw:
 
     @property
     def nbytes(self) -> int:
-        own = self.calibration_nodes.nbytes + sum(
-            part.nbytes for part in (*self.graph[1:], *self.stored_samples.values())
-        )
-        return self.scan.nbytes + own + self._live_bytes
+        graph = self.calibration_nodes.nbytes + sum(array.nbytes for array in self.graph[1:])
+        stored = sum(samples.nbytes for samples in self.stored_samples.values())
+        return self.scan.nbytes + graph + stored + self._live_bytes
 
     @property
     def sample_bytes(self) -> int:

@@ -24,15 +24,15 @@ class Profile:
         self._excess = np.zeros(2 * TRAITS)  # Above each mean, then below it.
 
     def _deviations(self, traits: Floats) -> Floats:
-        return np.minimum(np.maximum((traits - self._mean) / self._spread, -_CLIP), _CLIP)
+        deviations: Floats = np.minimum(np.maximum((traits - self._mean) / self._spread, -_CLIP), _CLIP)
+        return deviations
 
     def fits(self, traits: Floats) -> bool:
         """Whether queries with these traits may all be of this kind."""
         if (traits < self.lowest).any() or (traits > self.highest).any():
             return False
-        return bool(
-            np.abs(self._deviations(traits).mean(axis=0)).max() < 3 * math.sqrt(1 / len(traits) + 1 / self._size)
-        )
+        noise = 3 * math.sqrt(1 / len(traits) + 1 / self._size)
+        return bool(np.abs(self._deviations(traits).mean(axis=0)).max() < max(noise, 1.5 * _HARMLESS))
 
     def change(self, traits: Floats) -> int | None:
         """Watch the next queries. If they are of another kind, returns the place among them where that began."""

@@ -11,18 +11,18 @@ from knnd.model.arrays import Floats, Ints
 from knnd.resources import cancellation
 from knnd.search.graph.beams import ANY_QUERY, Beam
 from knnd.search.graph.costs import Costs, form_of
-from knnd.search.graph.evidence import FEWEST_SAMPLES, Evidence
+from knnd.search.graph.evidence import FEWEST_SAMPLES, FIRST_LOOK, Evidence
 from knnd.search.graph.recall_log import RecallLog
 from knnd.search.graph.walking import Walks
 from knnd.search.protocol import QueryBatch
 
 _SMALL = 32  # Queries. A request of so few does only the work that `seconds` foretold.
-_WALKS_PER_REVIEW = 24
+_WALKS_PER_REVIEW = 48
 _PANEL = 16  # Queries. A scan for so many costs little more than for one.
 _PILOT, _LONGEST_RUN = 64, 16_384  # Queries walked before their traits are looked at: at first, and at most.
-_LEARNING_TIME, _STEADY_TIME = 0.12, 0.025  # The shares of a scan's time, and of the answers', that checks may add.
+_LEARNING_TIME, _STEADY_TIME = 0.12, 0.015  # The shares of a scan's time, and of the answers', that checks may add.
+_WATCHING_TIME = 0.05  # The same while the graph is of no use, so as to notice when it is again.
 _LEARNING_RATE, _STEADY_RATE = 0.25, 0.01  # The most queries that are checked when they could be walked.
-_FIRST_LOOK = 32  # Samples, before which a graph is not given up.
 _CLEARLY = 0.9  # A walk must cost less than this share of a scan.
 
 
@@ -118,7 +118,7 @@ class Steering:
         """Scan for the queries that `count` walks left. Returns whether those were all."""
         self._log.add(count - len(short), beam.recall)
         if len(short):
-            self._wary_for = 4 * _WALKS_PER_REVIEW
+            self._wary_for = 2 * _WALKS_PER_REVIEW
             self._scan(walks, batch, short, short[:0])
         return len(short) == count
 
@@ -177,16 +177,17 @@ class Steering:
         evidence, costs = self.evidence, self._costs
         beam, hope, scan = evidence.beam, evidence.hope, costs.scan(walks, count)
         probe = self._probe_seconds or 3 * costs.walk(walks, count, 1_000)
-        learning_rate = min(1.0, _LEARNING_TIME * scan / probe)
+        is_promising = evidence.size < FIRST_LOOK or (hope and costs.beam(walks, count, hope) < _CLEARLY * scan)
+        if is_promising and evidence.is_nearly_known:
+            return Route(None, 0.0, ANY_QUERY, 1.0, scan)
         if beam and evidence.profile and (seconds := costs.beam(walks, count, beam)) < _CLEARLY * scan:
             check = probe + costs.scan(walks, _PANEL if count > _SMALL else 1)
             rate = min(_STEADY_RATE, _STEADY_TIME * seconds / check)
             if not evidence.is_complete:
                 rate = min(_LEARNING_RATE, (scan - seconds) / check)
             return Route(beam, beam.slack, beam.rule(evidence.profile.lowest, evidence.profile.highest), rate, seconds)
-        is_promising = evidence.size < _FIRST_LOOK or (hope and costs.beam(walks, count, hope) < _CLEARLY * scan)
-        rate = learning_rate if is_promising and not evidence.is_complete else min(1.0, 2 * _STEADY_TIME * scan / probe)
-        return Route(None, 0.0, ANY_QUERY, rate, scan)
+        share = _LEARNING_TIME if is_promising and not evidence.is_complete else _WATCHING_TIME
+        return Route(None, 0.0, ANY_QUERY, min(1.0, share * scan / probe), scan)
 
 
 def _without(run: Ints, some: Ints) -> Ints:
