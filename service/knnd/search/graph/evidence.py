@@ -13,7 +13,7 @@ FIRST_LOOK = 32  # Samples, before which nothing is concluded.
 _SAMPLES_PER_FIT = 16
 _MOST_KNOWN = 4
 _LEAST_SPREAD = 0.02
-_SAME, _WORSE = 2, 4  # Standard errors of recall.
+_SAME, _WORSE = 2, 6  # Standard errors of recall. The second is tested often, on a few skewed values.
 
 
 class Evidence:

@@ -8,6 +8,7 @@ from knnd.kernels.graph.search import TRAITS
 from knnd.model.arrays import Floats
 
 _LEAST_SPREAD = 0.01
+_MOST_STRAYS = 0.005
 _CLIP = 4.0  # This and the next two are in standard deviations of a trait.
 _HARMLESS = 0.15
 _ALARM = 30.0
@@ -29,7 +30,7 @@ class Profile:
 
     def fits(self, traits: Floats) -> bool:
         """Whether queries with these traits may all be of this kind."""
-        if (traits < self.lowest).any() or (traits > self.highest).any():
+        if ((traits < self.lowest) | (traits > self.highest)).any(axis=1).mean() > _MOST_STRAYS:
             return False
         noise = 3 * math.sqrt(1 / len(traits) + 1 / self._size)
         return bool(np.abs(self._deviations(traits).mean(axis=0)).max() < max(noise, 1.5 * _HARMLESS))
