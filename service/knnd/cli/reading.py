@@ -69,14 +69,14 @@ def read_queries(file: str, index: Description, given: dict[str, Any], copy_colu
         dataset = read(source, projection._replace(kept=kept), options, allowance)
         features = feature_columns(ColumnReader(dataset, roles, options), is_query=True)
     imputes = index["missing"] == "impute" and bool(schema.features)
-    answered = np.full(len(features), True) if imputes else ~np.isnan(dataset.vectors).any(axis=1)
+    answered = np.asarray(~np.isnan(dataset.vectors).any(axis=1) | imputes)
     if not answered.any():
         raise InvalidInputError(f"each of the {len(answered):,} rows lacks a feature", "missing_value")
     features = features if answered.all() else features.take(np.flatnonzero(answered))
     request: dict[str, Any] = {"vectors": features.numbers}
     if features.categories or np.isnan(features.numbers).any():
         request = {"records": _records(features, index["features"] or [])}
-    named = roles.id and (roles.id.name, _as_written(dataset, roles.id))
+    named = (roles.id.name, _as_written(dataset, roles.id)) if roles.id else None
     return Queries(request, answered, named, [(column.name, _as_written(dataset, column)) for column in others])
 
 

@@ -88,7 +88,7 @@ def _is_numbering(column: SourceColumn, values: Floats, step: int) -> bool:
     sample = values[::step]
     if len(np.unique(sample)) < len(sample):
         return False
-    return bool(_ID_NAME.fullmatch(column.name)) or (
+    return bool(_ID_NAME.fullmatch(column.name)) or bool(
         len(values) >= _COUNTED_ROWS and np.ptp(values) < 1.1 * len(values)
     )
 

@@ -68,7 +68,7 @@ class ReadOptions(Request):
         return frozenset(["", *(marker.strip() for marker in self.na or DEFAULT_NA)])
 
 
-class Import(ReadOptions, IndexOptions):  # type: ignore[misc]
+class Import(ReadOptions, IndexOptions):
     """Store a file's rows. Settings apply to the index, whether it is new or not; `features` picks columns."""
 
     mode: Mode | None = Field(None, description="Needed if the index has points and the file's ids are not used.")

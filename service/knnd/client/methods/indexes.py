@@ -119,5 +119,5 @@ class IndexMethods(Door):
 def _import_fields(options: ImportOptions, format: str) -> dict[str, Any]:
     """Options travel in the query string, where a list of divisors is one parameter."""
     scale = options.get("scale")
-    scale = scale if scale is None or isinstance(scale, str) else ",".join(map(str, scale))
-    return {**options, "format": format, "scale": scale}
+    text = scale if scale is None or isinstance(scale, str) else ",".join(map(str, scale))
+    return {**options, "format": format, "scale": text}
