@@ -25,7 +25,7 @@ def _slot_of(key: Bytes, patch: Bytes, table: Ints, seed: int) -> int:
         digest = (digest ^ (digest >> np.uint64(29)) ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
     slot = np.int64((digest >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32))
     while table[slot] and compare(patch[abs(table[slot]) : abs(table[slot]) + len(key)], key):
-        slot = slot + 1 if slot + 1 < len(table) else 0
+        slot = slot + 1 if slot + 1 < len(table) else 0  # type: ignore[assignment]
     return slot  # type: ignore[return-value]
 
 
@@ -33,7 +33,7 @@ def _slot_of(key: Bytes, patch: Bytes, table: Ints, seed: int) -> int:
 def _next_member(data: Bytes, at: int) -> int:
     """From a member's key to that of the next, or to the closing brace."""
     end = end_of_value(data, at)[0]
-    return end + (data[end] == COMMA)
+    return end + 1 if data[end] == COMMA else end
 
 
 @inner
