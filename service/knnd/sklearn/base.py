@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _DEFAULT_LEAF_SIZE = 30  # scikit-learn's, which here leaves the choice to the tree.
+_shared_space = lru_cache(16)(Space)  # A space prepares its checks once, which a small fit would notice.
 
 
 class Estimator:
@@ -98,7 +100,7 @@ class Estimator:
         if rows.shape[1] > limits.DIMENSION:
             raise unsupported(f"{rows.shape[1]:,} features", f"It takes up to {limits.DIMENSION:,}")
         dtype: Dtype = "float32" if rows.itemsize == 4 and measure.metric != "haversine" else "float64"
-        space = Space(rows.shape[1], measure.metric, dtype, measure.p, measure.divisors)
+        space = _shared_space(rows.shape[1], measure.metric, dtype, measure.p, measure.divisors)
         leaf_size = None if self.leaf_size == _DEFAULT_LEAF_SIZE else min(int(self.leaf_size), len(rows))
         tuning = Tuning(self.algorithm, leaf_size=leaf_size)
         self._points = self._run(rows, FittedPoints, space, tuning, np.array(rows, order="C"))

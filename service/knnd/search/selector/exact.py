@@ -18,7 +18,7 @@ from knnd.model.settings import Algorithm
 from knnd.search.batch import search_on_this_thread
 from knnd.search.linear_scan import LinearScan
 from knnd.search.protocol import BuildCancelledError, Choice, Structure, Tuning, none_hidden
-from knnd.search.selector.builders import build_exact, usual_algorithm
+from knnd.search.selector.builders import build_exact, scans_quantized, usual_algorithm
 from knnd.search.space import Space
 
 _NAMES = {"kd_tree": "a kd-tree", "brute": "a scan"}
@@ -29,6 +29,7 @@ _FEW_DIMENSIONS = 8  # A kd-tree wins here whatever the points look like.
 _DIMENSIONS_PER_HALVING = 0.75  # A tree skips too little if the intrinsic dimension is above this times log2(points).
 _CLEARLY = 1.5
 _CACHED_COORDINATES, _MODEST_DIMENSIONS = 1 << 18, 64
+_USUALLY_A_SCAN = 256  # Dimensions.
 _QUICKLY_SCANNED = 256  # Rows. A few queries over so few cost less than any build.
 
 
@@ -53,12 +54,14 @@ def choose_exact(space: Space, tuning: Tuning, vectors: Floats, rows: Ints, canc
 def choose_cheaply(space: Space, tuning: Tuning, vectors: Floats) -> Structure:
     """An exact structure over all of `vectors`, for a caller who waits, and may ask fewer queries than there are rows.
 
-    Trials are held only where a kd-tree can lose much: past the cache, or in many dimensions.
+    Trials cost about as much as a build, so they are held only where a rule of thumb can lose much.
     """
     rows = np.arange(len(vectors))
     is_cached = vectors.size <= _CACHED_COORDINATES and space.dimension <= _MODEST_DIMENSIONS and space.metric != "dot"
     if tuning.algorithm == "auto" and (is_cached or usual_algorithm(space) == "kd_tree"):
         tuning = tuning._replace(algorithm="kd_tree")
+    elif tuning.algorithm == "auto" and space.dimension > _USUALLY_A_SCAN and scans_quantized(space):
+        tuning = tuning._replace(algorithm="brute")
     if len(rows) < _QUICKLY_SCANNED:
         return LinearScan(space, rows, partial(build_exact, space, tuning))
     if tuning.algorithm != "auto":
