@@ -34,6 +34,12 @@ def test_a_later_import_needs_no_options(load):
     assert load("Dream,1,True,4\n", mode="append", header=False).report.count == 6
 
 
+def test_new_names_are_not_categorical_by_their_position(load):
+    load("c,x\na,1\nb,2\n", categorical="c")
+    assert load("mass,y\n5,1\n7,2\n", mode="replace", features=["mass", "y"]).vectors == [[5, 1], [7, 2]]
+    assert load.index.describe()["categorical"] == []
+
+
 def test_only_categories(load):
     assert load("colour,label\nred,a\nblue,b\n", categorical="colour").vectors == [[0, 1], [1, 0]]
     assert load.fresh()("red,1.5\nblue,2\n", categorical=0).vectors == [[1.5, 0, 1], [2, 1, 0]]

@@ -33,6 +33,7 @@ class IndexSchema(NamedTuple):
     categorical: Sequence[str] = ()
     label: str | None = None  # The names of these columns in earlier files.
     id: str | None = None
+    replaced: bool = False  # Whether the file takes the place of all points.
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
@@ -95,8 +96,11 @@ def assign(source: Source, options: ReadOptions, schema: IndexSchema) -> Roles:
     if schema.metric == "haversine" and not schema.features and _is_longitude_first(features):
         features = features[::-1]
     dimension = _dimension(features, options, schema)
+    # Each feature goes by the index's name for its position, unless the file's own names take their place.
+    names = [column.name for column in features] if schema.replaced and source.has_names else schema.features or ()
+    were_categorical = set(map(folded, schema.categorical))
     stays_categorical = {
-        column for column, name in zip(features, schema.features or (), strict=False) if name in schema.categorical
+        column for column, name in zip(features, names, strict=False) if folded(name) in were_categorical
     }
     categorical = [column for column in features if column in stays_categorical or column in named["categorical"]]
     others = {*free, *named["exclude"]}.difference(features)

@@ -115,7 +115,9 @@ def _existing(database: Database, name: str) -> Index | None:
 
 
 def _schema(index: Index | None, request: Import) -> IndexSchema:
-    return IndexSchema.of(dict(index.view.state.settings)) if index else IndexSchema(metric=request.metric)
+    if index is None:
+        return IndexSchema(metric=request.metric)
+    return IndexSchema.of(dict(index.view.state.settings))._replace(replaced=request.mode == "replace")
 
 
 def _store(
@@ -203,7 +205,7 @@ def _settings(source: Source, roles: Roles, old: Settings | None, request: Impor
         names = names if has_names else old.features
     if has_names:
         settings["features"] = names
-    if request.categorical:
+    if request.categorical or (has_names and old and old.categorical):
         pairs = zip(names, projection.features, strict=True)
         settings["categorical"] = [name for name, column in pairs if column in projection.categorical]
     if request.missing == "impute":
