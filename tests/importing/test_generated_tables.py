@@ -15,7 +15,7 @@ from knnd.errors import InvalidInputError
 WORDS = ["cat", "dog", "Zoë", "東京", "two words", "a,b", "a;b", "a|b", "a\tb", 'say "hi"', '"open', '12"', "it's"]
 WORDS += ["two\nlines", "a,1\n2,b", "x;1\n2;y", "#note", "back\\slash", "1,5 kg", "3 of 4", "[a, b]", "10.03.2004"]
 NAMES = ["x", "height cm", "größe", "a,b", "a;b", 'the "x"', "x|y", "rate (%)", "t0", "two\nlines"]
-CAUSES = re.compile(r"\b(header|delimiter|decimal|quote)=")
+CAUSES = re.compile(r"\b(header|delimiter|decimal|quote)=|name the right delimiter")
 TABLES_PER_SEED = 25
 
 
