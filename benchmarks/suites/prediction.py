@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from http.client import HTTPConnection
+from itertools import product
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -15,14 +16,17 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks.data import low_dimensional
 from benchmarks.harness import Options, Table, race, ratio, using_threads
+from knnd import Client
 from knnd.model.arrays import Array, Floats
 from knnd.model.packed import pack
+from tests.learning import tables
 from tests.servers import Server, temporary_server
 
 K = 10
 FOLDS = 5
 SINGLE_QUERIES = 200
 _WRITE_ROWS = 200_000
+_SPLITS = 3
 _KS = range(1, 31)
 _SPLIT = KFold(FOLDS, shuffle=True, random_state=0)
 
@@ -36,6 +40,7 @@ def run(options: Options) -> None:
             _predictions(server, threads, options)
             _agreement(server, options)
             _evaluations(server, threads, options)
+            _tables(server, threads, options)
 
 
 def _predictions(server: Server, threads: int, options: Options) -> None:
@@ -155,6 +160,24 @@ def _score_fold(points: Floats, labels: Array, train: Array, test: Array) -> lis
     model = KNeighborsClassifier(metric="precomputed").fit(graphs.fit_transform(points[train]), labels[train])
     asked = graphs.transform(points[test])
     return [model.set_params(n_neighbors=k).score(asked, labels[test]) for k in _KS]
+
+
+def _tables(server: Server, threads: int, options: Options) -> None:
+    """Each side tunes k, the weights and the scale, and is scored on rows that neither has seen."""
+    table = Table("Held-out scores", "Case", "Scoring", "Pipeline", "knnd, same folds", "knnd, leave-one-out")
+    for (name, make), seed in product(tables.PROBLEMS.items(), range(_SPLITS)):
+        if not options.wants(case := f"table, {name}, split {seed}"):
+            continue
+        problem, index = make(), f"{name}-{seed}"
+        known, held_out = problem.split(seed)
+        predictions = [problem.grid_search(known, _KS, FOLDS, threads).predict(problem.features(held_out))]
+        with Client(server.url) as client:
+            reading = {"features": list(problem.features(known)), "categorical": problem.categorical}
+            client.import_frame(index, known, label=problem.label, missing="impute", **reading)
+            for folds in (FOLDS, None):
+                client.evaluate(index, scoring=problem.scoring, folds=folds, apply=True)
+                predictions.append(problem.predict(client, index, held_out))
+        table.add(case, problem.scoring, *(f"{problem.score(held_out, each):.4f}" for each in predictions))
 
 
 def _filled(server: Server, name: str, points: Floats, labels: Array) -> Callable[..., Any]:
