@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from knnd.cli.options import UsageError, json_value, number
-from knnd.client.types import Description
 from knnd.model.names import folded
+
+if TYPE_CHECKING:
+    from knnd.client.types import Description
 
 _BOOLEANS = {"true": True, "false": False}
 
@@ -19,7 +21,7 @@ def is_record(words: Sequence[str]) -> bool:
     return any("=" in word or word.startswith("{") for word in words)
 
 
-def record_of(words: Sequence[str], index: Description) -> Any:
+def record_of(words: Sequence[str], index: "Description") -> Any:
     if words[0].startswith("{"):
         try:
             return json_value(" ".join(words))

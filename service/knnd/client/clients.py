@@ -1,10 +1,12 @@
 """The two HTTP clients: the same methods over blocking and over asynchronous sockets."""
 
 from typing import Any, Self
+from urllib.request import getproxies
 
 import httpx
 
-from knnd.client.http import HttpDoor, Receiver
+from knnd.client.direct import Connections
+from knnd.client.http import CONNECT_SECONDS, LIMITS, HttpDoor, Incoming, Outgoing, Receiver, incoming
 from knnd.client.methods import AsynchronousMethods, BlockingMethods
 
 
@@ -13,19 +15,31 @@ class Client(HttpDoor, BlockingMethods):
 
     def close(self) -> None:
         self._http.close()
+        if self._direct:
+            self._direct.close()
 
     def _connect(self, **options: Any) -> None:
         self._http = httpx.Client(**options)
+        url, has_proxy = self._url, options["trust_env"] and getproxies().keys() - {"no"}
+        is_plain = url.scheme == "http" and not url.userinfo and not has_proxy
+        self._direct = Connections(url.host, url.port or 80, CONNECT_SECONDS, LIMITS) if is_plain else None
 
-    async def _exchange(self, request: httpx.Request, receiver: Receiver | None) -> tuple[httpx.Response, bytes]:
-        response = self._http.send(request, stream=True)
+    async def _exchange(self, request: Outgoing, receiver: Receiver | None) -> Incoming:
+        method, target, headers, body, timeout = request
+        if self._direct and not receiver and isinstance(body, bytes) and not self._http.is_closed:
+            reply = self._direct.exchange(method, target, headers, body, timeout)
+            body = b"".join(reply.pieces)
+            if reply.status < 300:
+                return Incoming(reply.headers.get(b"content-type", b"").decode("latin-1"), body)
+            return incoming(httpx.Response(reply.status, headers=reply.headers, request=self._for_httpx(request)), body)
+        response = self._http.send(self._for_httpx(request), stream=True)
         try:
             if not (receiver and response.is_success):
-                return response, b"".join(response.iter_bytes())
+                return incoming(response, b"".join(response.iter_bytes()))
             write = receiver(response)
             for block in response.iter_bytes():
                 write(block)
-            return response, b""
+            return incoming(response, b"")
         finally:
             response.close()
 
@@ -45,16 +59,16 @@ class AsyncClient(HttpDoor, AsynchronousMethods):
     def _connect(self, **options: Any) -> None:
         self._http = httpx.AsyncClient(**options)
 
-    async def _exchange(self, request: httpx.Request, receiver: Receiver | None) -> tuple[httpx.Response, bytes]:
+    async def _exchange(self, request: Outgoing, receiver: Receiver | None) -> Incoming:
         import asyncio
 
-        response = await self._http.send(request, stream=True)
+        response = await self._http.send(self._for_httpx(request), stream=True)
         try:
             if not (receiver and response.is_success):
-                return response, await response.aread()
+                return incoming(response, await response.aread())
             write = receiver(response)
             async for block in response.aiter_bytes(1 << 20):
                 await asyncio.to_thread(write, block)
-            return response, b""
+            return incoming(response, b"")
         finally:
             await response.aclose()

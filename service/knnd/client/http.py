@@ -5,7 +5,7 @@ import random
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 from urllib.parse import quote
 
 import httpx
@@ -22,8 +22,27 @@ if TYPE_CHECKING:
 
 Receiver = Callable[[httpx.Response], Callable[[bytes], object]]  # Gives what takes the blocks of a success.
 
+
+class Outgoing(NamedTuple):
+    """A request, before a library has made it into its own objects."""
+
+    method: str
+    target: str
+    headers: dict[str, str]
+    body: bytes | files.Upload
+    timeout: float | None
+
+
+class Incoming(NamedTuple):
+    """A response. `failure` is the whole of one that is no success."""
+
+    content_type: str
+    body: bytes
+    failure: httpx.Response | None = None
+
+
 DEFAULT_URL = "http://127.0.0.1:8000"
-_CONNECT_SECONDS = 10.0
+CONNECT_SECONDS = 10.0
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10.0
 _PASSING_STATUSES = (429, 502, 503, 504)
@@ -31,7 +50,7 @@ _REFUSED_UNREAD = ("overloaded", "loading")  # The server did not begin the work
 _ABOUT_THE_FILE = ("empty_file", "invalid_file", "invalid_snapshot")
 _JSON = {"content-type": "application/json", "accept": f"{media.FRAME}, application/json"}
 # Idle connections are dropped before a server or proxy does so, or a write could meet a closing one.
-_LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=3.0)
+LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=3.0)
 
 
 class HttpDoor(Door):
@@ -52,13 +71,14 @@ class HttpDoor(Door):
         """`url` and `api_key` default to KNND_URL and KNND_API_KEY. `chunk_bytes` bounds the body of a request."""
         self._url = _parse_url(url or os.environ.get("KNND_URL") or DEFAULT_URL)
         self._headers = _key_header(os.environ.get("KNND_API_KEY") if api_key is None else api_key)
+        self._headers["host"], self._prefix = self._url.netloc.decode(), self._url.raw_path.rstrip(b"/").decode()
         self._timeout, self._retries, self.chunk_bytes = timeout, retries, chunk_bytes
         self._connect(
             # Loading the certificates takes longer than most calls, and plain HTTP has no use for them.
             verify=verify if self._url.scheme == "https" else False,
             # A proxy cannot reach this machine's loopback, and should not see its key.
             trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),
-            limits=_LIMITS,
+            limits=LIMITS,
         )
 
     @property
@@ -69,10 +89,10 @@ class HttpDoor(Door):
         if call.file is None:
             body = call.body or (json_body(call.fields) if call.operation.has_body else b"")
             if not call.operation.takes_key:
-                return await self._send(call, self._request(call, _JSON, content=body))
+                return await self._send(call, self._request(call, _JSON, body))
             with idempotency.next_key() as key:
                 headers = {**_JSON, media.IDEMPOTENCY_HEADER: call.idempotency_key or key}
-                return await self._send(call, self._request(call, headers, content=body))
+                return await self._send(call, self._request(call, headers, body))
         if call.operation.file == "download":
             receiver = partial(files.download, cast("IO[bytes]", call.file), call.progress)
             return await self._send(call, self._request(call, {}), receiver)
@@ -80,7 +100,7 @@ class HttpDoor(Door):
             upload = files.Upload(source, call.progress)
             if upload.size is None or upload.size > self.chunk_bytes:
                 await self._rehearse(call._replace(file=None))
-            return await self._send(call, self._request(call, upload.headers, stream=upload))
+            return await self._send(call, self._request(call, upload.headers, upload))
 
     async def _rehearse(self, call: Call) -> None:
         """Try an upload with an empty file, since httpx sends the whole body before it looks for a refusal."""
@@ -90,20 +110,20 @@ class HttpDoor(Door):
             if error.code not in _ABOUT_THE_FILE:
                 raise
 
-    async def _send(self, call: Call, request: httpx.Request, receiver: Receiver | None = None) -> Any:
+    async def _send(self, call: Call, request: Outgoing, receiver: Receiver | None = None) -> Any:
         repeatable = call.repeatable or call.operation.repeatable or call.operation.takes_key
         attempt = 0
         while True:
             pause = _FIRST_PAUSE_SECONDS * 2**attempt
             error: KnndError
             try:
-                response, body = await self._exchange(request, receiver)
+                content_type, body, response = await self._exchange(request, receiver)
             except httpx.RequestError as cause:
                 error = lost = errors.from_transport(cause, self.url)
                 again = not lost.sent or (repeatable and lost.code != "timeout")
             else:
-                if response.is_success:
-                    return self._parse(response, body)
+                if response is None:
+                    return self._parse(content_type, body)
                 error = errors.from_response(response, body)
                 again = _is_worth_repeating(call, repeatable, error)
                 if (asked := response.headers.get("retry-after", "")).isdecimal():
@@ -113,19 +133,22 @@ class HttpDoor(Door):
             await self.sleep(min(pause, _LONGEST_PAUSE_SECONDS) * random.uniform(1, 1.25))
             attempt += 1
 
-    def _request(self, call: Call, headers: dict[str, str], **body: Any) -> httpx.Request:
-        operation = call.operation
-        path = operation.path.format(name=_segment(call.name), id=_segment(call.id), alias=_segment(call.id))
-        target = self._url.raw_path.rstrip(b"/") + path.encode()
+    def _request(self, call: Call, headers: dict[str, str], body: bytes | files.Upload = b"") -> Outgoing:
+        operation, id = call.operation, call.id and _segment(call.id)
+        target = self._prefix + operation.path.format(name=_segment(call.name), id=id, alias=id)
         if not operation.has_body and (given := {name: each for name, each in call.fields.items() if each is not None}):
-            target += f"?{httpx.QueryParams(given)}".encode()
-        url = self._url.copy_with(raw_path=target)
-        headers = {"host": url.netloc.decode(), **self._headers, **headers}
-        timeout = httpx.Timeout(None if operation.slow else self._timeout, connect=_CONNECT_SECONDS)
-        return httpx.Request(operation.method, url, headers=headers, extensions={"timeout": timeout.as_dict()}, **body)
+            target += f"?{httpx.QueryParams(given)}"
+        timeout = None if operation.slow else self._timeout
+        return Outgoing(operation.method, target, self._headers | headers, body, timeout)
 
-    def _parse(self, response: httpx.Response, body: bytes) -> Any:
-        if response.headers.get("content-type") == media.FRAME:
+    def _for_httpx(self, request: Outgoing) -> httpx.Request:
+        method, target, headers, body, seconds = request
+        url, timeout = self._url.copy_with(raw_path=target.encode()), httpx.Timeout(seconds, connect=CONNECT_SECONDS)
+        content: dict[str, Any] = {"content" if isinstance(body, bytes) else "stream": body}
+        return httpx.Request(method, url, headers=headers, extensions={"timeout": timeout.as_dict()}, **content)
+
+    def _parse(self, content_type: str, body: bytes) -> Any:
+        if content_type == media.FRAME:
             from knnd.model.packed import read_frame
 
             return read_frame(body)
@@ -138,7 +161,11 @@ class HttpDoor(Door):
     def _connect(self, **options: Any) -> None: ...
 
     @abstractmethod
-    async def _exchange(self, request: httpx.Request, receiver: Receiver | None) -> tuple[httpx.Response, bytes]: ...
+    async def _exchange(self, request: Outgoing, receiver: Receiver | None) -> Incoming: ...
+
+
+def incoming(response: httpx.Response, body: bytes) -> Incoming:
+    return Incoming(response.headers.get("content-type", ""), body, None if response.is_success else response)
 
 
 def _segment(text: str) -> str:
