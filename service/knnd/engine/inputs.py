@@ -135,14 +135,32 @@ def metadata(value: Any) -> Texts:
 def field(name: str, state: State) -> str:
     """The metadata field that a caller names. The label goes by its imported column's name too."""
     if name in state.settings.categorical:
-        problem = f"{name!r} is a feature, and only metadata can be predicted or grouped by; store a copy of it there"
+        problem = f"{name!r} is a feature, and this needs metadata; store a copy there, under another name"
         raise InvalidInputError(problem, "unknown_field")
     return "label" if name == state.settings.label_column else name
 
 
 def patch(value: dict[str, Any], state: State) -> dict[str, Any]:
     """A merge patch, in which the label may go by its imported column's name."""
-    return {"label" if key == state.settings.label_column else key: each for key, each in value.items()}
+    _check_sets_no_category(value, state, Place("metadata"))
+    return _with_label_renamed(value, state)
+
+
+def written_metadata(value: Any, state: State, merge: bool, has_features: bool) -> Texts:
+    """The metadata of a write, which `has_features` if it has vectors or records. A merge reads as a patch does."""
+    is_checked, is_renamed = state.settings.categorical and not has_features, merge and state.settings.label_column
+    if not (is_checked or is_renamed):
+        return metadata(value)
+
+    def convert(objects: list[Any]) -> Texts:
+        for row, each in enumerate(objects):
+            if is_checked and isinstance(each, dict):
+                _check_sets_no_category(each, state, Place("metadata", row))
+        if is_renamed:
+            objects = [_with_label_renamed(each, state) if isinstance(each, dict) else each for each in objects]
+        return _encoded_metadata(objects)
+
+    return Texts.concatenate(list(by_slice("metadata", value, convert)))
 
 
 def where(value: Any, state: State) -> Filter | None:
@@ -189,6 +207,18 @@ def _numbers(adapter: TypeAdapter[Any], value: Any, name: str) -> Any:
         return adapter.validator.validate_python(value)
     except ValidationError as error:
         raise InvalidInputError(refusal(error, at=name).parts, "invalid_vector") from None
+
+
+def _with_label_renamed(value: dict[str, Any], state: State) -> dict[str, Any]:
+    return {"label" if key == state.settings.label_column else key: each for key, each in value.items()}
+
+
+def _check_sets_no_category(value: dict[str, Any], state: State, place: Place) -> None:
+    """Filters read the feature and not such a field, so every caller of a compare-and-set on it would win."""
+    for name in state.settings.categorical:
+        if value.get(name) is not None:
+            problem = f" sets {name!r}, which is a feature; to change it, write the point's record"
+            raise InvalidInputError((place, problem), "invalid_metadata")
 
 
 def _checked_labels(values: list[Any]) -> list[Any]:

@@ -15,6 +15,7 @@ from knnd.store.columns.normalization import composed
 from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
 from knnd.store.filters.on_categories import HasCategory
 from knnd.store.filters.on_lists import ELEMENT, HasElement, HasSize
+from knnd.store.filters.on_numbers import FeatureValue, FieldOrFeature
 from knnd.store.filters.on_points import IdAmong, IdCompared, InBox
 
 _ID_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$not")
@@ -23,7 +24,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def parse_filter(document: dict[str, Any] | None, settings: Settings | None = None) -> Filter | None:
-    """The filter that a document describes, or None for an empty one. `settings` name the label and the categories."""
+    """The filter that a document describes, or None for an empty one. `settings` name the label and the features."""
     return _Parser(settings).document(document, "filter", 1) if document else None
 
 
@@ -35,6 +36,10 @@ def all_of(*filters: Filter | None) -> Filter | None:
 
 def _all(parts: list[Filter]) -> Filter:
     return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
+
+
+def _opposite(where: Filter) -> Filter:
+    return where.part if isinstance(where, Not) else Not(where)
 
 
 def _refusal(place: str, problem: str) -> InvalidInputError:
@@ -104,22 +109,28 @@ class _Parser:
             return self._on_id(name, operand, place)
         if name in ("$all", "$elemMatch", "$size"):
             return self._on_list(path, name, operand, place, level)
-        settings = self._settings
-        is_category = settings is not None and path in settings.categorical and not self._is_in_element
-        category = partial(HasCategory.of, settings, path) if settings and is_category else None
         if name == "$exists":
             if not isinstance(operand, bool):
                 raise _refusal(place, "must be true or false")
-            exists = Not(category("$in", None)) if category else Exists(path)
-            return exists if operand else Not(exists)
+            lacks = self._on_value(path, Not(Exists(path)), "$in", None)
+            return _opposite(lacks) if operand else lacks
         if name in COMPARISONS:
             if not (_is_text(operand) or _is_number(operand)):
                 raise _refusal(place, "must be a finite number or a string")
             operand = composed(operand) if isinstance(operand, str) else operand
-            return category(name, operand) if category else Compared(path, name, operand)
+            return self._on_value(path, Compared(path, name, operand), name, operand)
         values = self._listed(operand, place) if name in ("$in", "$nin") else [_scalar(operand, place)]
-        matches = category("$in", *values) if category else one_of(path, values)
+        matches = self._on_value(path, one_of(path, values), "$in", *values)
         return matches if name in ("$eq", "$in") else Not(matches)
+
+    def _on_value(self, path: str, on_field: Filter, operator: str, *operands: Any) -> Filter:
+        """`on_field`, or the same condition on a feature if `path` names one."""
+        settings = self._settings
+        if settings is None or self._is_in_element or path not in (settings.features or ()):
+            return on_field
+        if path in settings.categorical:
+            return HasCategory.of(settings, path, operator, *operands)
+        return FieldOrFeature(on_field, FeatureValue.of(settings, path, operator, *operands))
 
     def _count_condition(self) -> None:
         self._conditions += 1

@@ -60,6 +60,10 @@ class Table:
         return self._metadata.filled
 
     @property
+    def gaps(self) -> Texts:
+        return self._gaps.filled
+
+    @property
     def has_metadata(self) -> bool:
         return self._metadata.nbytes > 0
 
