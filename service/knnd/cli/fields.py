@@ -121,7 +121,7 @@ class Import(TypedDict, total=False):
     decimal: Annotated[Literal[".", ","], option('The decimal mark. Giving it allows thousands separators.')]
     header: Annotated[str, option("Whether the table's first row names the columns. Write true or false.")]
     skip_lines: Annotated[int, option('Lines to ignore at the top of the file.', integer)]
-    mode: Annotated[Literal["append", "replace"], option("Needed if the index has points and the file's ids are not used.")]
+    mode: Annotated[Literal["append", "replace", "recreate"], option("Needed if the index has points and the file's ids are not used. `recreate` allows other columns.")]
     preview: Annotated[bool, option('Store nothing; report the columns, their roles and the first rows.')]
 
 

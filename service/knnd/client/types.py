@@ -538,7 +538,7 @@ class ImportOptions(TypedDict, total=False):
     decimal: Literal[".", ","] | None
     header: bool | None
     skip_lines: int | None
-    mode: Literal["append", "replace"] | None
+    mode: Literal["append", "replace", "recreate"] | None
     preview: bool | None
 
 
@@ -569,6 +569,8 @@ class Imported(TypedDict):
     classes: NotRequired[list[ImportedClass]]
     notes: list[str]
     rows: NotRequired[list[list[str | None]]]
+    categorical: NotRequired[list[str]]
+    likely_label: NotRequired[str]
 
 
 class RestoreOptions(TypedDict, total=False):

@@ -100,12 +100,14 @@ class Database:
         """Describe the `shown` indexes, by name. One that is out of service has only `name` and `error`."""
         return [_description(name, entry) for name, entry in sorted(self._entries.copy().items()) if shown(name)]
 
-    def create(self, new: NewIndex, first: Write | None = None) -> Index:
-        """Make an index. With a `first` write, it appears with those points or not at all."""
+    def create(self, new: NewIndex, first: Write | None = None, replacing: Index | None = None) -> Index:
+        """Make an index, perhaps in another's place. With a `first` write, it has those points or does not appear."""
         settings, first = Settings.create(new), first or Write()
         with self._registry.claimed(new.name):
-            self._check_is_free(new.name, "")
-            with self._becoming_index(State(settings)) as store, ExitStack() as held:
+            if replacing is None or self._entries.get(new.name) is not replacing:
+                self._check_is_free(new.name, "")
+            state = State(settings, sequence=replacing.view.state.sequence if replacing else 0)
+            with self._becoming_index(state) as store, ExitStack() as held:
 
                 def admit(more: int) -> None:
                     held.enter_context(store.admitting(more, 0))

@@ -34,6 +34,7 @@ class IndexSchema(NamedTuple):
     label: str | None = None  # The names of these columns in earlier files.
     id: str | None = None
     replaced: bool = False  # Whether the file takes the place of all points.
+    is_binding: bool = True  # Otherwise the file may bring other features.
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
@@ -73,6 +74,10 @@ def assign(source: Source, options: ReadOptions, schema: IndexSchema) -> Roles:
     }
     spoken_for = _each_once(named)
     known = set(map(folded, schema.features or ()))
+    offered = {name for name, column in by_name.items() if spoken_for.get(column) in (None, "categorical")}
+    is_same = known and known <= offered and {folded(column.name) for column in named["categorical"]} <= known
+    if not schema.is_binding and (named["features"] or not is_same):
+        schema, known = IndexSchema(metric=schema.metric, label=schema.label, id=schema.id), set()
 
     def by_default(*names: str | None) -> SourceColumn | None:
         found = (by_name.get(folded(name)) for name in names if name and source.has_names)
@@ -115,6 +120,13 @@ def assign(source: Source, options: ReadOptions, schema: IndexSchema) -> Roles:
         categorical,
     )
     return Roles(label, point_id, metadata, named["exclude"], projection, named["parse_json"])
+
+
+def likely_label(source: Source, roles: Roles) -> SourceColumn | None:
+    """Tables tend to end in their label. This is only ever proposed, never used unasked."""
+    last = source.columns[-1]
+    is_spare = last in roles.metadata and last not in roles.excluded
+    return last if is_spare and roles.projection.inferred and not roles.label else None
 
 
 def expected_names(options: ReadOptions, schema: IndexSchema) -> set[str]:

@@ -8,7 +8,7 @@ from knnd.model.fields import InPython, Request, Result, examples
 from knnd.model.settings import Divisor, IndexOptions, ScaleName
 
 Format = Literal["csv", "parquet", "jsonl", "json", "npy", "xlsx"]
-Mode = Literal["append", "replace"]
+Mode = Literal["append", "replace", "recreate"]
 DecimalMark = Literal[".", ","]
 
 DEFAULT_NA = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
@@ -71,7 +71,10 @@ class ReadOptions(Request):
 class Import(ReadOptions, IndexOptions):
     """Store a file's rows. Settings apply to the index, whether it is new or not; `features` picks columns."""
 
-    mode: Mode | None = Field(None, description="Needed if the index has points and the file's ids are not used.")
+    mode: Mode | None = Field(
+        None,
+        description="Needed if the index has points and the file's ids are not used. `recreate` allows other columns.",
+    )
     preview: bool = Field(False, description="Store nothing; report the columns, their roles and the first rows.")
     scale: Annotated[ScaleName | list[Divisor] | None, BeforeValidator(_divisors)] = Field(
         None, description="Divide each number by its deviation, by its range, or by divisors such as `1,10`."
@@ -126,3 +129,5 @@ class Imported(Result):
     classes: list[ImportedClass] | None = Field(None, description="The file's labels, the commonest first.")
     notes: list[str] = Field(description="What a person should check.")
     rows: list[list[str | None]] | None = Field(None, description="In a preview: the first rows, as text.")
+    categorical: list[str] | None = Field(None, description="In a preview: the features that are categories.")
+    likely_label: str | None = Field(None, description="In a preview without a label: a column to propose as one.")

@@ -9,6 +9,7 @@ import pyarrow as pa
 from knnd.engine.answers import Answer
 from knnd.engine.database import Database
 from knnd.engine.index import Index
+from knnd.engine.recreating import inherited_settings
 from knnd.engine.writes import Write
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError, Option, Place
 from knnd.importing import step4_vectors, step6_notes
@@ -16,7 +17,7 @@ from knnd.importing.allowance import Allowance
 from knnd.importing.opening import opened
 from knnd.importing.source import Source, SourceColumn
 from knnd.importing.step1_decode import text
-from knnd.importing.step3_roles import IndexSchema, Role, Roles
+from knnd.importing.step3_roles import IndexSchema, Role, Roles, likely_label
 from knnd.importing.step4_vectors import Dataset
 from knnd.importing.step5_metadata import fields, labels, stored_types
 from knnd.importing.step5_metadata.categories import feature_columns
@@ -46,10 +47,12 @@ def preview(database: Database, name: str, request: Import, file: Path, scratch:
             count = index.view.count() if index else 0
             notes = [*source.notes, *step6_notes.on_columns(roles, [])]
             counts = {"imported": 0, "added": 0, "replaced": 0, "skipped": 0, "count": count}
+            categorical = [column.name for column in roles.projection.categorical]
+            label = likely_label(source, roles) if not index or request.mode == "recreate" else None
             return (
                 counts
                 | _columns(roles.projection.dimension, roles.of(source.columns))
-                | {"notes": notes, "rows": shown}
+                | {"notes": notes, "rows": shown, "categorical": categorical, "likely_label": label and label.name}
             )
 
     with explained_failures():
@@ -62,7 +65,7 @@ def import_file(database: Database, name: str, request: Import, file: Path, scra
     def attempt() -> Answer:
         index = _existing(database, name)
         with opened(file, request, _schema(index, request), allowance, scratch) as (source, roles):
-            if index:
+            if index and request.mode != "recreate":
                 _check_fits(name, request, index.view, has_ids=roles.id is not None)
             imputes = request.missing is None and index and index.view.state.settings.imputes
             reading = request.model_copy(update={"missing": "impute"}) if imputes else request
@@ -84,7 +87,7 @@ def check(database: Database, name: str, request: Import) -> None:
     new = parse_new_index({"name": name, "dimension": 2, **settings})  # Every metric allows two dimensions.
     if request.encoding:
         text.check_encoding(request.encoding)
-    if index := _existing(database, name):
+    if request.mode != "recreate" and (index := _existing(database, name)):
         _check_fits(name, request, index.view, bool(request.id or index.view.state.settings.id_column))
         index.view.state.settings.changed(_changes(new))
     else:
@@ -117,7 +120,10 @@ def _existing(database: Database, name: str) -> Index | None:
 def _schema(index: Index | None, request: Import) -> IndexSchema:
     if index is None:
         return IndexSchema(metric=request.metric)
-    return IndexSchema.of(dict(index.view.state.settings))._replace(replaced=request.mode == "replace")
+    schema = IndexSchema.of(dict(index.view.state.settings))
+    if request.mode == "recreate":
+        return schema._replace(metric=request.metric or schema.metric, is_binding=False)
+    return schema._replace(replaced=request.mode == "replace")
 
 
 def _store(
@@ -129,8 +135,9 @@ def _store(
     found: Dataset,
     allowance: Allowance,
 ) -> Answer:
+    former, index = (index, None) if request.mode == "recreate" else (None, index)
     state = index and index.view.state
-    ids, before, replacing = None, 0, request.mode == "replace"
+    ids, before, replacing = None, 0, request.mode in ("replace", "recreate")
     encoding_bytes = 2 * found.vectors.nbytes if roles.projection.categorical else 0
 
     def hold(size: int) -> None:
@@ -148,10 +155,12 @@ def _store(
     pa.default_memory_pool().release_unused()
     hold(0 if described.metadata is None else described.metadata.nbytes)
     settings = _settings(found.source, roles, state.settings if state else None, request)
+    if former:
+        settings, before = inherited_settings(former.view.state.settings, settings) | settings, former.view.count()
     label_column, id_column = (
         column.name if column and found.source.has_names else None for column in (roles.label, roles.id)
     )
-    is_plain = not features.categories and request.missing != "impute" and not (state and state.settings.encodes)
+    is_plain = not (features.categories or settings.get("missing") == "impute" or (state and state.settings.encodes))
     write = partial(
         Write,
         ids,
@@ -165,7 +174,7 @@ def _store(
         if roles.projection.dtype == "float32" and settings.get("metric") != "haversine":
             settings.setdefault("dtype", "float32")
         new = parse_new_index({"name": name, "dimension": roles.projection.dimension, **settings})
-        index = database.create(new, write())
+        index = database.create(new, write(), replacing=former)
         count = index.view.count()
     else:
 
@@ -205,7 +214,7 @@ def _settings(source: Source, roles: Roles, old: Settings | None, request: Impor
         names = names if has_names else old.features
     if has_names:
         settings["features"] = names
-    if request.categorical or (has_names and old and old.categorical):
+    if request.categorical or (has_names and (old.categorical if old else projection.categorical)):
         pairs = zip(names, projection.features, strict=True)
         settings["categorical"] = [name for name, column in pairs if column in projection.categorical]
     if request.missing == "impute":
