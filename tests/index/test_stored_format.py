@@ -1,10 +1,13 @@
 """Every release opens what earlier ones stored. Never regenerate `stored/`: for a new version, add a folder."""
 
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+import knnd
+from knnd.resources import clock
 from knnd.storage.format import container
 from tests.index.catalogs import opened, points_in, writing
 
@@ -16,6 +19,13 @@ FRUIT = [
     ("é/#", [0.5, -1e9], {"tags": ["a", {"b": None}]}),
     ("apple", [1, 2], {"label": "green", "year": 2024}),
 ]
+BIRDS = [
+    {"mass": 3.5, "island": "Dream"},
+    {"mass": None, "island": "Dream"},
+    {"mass": 5.0, "island": "Biscoe"},
+    {"mass": None, "island": None},
+]
+CENTURY = 100 * 365 * 86_400
 FRUIT_SETTINGS = {"metric": "manhattan", "scale": "minmax", "divisors": [4, 4], "features": ["mass", "width"], "k": 3}
 
 
@@ -38,3 +48,22 @@ def test_a_data_directory_opens(tmp_path, version):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_snapshot_file_is_restored(catalog, version):
     assert_is_fruit(catalog.restore("copy", STORED / f"v{version}" / "fruit.knnd", replace=False))
+
+
+def test_what_version_2_added_opens(tmp_path, monkeypatch):
+    """Each kind is once in the snapshot and once in the log. They were written on 2 January 2027."""
+    monkeypatch.setattr(clock, "now", lambda: datetime(2027, 1, 3, tzinfo=UTC).timestamp())
+    with knnd.open(shutil.copytree(STORED / "v2" / "tables", tmp_path / "data")) as db:
+        db.restore("copy", STORED / "v2" / "birds.knnd")
+        for name in ("latest", "copy"):
+            assert [db.get(name, id)["record"] for id in "abcd"] == BIRDS
+            assert db.list_points(name, filter={"island": "Biscoe"})["ids"].tolist() == ["c"]
+            assert db.describe(name)["class_weight"] == "balanced"
+        [key] = db.keys()
+        assert (key["indexes"], key["access"]) == (["bird*"], "read")
+        sequence = db.describe("birds")["sequence"]
+        for id, record in zip("bd", BIRDS[1::2], strict=True):  # Remembered, and so not carried out again.
+            db.write("birds", records=[record], ids=[id], ttl=CENTURY, idempotency_key=id)
+            assert db.describe("birds")["sequence"] == sequence
+        monkeypatch.setattr(clock, "now", lambda: datetime(2128, 1, 1).timestamp())
+        assert [db.list_points(name)["ids"].tolist() for name in ("birds", "copy")] == [["a", "c"]] * 2
