@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import napf
@@ -9,8 +10,10 @@ import numpy as np
 from pykdtree.kdtree import KDTree as PyKdTree
 from scipy.spatial import KDTree
 
+import knnd
 from benchmarks.harness import check_distances, race
 from knnd.model.arrays import Floats
+from knnd.model.settings import Algorithm
 from knnd.resources import threads
 from knnd.search import build
 from knnd.search.batch import search
@@ -32,6 +35,19 @@ class Knnd(NamedTuple):
 
     def search(self, queries: Floats, request: SearchParams) -> Neighbors:
         return search(self.space, self.rows, [self.structure], queries, request)
+
+
+class Opened:
+    """An index behind `knnd.open`, as users call it."""
+
+    def __init__(self, points: Floats, algorithm: Algorithm) -> None:
+        self._db = knnd.open()
+        self._db.create("points", points.shape[1], algorithm=algorithm)
+        self._db.write("points", points)
+        self._db.wait_until_built("points")
+
+    def search(self, queries: Floats, request: SearchParams) -> SimpleNamespace:
+        return SimpleNamespace(**self._db.query_batch("points", queries, k=request.k))
 
 
 class Peer(NamedTuple):
@@ -70,7 +86,7 @@ def at_their_best(peers: list[Peer], queries: Floats, k: int) -> dict[str, Peer]
 
 
 def race_nearest(
-    ours: Knnd, peers: dict[str, Peer], queries: Floats, k: int, repeats: int, tolerance: float = 1e-9
+    ours: Knnd | Opened, peers: dict[str, Peer], queries: Floats, k: int, repeats: int, tolerance: float = 1e-9
 ) -> dict[str, float]:
     """Microseconds a query, after checking every answer. Ours is under "knnd"."""
     contenders = {name: partial(peer.nearest, queries, k) for name, peer in peers.items()}

@@ -1,10 +1,14 @@
-"""What one would write in an afternoon: a FastAPI `def` route over scipy's KDTree. Takes a .npy file and a port."""
+"""What one would write in an afternoon: a FastAPI route over scipy's KDTree. Takes a .npy file and a port.
+
+It is in its fastest plain form: `async`, and with no response model.
+"""
 
 import sys
 
 import numpy as np
+import orjson
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from pydantic import BaseModel
 from scipy.spatial import KDTree
 
@@ -14,23 +18,15 @@ class Query(BaseModel):
     k: int = 10
 
 
-class Neighbor(BaseModel):
-    id: int
-    distance: float
-
-
-class Answer(BaseModel):
-    neighbors: list[Neighbor]
-
-
 def main() -> None:
     app, tree = FastAPI(), KDTree(np.load(sys.argv[1]))
 
-    @app.post("/query", response_model=Answer)
-    def query(body: Query) -> dict:
+    @app.post("/query")
+    async def query(body: Query) -> Response:
         distances, rows = tree.query(body.vector, body.k)
         pairs = zip(rows.tolist(), distances.tolist(), strict=True)
-        return {"neighbors": [{"id": row, "distance": distance} for row, distance in pairs]}
+        neighbors = [{"id": row, "distance": distance} for row, distance in pairs]
+        return Response(orjson.dumps({"neighbors": neighbors}), media_type="application/json")
 
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[2]), log_level="warning", access_log=False)
 

@@ -10,14 +10,14 @@ from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.data import generated, low_dimensional
-from benchmarks.exact_engines import Knnd, Peer, at_their_best, kd_trees, race_nearest
+from benchmarks.exact_engines import Knnd, Opened, Peer, at_their_best, kd_trees, race_nearest
 from benchmarks.harness import Options, Table, geometric_mean, race, ratio, using_threads
 from knnd.model.arrays import Floats
 from knnd.search import build
 from knnd.search.protocol import SearchParams, Tuning
 from knnd.search.space import Space
 
-KD_TREE, BALL_TREE = Tuning("kd_tree"), Tuning("ball_tree")
+KD_TREE = Tuning("kd_tree")
 SLOW_QUERIES = 8_000  # For k = 100, radius search and ball trees.
 
 
@@ -51,8 +51,8 @@ def nearest(chosen: list[Case], options: Options) -> None:
     libraries = ("scipy", "pykdtree", "nanoflann")
     table = Table("kd-tree, microseconds a query", "Data", "k", "Threads", "knnd", *libraries, "Lead")
     leads: dict[tuple[int, int], list[float]] = {}
-    for name, space, points, all_queries in chosen:
-        ours, peers = Knnd.build(space, KD_TREE, points), list(kd_trees(points))
+    for name, _, points, all_queries in chosen:
+        ours, peers = Opened(points, "kd_tree"), list(kd_trees(points))
         for k in (1, 10, 100):
             queries = all_queries[:SLOW_QUERIES] if k == 100 else all_queries
             with using_threads(1):
@@ -83,8 +83,8 @@ def building(chosen: list[Case], options: Options) -> None:
 
 def ball_tree(chosen: list[Case], options: Options) -> None:
     table = Table("Ball tree, microseconds a query", "Data", "k", "Threads", "knnd", "scikit-learn", "Lead")
-    for name, space, points, queries in chosen:
-        ours, model = Knnd.build(space, BALL_TREE, points), NearestNeighbors(algorithm="ball_tree").fit(points)
+    for name, _, points, queries in chosen:
+        ours, model = Opened(points, "ball_tree"), NearestNeighbors(algorithm="ball_tree").fit(points)
         peers = {"scikit-learn": Peer("scikit-learn", model.kneighbors)}
         for k in (1, 10, 100):
             for threads in options.threads:

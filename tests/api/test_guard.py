@@ -11,6 +11,7 @@ from tests.servers import Server
 ROUTES = [*operations.ALL, METRICS]
 WRITER, READER = "writer-secret", "reader-secret"
 READS = {"query", "query_batch", "list_vectors", "classify", "classify_batch", "regress", "regress_batch", "evaluate"}
+READS |= {"count", "pairs", "outliers"}
 
 
 @pytest.fixture(scope="module")
