@@ -13,7 +13,7 @@ from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.model.settings import Changes
 from knnd.search import build
 from knnd.search.protocol import SearchParams
-from knnd.storage.directory import index_files
+from knnd.storage.structures import STRUCTURES_LAYOUT
 from knnd.store.points import Columns
 from tests.index.catalogs import (
     copy_as_if_killed,
@@ -165,7 +165,7 @@ def test_damaged_structures_are_built_again(rested, builds):
 
 
 def test_structures_of_another_layout_are_built_again(rested, builds, monkeypatch):
-    monkeypatch.setattr(index_files, "STRUCTURES_LAYOUT", index_files.STRUCTURES_LAYOUT + 1)
+    monkeypatch.setattr("knnd.storage.structures.STRUCTURES_LAYOUT", STRUCTURES_LAYOUT + 1)
     assert builds_after_opening(*rested, builds) == 1
 
 

@@ -12,7 +12,7 @@ from knnd.search import build
 from knnd.search.protocol import Tuning
 from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
-from knnd.storage.directory.index_files import STRUCTURES_LAYOUT
+from knnd.storage.structures import STRUCTURES_LAYOUT
 
 DIGESTS = {1: "47b135ac269f5d44"}
 MEASURED = {"settings", "children", "child_starts"}  # Their lengths depend on timings or on the data.

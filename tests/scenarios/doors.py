@@ -57,6 +57,21 @@ class PlainHttp(BlockingMethods):
         return _compact(response.json(), operation, fields)
 
 
+class Spread(PlainHttp):
+    """Plain HTTP to a `RoundRobin` proxy."""
+
+    def __init__(self, proxy):
+        super().__init__(proxy.url)
+        self._servers = proxy.servers
+
+    def wait_until_built(self, name, **options):
+        """Each server builds its own search structures."""
+        for server in self._servers:
+            with PlainHttp(server.url) as direct:
+                description = direct.wait_until_built(name, **options)
+        return description
+
+
 def _segment(text):
     return quote(text, safe="").replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
 

@@ -22,6 +22,8 @@ class ServerConfig(TypedDict, total=False):
     """The options of `knnd serve`, which owns its socket and its process."""
 
     data_dir: Annotated[Path, option('Where indexes are stored. By default knnd-data. [KNND_DATA_DIR]')]
+    database: Annotated[str, option('Store them in PostgreSQL instead, which servers can share: postgresql://USER@HOST/NAME. [KNND_DATABASE]')]
+    stale_reads: Annotated[float, option('Seconds that reads go on while that database cannot be reached. [KNND_STALE_READS]', number)]
     threads: Annotated[int, option('For searches and builds; all usable cores if unset. [KNND_THREADS]', integer)]
     api_key: Annotated[str, option('The key for every call. Prefer the variable to the flag. [KNND_API_KEY]')]
     read_only_key: Annotated[str, option('A key for callers that may only read. [KNND_READ_ONLY_KEY]')]
@@ -36,6 +38,7 @@ class ServerConfig(TypedDict, total=False):
     access_log: Annotated[bool, option('Log every request. [KNND_ACCESS_LOG]')]
     host: Annotated[str, option('The address to listen on. Any but loopback needs a key. By default 127.0.0.1. [KNND_HOST]')]
     port: Annotated[int, option('0 picks a free one. By default 8000. [KNND_PORT]', integer)]
+    workers: Annotated[int, option('Processes on the one port; more than one needs --database. By default 1. [KNND_WORKERS]', integer)]
     short_cut: Annotated[bool, option('Answer small searches below FastAPI, several times faster. On by default. [KNND_SHORT_CUT]', negative="--no-short-cut")]
     stall_timeout: Annotated[float, option('Seconds that a client may stall while sending or receiving. By default 30. [KNND_STALL_TIMEOUT]', number)]
     shutdown_timeout: Annotated[float, option('Seconds from SIGTERM to exit, at most. By default 25. [KNND_SHUTDOWN_TIMEOUT]', number)]

@@ -2,11 +2,12 @@
 
 Whichever caller finds the queue idle commits for all who are waiting, as one change. Nothing is applied
 before it is in the journal, so a request cannot see those ahead of it in its group: the group ends before any
-request that would need to.
+request that would need to. If another server logs a change first, the group is resolved again on top of that.
 """
 
 import copy
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,12 +17,14 @@ from dataclasses import dataclass, replace
 from knnd.errors import KnndError, UnavailableError
 from knnd.resources import cancellation
 from knnd.storage.failures import explained_failures
-from knnd.storage.journal import Journal
+from knnd.storage.journal import Journal, OutdatedError
 from knnd.store import change_batching
 from knnd.store.points import Id, Ids
 from knnd.store.protocol import Change, State, Store, View
 
 logger = logging.getLogger(__name__)
+
+_LOOK_AGAIN_SECONDS = 0.002
 
 Resolver = Callable[[View, State], Change | None]  # The state may be ahead of the view. None changes nothing.
 
@@ -62,7 +65,8 @@ class CommitQueue:
         while self._become_leader(request):
             try:
                 with self._committing, cancellation.scope(None):  # The leader works for others too.
-                    self._commit_group()
+                    if not self._commit_group():
+                        self._commit_in_turn()
             finally:
                 with self._turn:
                     self._has_leader = False
@@ -85,6 +89,16 @@ class CommitQueue:
 
         self._store.replay(map(counted, changes))
 
+    def catch_up(self, head: float) -> None:
+        """Apply what other servers have logged, at least up to the change `head`."""
+        while self._store.view.state.sequence < head:
+            if self._committing.acquire(timeout=_LOOK_AGAIN_SECONDS):  # A commit under way may get there by itself.
+                try:
+                    self._follow(head)
+                    return
+                finally:
+                    self._committing.release()
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         with self._committing:
@@ -103,10 +117,30 @@ class CommitQueue:
             self._has_leader = True
             return True
 
-    def _commit_group(self) -> None:
+    def _follow(self, head: float = math.inf) -> None:
+        has_more = True
+        while has_more and (state := self._store.view.state).sequence < head:
+            if self.refusal:
+                raise copy.copy(self.refusal)
+            news, has_more = self._journal.news(state)
+            # Shards number their points change by change, and must do so alike when they are reloaded.
+            for change in news if state.settings.shards > 1 else change_batching.in_runs(iter(news), state):
+                self._apply(change)
+
+    def _commit_in_turn(self) -> None:
+        """Try again after a lost race, while other servers wait."""
+        try:
+            with self._journal.turn():
+                self._follow()
+                self._commit_group()
+        except BaseException as error:
+            _answer([self._waiting.popleft() for _ in range(len(self._waiting))], error)
+
+    def _commit_group(self) -> bool:
+        """Returns False, with the requests waiting again, if another server came first."""
         view = self._store.view
         if not (group := self._resolve_group(view)):
-            return
+            return True
         try:
             change = change_batching.merged([request.change for request in group if request.change])
             if len(group) > 1:
@@ -115,8 +149,12 @@ class CommitQueue:
             self._journal.append(change, view.state)
             self._apply(change)
             _answer(group, self._store.view)
+        except OutdatedError:
+            self._waiting.extendleft(reversed(group))
+            return False
         except BaseException as error:
             _answer(group, error)
+        return True
 
     def _apply(self, change: Change) -> None:
         """Publish a change that is in the log."""

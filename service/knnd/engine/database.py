@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
@@ -10,9 +11,11 @@ from typing import Any, Self
 
 from knnd.engine import resharding, writes
 from knnd.engine.aliases import Aliases
+from knnd.engine.following.follower import Follower
+from knnd.engine.following.mirror import Mirror
 from knnd.engine.index import Index
 from knnd.engine.keys import Keys
-from knnd.engine.registry import Registry, not_found
+from knnd.engine.registry import LOADING, CatalogChange, Registry, not_found, replaced
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.snapshots.scheduler import SnapshotScheduler
 from knnd.engine.writes import Write
@@ -26,18 +29,19 @@ from knnd.storage.failures import explained_failures, is_full
 from knnd.storage.format import untrusted_snapshots
 from knnd.storage.journal import Catalog, Journal, Staged
 from knnd.storage.no_journal import NoCatalog
+from knnd.storage.shared import SharedCatalog, SupersededError, UnreachableError
 from knnd.store.memory.store import MemoryStore
 from knnd.store.protocol import State, Store
 
 logger = logging.getLogger(__name__)
 
-_LOADING = UnavailableError("it is still loading", "loading")
 _MANY_INDEXES = 100
 
 
 class Database:
     """Named indexes that share a memory limit, kept in a data directory or, if that is None, in memory alone.
 
+    With `shared` they are kept in that catalog instead, and each request must first wait for `follower`.
     Call `load` to bring the stored indexes into service. As a context manager it closes at the end.
     Every method is thread-safe, and all but `get` and `indexes` may block.
     """
@@ -51,8 +55,11 @@ class Database:
         has_cluster: bool = False,
         disk: Disk | None = None,
         policy: SnapshotPolicy | None = None,
+        shared: SharedCatalog | None = None,
     ) -> None:
-        self._catalog: Catalog = NoCatalog() if data_dir is None else DataDirectory(Path(data_dir), disk or Disk())
+        self._catalog: Catalog = shared or (
+            NoCatalog() if data_dir is None else DataDirectory(Path(data_dir), disk or Disk())
+        )
         is_durable = self._catalog.is_durable
         if has_cluster and not is_durable:
             raise InvalidInputError("a cluster needs a data directory, from which to reload a lost shard")
@@ -60,11 +67,21 @@ class Database:
         self._has_cluster = has_cluster
         self._registry = Registry()
         self._entries = self._registry.entries
-        self._entries.update(dict.fromkeys(self._catalog.names(), _LOADING))
+        self._entries.update(dict.fromkeys(self._catalog.names(), LOADING))
         self._scheduler = SnapshotScheduler(policy or SnapshotPolicy(), self._entries, in_background=is_durable)
-        self.aliases, self.keys = Aliases(self._catalog, self._registry), Keys(self._catalog)
         self.budget = MemoryBudget(memory_limit)
         self.ready = not is_durable
+        self._change: CatalogChange = operator.call
+        self._current: Callable[[str], Index | KnndError | None] = self._entries.get
+        self.follower: Follower | None = None
+        if shared:
+            mirror = Mirror(shared, self._registry, self._loaded)
+            self._change, self._current = mirror.change, mirror.current
+            self.aliases, self.keys = mirror.aliases, mirror.keys
+            self.follower = Follower(shared, self._registry, mirror)
+        else:
+            self.aliases = Aliases(self._catalog, self._registry, self._change)
+            self.keys = Keys(self._catalog, self._change)
 
     def __enter__(self) -> Self:
         return self
@@ -74,10 +91,13 @@ class Database:
 
     def load(self) -> None:
         """Load the stored indexes, each serving as soon as it can. A damaged one is left out of service."""
-        for name in list(self._entries):
-            with suppress(UnavailableError), self._registry.claimed(name):
-                if self._entries.get(name) is _LOADING:
-                    self._entries[name] = self._loaded(name)
+        if self.follower:
+            self.follower.load()
+        else:
+            for name in list(self._entries):
+                with suppress(UnavailableError), self._registry.claimed(name):
+                    if self._entries.get(name) is LOADING:
+                        self._entries[name] = self._loaded(name)
         self._catalog.finish_loading()
         self.ready = True
         for name in list(self._entries):
@@ -86,6 +106,8 @@ class Database:
     def close(self) -> None:
         """Take the last snapshots and refuse further changes. Readers that hold a view can finish."""
         self._registry.close()
+        if self.follower:
+            self.follower.close()
         self._scheduler.close()
         self._catalog.close()
 
@@ -103,11 +125,9 @@ class Database:
     def create(self, new: NewIndex, first: Write | None = None, replacing: Index | None = None) -> Index:
         """Make an index, perhaps in another's place. With a `first` write, it has those points or does not appear."""
         settings, first = Settings.create(new), first or Write()
-        with self._registry.claimed(new.name):
-            if replacing is None or self._entries.get(new.name) is not replacing:
-                self._check_is_free(new.name, "")
-            state = State(settings, sequence=replacing.view.state.sequence if replacing else 0)
-            with self._becoming_index(state) as store, ExitStack() as held:
+
+        def fill(store: Store) -> None:
+            with ExitStack() as held:
 
                 def admit(more: int) -> None:
                     held.enter_context(store.admitting(more, 0))
@@ -115,19 +135,28 @@ class Database:
                 if change := writes.resolve_write(first, store.view, store.view.state, admit):
                     with store.admitting(*first.size):
                         store.apply(change)
-            return self.get(new.name)
+
+        def check() -> None:
+            if replacing is None or self._current(new.name) is not replacing:
+                self._check_is_free(new.name, "")
+
+        with self._registry.claimed(new.name):
+            return self._new_index(State(settings, sequence=replacing.sequence if replacing else 0), fill, check)
 
     def restore(self, name: str, file: Path, replace: bool, shards: int | None = None) -> Index:
         """Make an index from an exported snapshot. `shards` defaults to the snapshot's, or to 1 with no cluster."""
+
+        def fill(store: Store) -> None:
+            with store.admitting(snapshot.size, text_bytes):
+                store.load(snapshot.chunks, snapshot.size, [])
+                snapshot.finish()
+
         with self._registry.claimed(name):
             self.check_restore(name, replace, shards)
             shards = 1 if shards is None and not self._has_cluster else shards
             with explained_failures(), file.open("rb") as upload, self.budget.reserve() as held:
                 snapshot, text_bytes = untrusted_snapshots.checked(upload, name, shards, held)
-                with self._becoming_index(snapshot.state) as store, store.admitting(snapshot.size, text_bytes):
-                    store.load(snapshot.chunks, snapshot.size, [])
-                    snapshot.finish()
-            return self.get(name)
+                return self._new_index(snapshot.state, fill, partial(self.check_restore, name, replace, shards))
 
     def configure(self, name: str, changes: IndexChanges) -> Index:
         """Change settings, all or none. Reads and writes go on, also while the points move to other shards."""
@@ -152,13 +181,16 @@ class Database:
             raise InvalidInputError(problem, "no_cluster")
 
     def drop(self, name: str) -> None:
-        with self._registry.claimed(name):
+        def attempt() -> None:
             if name not in self._entries:
                 raise not_found(name)
             self.aliases.check_has_none(name)
             with self._registry.replacing(name, not_found(name)):
                 self._catalog.withdraw(name)
                 del self._entries[name]
+
+        with self._registry.claimed(name):
+            self._change(attempt)
             self._catalog.clean_up(name)
 
     def require_memory(self, size: int) -> None:
@@ -175,11 +207,13 @@ class Database:
         store.attach(self.budget, journal.replay)
         return store
 
-    def _loaded(self, name: str) -> Index | KnndError:
+    def _loaded(self, name: str, journal: Journal | None = None) -> Index | KnndError:
         try:
-            journal = self._catalog.journal(name)
+            journal = journal or self._catalog.journal(name)
             new_store = partial(self._new_store, journal)
             index = Index.load(journal, new_store, self._scheduler, len(self._entries) > _MANY_INDEXES)
+        except (SupersededError, UnreachableError):
+            raise  # These pass, and the follower tries again.
         except Exception as error:
             logger.error("index %s is out of service: %s", name, error, exc_info=not isinstance(error, KnndError))
             if isinstance(error, KnndError):
@@ -188,25 +222,31 @@ class Database:
         self._catalog.clean_up(name)
         return index
 
-    @contextmanager
-    def _becoming_index(self, state: State) -> Iterator[Store]:
-        """Hand out a store to fill. If that succeeds, it takes its name in the catalog and here, in one step."""
+    def _new_index(self, state: State, fill: Callable[[Store], None], check: Callable[[], None]) -> Index:
+        """Fill a store. If that succeeds and `check` still passes, it takes its name in the catalog and here."""
+
+        def attempt() -> None:
+            check()
+            self.aliases.check_name_is_free(name)
+            with self._registry.replacing(name, replaced(name)):
+                publish()
+                self._entries[name] = index
+
         name = state.settings.name
+        check()
         self.aliases.check_name_is_free(name)
         if state.settings.shards == 1 and name not in self._entries:
             self.budget.admit_index()
         with self._staging(state) as (store, (journal, publish)):
-            yield store
+            fill(store)
             journal.create(store.view)
             index = Index(store, journal, self._scheduler)
             store.start()
-            replaced = UnavailableError(f"index {name} was just replaced; try again", "replaced")
-            with self._registry.replacing(name, replaced):
-                publish()
-                self._entries[name] = index
+            self._change(attempt)
         index.watch_expiry()
         self._catalog.clean_up(name)
         self._scheduler.note_change(name)
+        return index
 
     def _reshard(self, index: Index, shards: int, others: Changes) -> None:
         """Move an index to another number of shards. A drop or a restore meanwhile does not wait, and ends this."""
@@ -217,6 +257,14 @@ class Database:
             if index.journal is not source:
                 raise ConflictError("another request has changed the shards meanwhile", "resharded")
 
+        def switch() -> None:
+            with self._registry.replacing(name, not_found(name)):
+                check()
+                with source.turn():
+                    migration.finish(others)
+                    publish(migration.copied)
+                index.switch_to(store, journal)
+
         source = index.journal
         with source.untrimmed():
             view = index.view
@@ -225,11 +273,8 @@ class Database:
                 with self._staging(resharding.resharded(view.state, shards)) as (store, (journal, publish)):
                     migration = resharding.Migration(source, view, store, journal, check)
                     migration.catch_up()
-                    with self._registry.claimed(name), self._registry.replacing(name, not_found(name)):
-                        check()
-                        migration.finish(others)
-                        publish()
-                        index.switch_to(store, journal)
+                    with self._registry.claimed(name):
+                        self._change(switch)
             except UnavailableError:
                 check()  # A log that was closed meanwhile is not damaged.
                 raise

@@ -79,6 +79,10 @@ class Index:
     def log_bytes(self) -> int:
         return self.journal.size.log_bytes
 
+    @property
+    def sequence(self) -> int:
+        return self._store.view.state.sequence
+
     def status(self) -> Status:
         return self._store.status()
 
@@ -142,6 +146,11 @@ class Index:
         with self._store.admitting(0, 0):
             self._commit(expiry.resolve_sweep, None, 0, only_deletes=True)
         self._late_views.forget()
+
+    def catch_up(self, head: float) -> None:
+        """Apply what other servers have logged, at least up to the change `head`."""
+        self._commits.catch_up(head)
+        self.watch_expiry()
 
     def watch_expiry(self) -> None:
         """Have the index swept when its next point expires. Call once it is in service."""

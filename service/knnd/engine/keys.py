@@ -5,9 +5,12 @@ import hashlib
 import re
 import secrets
 import threading
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
 from functools import cached_property
+from typing import Any
 
+from knnd.engine.registry import CatalogChange
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError
 from knnd.model import limits
 from knnd.model.access import KeyAccess, NewKey, SavedKey
@@ -42,10 +45,20 @@ class ScopedKey:
 class Keys:
     """A database's scoped keys. Lookups take no lock, and a change is durable when its call returns."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._lock = catalog, threading.Lock()
-        self._by_id = {id: ScopedKey(id, **fields) for id, fields in catalog.entries("keys").items()}
-        self._by_hash = {key.hash: key for key in self._by_id.values()}
+    def __init__(self, catalog: Catalog, change: CatalogChange) -> None:
+        self._catalog, self._change, self._lock = catalog, change, threading.Lock()
+        self._by_id: dict[str, ScopedKey] = {}
+        self._by_hash: dict[str, ScopedKey] = {}
+        self.adopt(catalog.entries("keys"))
+
+    def adopt(self, entries: Mapping[str, Mapping[str, Any]]) -> None:
+        """Take over the keys as the catalog has them. Any that has gone or changed counts as revoked."""
+        stored = {id: ScopedKey(id, **fields) for id, fields in entries.items()}
+        for id, key in list(self._by_id.items()):
+            if id not in stored or astuple(stored[id]) != astuple(key):
+                self._forget(id)
+        for id in stored.keys() - self._by_id.keys():
+            self._by_id[id] = self._by_hash[stored[id].hash] = stored[id]
 
     def find(self, hash: str) -> ScopedKey | None:
         return self._by_hash.get(hash)
@@ -64,7 +77,8 @@ class Keys:
         if not _ID.fullmatch(id):
             raise InvalidInputError("a key's id is 16 hexadecimal digits", "invalid_id")
         key = ScopedKey(id, saved.hash, saved.indexes, saved.access)
-        with self._lock:
+
+        def attempt() -> None:
             if id not in self._by_id and len(self._by_id) >= limits.KEYS:
                 raise InvalidInputError(
                     f"there are {limits.KEYS:,} keys, which is the limit; revoke one", "too_many_keys"
@@ -74,14 +88,20 @@ class Keys:
             self._catalog.put_entry("keys", id, saved.model_dump())
             self._forget(id)
             self._by_id[id] = self._by_hash[key.hash] = key
+
+        with self._lock:
+            self._change(attempt)
         return key
 
     def revoke(self, id: str) -> None:
-        with self._lock:
+        def attempt() -> None:
             if id not in self._by_id:
                 raise NotFoundError("there is no key with that id", "key_not_found")
             self._catalog.remove_entry("keys", id)
             self._forget(id)
+
+        with self._lock:
+            self._change(attempt)
 
     def _forget(self, id: str) -> None:
         if old := self._by_id.pop(id, None):

@@ -2,13 +2,18 @@
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from knnd.engine.index import Index
 from knnd.errors import KnndError, NotFoundError, UnavailableError
 from knnd.storage.failures import explained_failures
 from knnd.storage.journal import UncertainOutcomeError
+
+LOADING = UnavailableError("it is still loading", "loading")
+
+# Runs a function that checks and makes one change of the catalog: once, or until no other server comes first.
+CatalogChange = Callable[[Callable[[], None]], None]
 
 
 class Registry:
@@ -63,6 +68,10 @@ class Registry:
         with self._name_freed:
             self._is_closed = True
             self._name_freed.wait_for(lambda: not self._claimed_names)
+
+
+def replaced(name: str) -> UnavailableError:
+    return UnavailableError(f"index {name} was just replaced; try again", "replaced")
 
 
 def not_found(name: str) -> NotFoundError:

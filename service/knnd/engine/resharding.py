@@ -31,6 +31,11 @@ class Migration:
         journal.create(store.view)
         store.start()
 
+    @property
+    def copied(self) -> int:
+        """The last change of the source that the copy has."""
+        return self._followed.sequence
+
     def catch_up(self) -> None:
         """Copy changes while writers go on, until few are left for `finish`."""
         for _ in range(_ROUNDS):

@@ -26,6 +26,10 @@ class AppConfig(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KNND_", env_ignore_empty=True, hide_input_in_errors=True)
 
     data_dir: Path = Field(Path("knnd-data"), description="Where indexes are stored.")
+    database: SecretStr | None = Field(
+        None, description="Store them in PostgreSQL instead, which servers can share: postgresql://USER@HOST/NAME."
+    )
+    stale_reads: float = Field(0, ge=0, description="Seconds that reads go on while that database cannot be reached.")
     threads: int | None = Field(None, ge=1, le=1_024, description="For searches and builds; all usable cores if unset.")
     api_key: SecretStr | None = Field(None, description="The key for every call. Prefer the variable to the flag.")
     read_only_key: SecretStr | None = Field(None, description="A key for callers that may only read.")
@@ -88,10 +92,17 @@ class ServerConfig(AppConfig):
 
     host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs a key.")
     port: int = Field(8000, ge=0, le=65_535, description="0 picks a free one.")
+    workers: int = Field(1, ge=1, le=256, description="Processes on the one port; more than one needs --database.")
     short_cut: bool = Field(True, description="Answer small searches below FastAPI, several times faster.")
     stall_timeout: float = Field(30, gt=0, description="Seconds that a client may stall while sending or receiving.")
     shutdown_timeout: float = Field(25, gt=0, description="Seconds from SIGTERM to exit, at most.")
     log_format: Literal["plain", "json"] = Field("plain", description="How log lines are written.")
+
+    @model_validator(mode="after")
+    def _workers_share_a_database(self) -> Self:
+        if self.workers > 1 and self.database is None:
+            raise PydanticCustomError("workers", "--workers needs --database: a data directory belongs to one process")
+        return self
 
     @property
     def is_local(self) -> bool:

@@ -19,7 +19,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from knnd.errors import InvalidInputError, KnndError, NotFoundError, UnavailableError
 from knnd.model import operations
-from knnd.model.operations import Access, Operation
+from knnd.model.operations import Operation
 from knnd.server import openapi, preconditions, replies
 from knnd.server.access import Caller
 from knnd.server.config import ServerConfig
@@ -57,9 +57,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
 
 
 def _endpoint(service: Service, operation: Operation) -> Callable[..., Awaitable[Response]]:
-    async def endpoint(
-        request: Request, caller: Annotated[Caller, Depends(_access(service, operation.access))]
-    ) -> Response:
+    async def endpoint(request: Request, caller: Annotated[Caller, Depends(_access(service, operation))]) -> Response:
         scope = request.scope
         call = service.call(operation, caller, *_address(operation, scope), dict(scope["headers"]))
         return await Exchange(service, call, scope, _receiver(request), scope[_HELD]).response()
@@ -68,9 +66,7 @@ def _endpoint(service: Service, operation: Operation) -> Callable[..., Awaitable
 
 
 def _metrics_endpoint(service: Service) -> Callable[..., Awaitable[Response]]:
-    async def read_metrics(
-        request: Request, caller: Annotated[Caller, Depends(_access(service, METRICS.access))]
-    ) -> Response:
+    async def read_metrics(request: Request, caller: Annotated[Caller, Depends(_access(service, METRICS))]) -> Response:
         preconditions.check("GET", dict(request.scope["headers"]))
         read_request(METRICS, request.scope["query_string"], b"")
         pool = service.pools["status"]
@@ -82,12 +78,16 @@ def _metrics_endpoint(service: Service) -> Callable[..., Awaitable[Response]]:
     return read_metrics
 
 
-def _access(service: Service, needed: Access) -> Callable[[Request], Awaitable[Caller]]:
+def _access(service: Service, operation: Operation) -> Callable[[Request], Awaitable[Caller]]:
     async def access(request: Request) -> Caller:
         """Refuse a caller who may not do this."""
         if not service.is_open:  # An app's lifespan does not run when it is mounted in another.
             await asyncio.to_thread(service.open)
-        return service.guard.admit(dict(request.scope["headers"]), needed)
+        headers = dict(request.scope["headers"])
+        if service.freshness:
+            name = request.path_params["name"] if "{name}" in operation.path else ""
+            await service.freshness.wait(operation, name, headers)
+        return service.guard.admit(headers, operation.access)
 
     return access
 

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -22,11 +22,14 @@ from knnd.resources import threads
 from knnd.server import preconditions, process_memory, receiving
 from knnd.server.access import Caller, Guard
 from knnd.server.config import AppConfig
+from knnd.server.freshness import Freshness
 from knnd.server.json import json_parse, json_stream
 from knnd.server.json.requests import read_request
 from knnd.server.observability.metrics import Metrics
 from knnd.server.replies import Reply
 from knnd.server.worker_pools import PoolName, Quota, open_pools
+from knnd.store.memory.store import MemoryStore
+from knnd.store.protocol import State, Store
 
 log = logging.getLogger(__name__)
 access_log = logging.getLogger("knnd.access")
@@ -77,6 +80,7 @@ class Service:
         self.metrics = Metrics()
         self.pools = open_pools(threads.thread_count(), config.queue_limit, has_cluster=config.cluster is not None)
         self.uploads = Quota("uploads", 16)
+        self.freshness: Freshness | None = None  # Only with a database that other servers write to.
         self.is_open = False
         self._is_warm = False
         self._opening = threading.Lock()
@@ -89,6 +93,8 @@ class Service:
                 return
             self.database = closing.enter_context(_database(self.config))
             self.guard.scoped_keys = self.database.keys
+            if follower := self.database.follower:
+                self.freshness = Freshness(follower, self.guard, self.config.stale_reads)
             self.large_bodies = receiving.body_quota(self.database.budget)
             if load:
                 self.load()
@@ -137,16 +143,23 @@ class Service:
 @contextmanager
 def _database(config: AppConfig) -> Iterator[Database]:
     limit = config.memory_limit or process_memory.default_limit()
-    if config.cluster is None:
-        with Database(config.data_dir, limit) as database:
-            yield database
-        return
-    if find_spec("ray") is None:
-        raise UnavailableError("--cluster needs Ray: install knnd with its cluster extra, knnd[cluster]")
-    from knnd.store.sharded.ray_hosts import connected  # Only here, since importing Ray takes time and memory.
+    with ExitStack() as stack:
+        new_store: Callable[[State], Store] = MemoryStore
+        if config.cluster is not None:
+            _require_extra("--cluster", "ray", "cluster")
+            from knnd.store.sharded.ray_hosts import connected  # Only here, since importing Ray takes time and memory.
 
-    with (
-        connected(config.cluster, config.shard_wait) as cluster,
-        Database(config.data_dir, limit, cluster.new_store, has_cluster=True) as database,
-    ):
-        yield database
+            new_store = stack.enter_context(connected(config.cluster, config.shard_wait)).new_store
+        shared = None
+        if config.database is not None:
+            _require_extra("--database", "psycopg", "postgres")
+            from knnd.storage.postgres.catalog import PostgresCatalog
+
+            shared = PostgresCatalog(config.database.get_secret_value())
+        has_cluster = config.cluster is not None
+        yield stack.enter_context(Database(config.data_dir, limit, new_store, has_cluster=has_cluster, shared=shared))
+
+
+def _require_extra(option: str, module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise UnavailableError(f"{option} needs {module.title()}: install knnd with its {extra} extra, knnd[{extra}]")

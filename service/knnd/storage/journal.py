@@ -4,8 +4,8 @@ A `Journal` keeps one index, as a snapshot and the log of changes since. A `Cata
 Neither makes a choice: the engine resolves each change beforehand, and says when to take a snapshot.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -44,7 +44,13 @@ class Journal(Protocol):
         """Open a stored journal and stream all of it. If the block succeeds, what a crash left behind is removed."""
 
     def append(self, change: Change, before: State) -> None:
-        """Make the change that follows `before` durable."""
+        """Make the change that follows `before` durable, or raise `OutdatedError`."""
+
+    def news(self, state: State) -> tuple[list[Change], bool]:
+        """The next changes that other servers have logged after `state`, and whether there are more. Apply them all."""
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Make other servers wait until the next append, so that a slow writer is not outrun for ever."""
 
     def replay(self) -> AbstractContextManager[tuple[Snapshot, Iterator[Change]]]:
         """Stream the snapshot, then each later change, including those that are appended meanwhile."""
@@ -70,11 +76,28 @@ class Journal(Protocol):
     def close(self) -> None: ...
 
 
+class SoleWriter:
+    """The part of a `Journal` that is idle unless servers share it."""
+
+    def news(self, state: State) -> tuple[list[Change], bool]:
+        return [], False
+
+    def turn(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class Publish(Protocol):
+    """Makes a staged journal the index of its name, in one step that replaces any other."""
+
+    def __call__(self, copied: int | None = None) -> None:
+        """For a copy of the present index, `copied` is the last change that it has. A later one outdates it."""
+
+
 class Staged(NamedTuple):
     """A journal that no restart will find until it is published."""
 
     journal: Journal
-    publish: Callable[[], None]  # Makes it the index of its name, in one step that replaces any other.
+    publish: Publish
 
 
 class Catalog(Protocol):
@@ -112,6 +135,10 @@ class Catalog(Protocol):
         """An empty private file, removed at the end."""
 
     def close(self) -> None: ...
+
+
+class OutdatedError(Exception):
+    """Another server changed the log or the catalog first, and nothing was stored. See `shared.py`."""
 
 
 class UncertainOutcomeError(UnavailableError):

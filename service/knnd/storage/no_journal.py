@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from knnd.storage.failures import explained_failures
-from knnd.storage.journal import EntryKind, JournalSize, Staged
+from knnd.storage.journal import EntryKind, JournalSize, SoleWriter, Staged
 from knnd.store.protocol import Change, State, View
 
 
@@ -16,7 +16,15 @@ def _nothing_to_read(*_: object) -> NoReturn:
     raise LookupError("a database in memory stores nothing that could be read back")
 
 
-class NoJournal:
+@contextmanager
+def temporary_file() -> Iterator[Path]:
+    with explained_failures():
+        file = tempfile.NamedTemporaryFile(prefix="knnd-")  # noqa: SIM115 - the caller's errors are its own
+    with file:
+        yield Path(file.name)
+
+
+class NoJournal(SoleWriter):
     """A `Journal` that keeps nothing. Only restarts and shards read a journal, and memory alone has neither."""
 
     size = JournalSize()
@@ -49,7 +57,7 @@ class NoCatalog:
     def finish_loading(self) -> None: ...
 
     def staging(self, name: str) -> AbstractContextManager[Staged]:
-        return nullcontext(Staged(NoJournal(), lambda: None))
+        return nullcontext(Staged(NoJournal(), lambda copied=None: None))
 
     def withdraw(self, name: str) -> None: ...
 
@@ -62,11 +70,6 @@ class NoCatalog:
 
     def remove_entry(self, kind: EntryKind, name: str) -> None: ...
 
-    @contextmanager
-    def scratch_file(self) -> Iterator[Path]:
-        with explained_failures():
-            file = tempfile.NamedTemporaryFile(prefix="knnd-")  # noqa: SIM115 - the caller's errors are its own
-        with file:
-            yield Path(file.name)
+    scratch_file = staticmethod(temporary_file)
 
     def close(self) -> None: ...

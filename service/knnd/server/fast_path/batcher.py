@@ -17,7 +17,7 @@ from starlette.routing import compile_path
 
 from knnd.engine.answers import Answer
 from knnd.engine.plans import Plan
-from knnd.errors import UnavailableError
+from knnd.errors import KnndError, UnavailableError
 from knnd.model import operations
 from knnd.model.fields import Request
 from knnd.model.operations import Operation
@@ -86,11 +86,26 @@ class Batcher:
         self._arrived.append(ticket)
 
     def _sort_arrivals(self) -> None:
-        tickets, self._arrived, service = self._arrived, [], self._service
-        keys = {}
+        tickets, self._arrived = self._arrived, []
+        if not (freshness := self._service.freshness):
+            self._plan(tickets)
+            return
+        by_name: dict[str, list[Ticket]] = {}
+        for ticket in tickets:
+            if ticket.address.operation is operations.HEALTH:
+                self._plan([ticket])
+            else:
+                by_name.setdefault(ticket.address.name, []).append(ticket)
+        for name, group in by_name.items():
+            freshness.when_current(name, partial(self._plan, group))
+
+    def _plan(self, tickets: list[Ticket], outage: KnndError | None = None) -> None:
+        service, keys = self._service, {}
         for ticket in tickets:
             operation, name, point = ticket.address
             try:
+                if outage and service.freshness:
+                    service.freshness.check_may_go_on(operation, ticket.headers, outage)
                 caller = service.guard.admit(ticket.headers, operation.access)
                 call = service.call(operation, caller, name, point, ticket.headers)
                 request = call.request(b"", ticket.body)

@@ -60,7 +60,7 @@ class DataDirectory:
     def staging(self, name: str) -> Iterator[Staged]:
         with self._scratch_path() as folder:
             files = IndexFiles(self._disk, folder, self._reserve)
-            yield Staged(files, lambda: files.move(self._publish(name, folder)))
+            yield Staged(files, lambda copied=None: files.move(self._publish(name, folder)))
 
     def withdraw(self, name: str) -> None:
         trash = self._trash.setdefault(name, self._scratch / uuid.uuid4().hex)

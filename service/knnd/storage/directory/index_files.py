@@ -1,29 +1,25 @@
 """What one index keeps on disk: a snapshot, the log of changes since, and a cache of search structures."""
 
 import logging
-import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
+from knnd.storage import structures as saved_structures
 from knnd.storage.directory.disk import Disk, discard, write_durably
 from knnd.storage.directory.log import WriteLog
 from knnd.storage.directory.reserve import DiskReserve
 from knnd.storage.failures import DISK_ERRORS, FormatError, explained_failures, is_full, naming_file_in_errors
-from knnd.storage.format import codec, container, snapshots
-from knnd.storage.format.container import Section
-from knnd.storage.journal import JournalSize
+from knnd.storage.format import codec, snapshots
+from knnd.storage.journal import JournalSize, SoleWriter
 from knnd.store.points import Points
 from knnd.store.protocol import Change, SavedStructures, Snapshot, State, View
 
 logger = logging.getLogger(__name__)
 
-# Kernels have no bounds checks. So raise this whenever a structure's arrays change in name, type, shape or meaning.
-STRUCTURES_LAYOUT = 1
 
-
-class IndexFiles:
+class IndexFiles(SoleWriter):
     """The `Journal` of one index in a data directory: the files in its folder."""
 
     def __init__(self, disk: Disk, folder: Path, reserve: DiskReserve) -> None:
@@ -147,9 +143,7 @@ class IndexFiles:
         path = self._structures_path(sequence)
         try:
             with self._disk.read(path) as file:
-                stream = container.decode(b"srch", file)
-                if next(stream).fields == _structures_stamp(sequence):
-                    return [dict(section.arrays) for section in stream]
+                return saved_structures.decode(sequence, file)
         except FileNotFoundError:
             pass
         except (FormatError, OSError) as error:
@@ -160,9 +154,8 @@ class IndexFiles:
         if not saved:
             return None
         path = self._structures_path(sequence)
-        content = [Section(_structures_stamp(sequence), {}), *(Section({}, arrays) for arrays in saved)]
         try:
-            write_durably(self._disk, path, container.encode(b"srch", content))
+            write_durably(self._disk, path, saved_structures.encode(sequence, saved))
         except OSError as error:
             logger.warning("search structures were not saved, so the next start builds them again: %s", error)
             return None
@@ -182,8 +175,3 @@ class IndexFiles:
 def _leftovers(paths: list[Path], kept_structures: Path | None) -> list[Path]:
     prefixes = ("structures-", "snapshot.", "log.sqlite.")
     return [path for path in paths if path.name.startswith(prefixes) and path != kept_structures]
-
-
-def _structures_stamp(sequence: int) -> dict[str, object]:
-    """What must match for saved structures to be used."""
-    return {"sequence": sequence, "layout": STRUCTURES_LAYOUT, "machine": platform.machine()}

@@ -1,0 +1,1 @@
+"""Keeping this server in step with the others that share its catalog."""

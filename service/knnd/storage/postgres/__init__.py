@@ -1,0 +1,1 @@
+"""The journal and catalog in PostgreSQL, which any number of servers share."""

@@ -1,0 +1,90 @@
+"""Long streams of bytes, as rows of about a megabyte: snapshots, search structures and large changes.
+
+A file is removed once its `kept_until` has passed. Whatever starts to refer to one sets that to infinity.
+"""
+
+import io
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from knnd.storage.failures import FormatError
+from knnd.storage.format import snapshots
+from knnd.storage.format.container import Buffer
+from knnd.storage.journal import OutdatedError
+from knnd.storage.postgres.link import Link, new_token
+from knnd.storage.shared import SupersededError
+
+_BEGIN = """
+INSERT INTO knnd_files SELECT %(file)s, id, now() + interval '1 minute' FROM knnd_journals WHERE id = %(journal)s
+ON CONFLICT DO NOTHING
+"""
+_ADD_PART = """
+WITH kept AS (
+    UPDATE knnd_files SET kept_until = greatest(kept_until, now() + interval '1 minute') WHERE id = %(file)s RETURNING 1
+), added AS (
+    INSERT INTO knnd_parts SELECT %(file)s, %(number)s, %(data)b FROM kept ON CONFLICT DO NOTHING
+)
+SELECT knnd_require(count(*) > 0) FROM kept
+"""
+_READ_PART = """
+SELECT (SELECT data FROM knnd_parts WHERE file = id AND number = %(number)s) FROM knnd_files WHERE id = %(file)s
+"""
+
+
+class File(NamedTuple):
+    """A stored stream."""
+
+    id: int | None = None
+    size: int = 0
+
+
+def write(link: Link, journal: int, pieces: Iterator[Buffer]) -> File:
+    file, size = new_token(), 0
+    link.run(_BEGIN, {"file": file, "journal": journal})
+    try:
+        for number, block in enumerate(snapshots.in_blocks(pieces)):
+            link.run(_ADD_PART, {"file": file, "number": number, "data": block})
+            size += len(block)
+    except OutdatedError:
+        raise superseded() from None
+    return File(file, size)
+
+
+def read(link: Link, file: File) -> BinaryIO:
+    return io.BufferedReader(_Parts(link, file))
+
+
+def superseded() -> SupersededError:
+    return SupersededError("the index was just replaced or dropped by another server; try again")
+
+
+class _Parts(io.RawIOBase):
+    """Reads a file from start to end. Seeking serves only to learn its size beforehand."""
+
+    def __init__(self, link: Link, file: File) -> None:
+        self._link, self._file = link, file
+        self._number, self._rest = 0, memoryview(b"")
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._rest and self._position < self._file.size:
+            if not (rows := self._link.run(_READ_PART, {"file": self._file.id, "number": self._number})):
+                raise superseded()
+            if rows[0][0] is None:
+                raise FormatError("is damaged: a part is missing")
+            self._number, self._rest = self._number + 1, memoryview(rows[0][0])
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        self._position += size
+        return size

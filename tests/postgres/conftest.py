@@ -1,0 +1,1 @@
+from tests.postgres.fixtures import postgres  # noqa: F401
