@@ -20,12 +20,20 @@ Destination = Annotated[str, option("The file, or - for standard output.")]
 
 
 def import_file(
-    name: Name, file: Source, /, *, session: Session = DEFAULT_SESSION, **options: Unpack[fields.Import]
+    name: Name,
+    file: Source,
+    /,
+    *,
+    idempotency_key: Annotated[str | None, option("For a day, the same import with this key changes nothing.")] = None,
+    session: Session = DEFAULT_SESSION,
+    **options: Unpack[fields.Import],
 ) -> None:
     """Import a table, creating the index if need be."""
     with output.progress_bar("Uploading", then="Importing") as progress:
         client = session.client(may_create=True)
-        result = client.import_file(name, _source(file), progress=progress, **cast("Any", options))
+        result = client.import_file(
+            name, _source(file), progress=progress, idempotency_key=idempotency_key, **cast("Any", options)
+        )
     if session.json:
         print_json(result)
     elif options.get("preview"):

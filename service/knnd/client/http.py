@@ -47,7 +47,7 @@ _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10.0
 _PASSING_STATUSES = (429, 502, 503, 504)
 _REFUSED_UNREAD = ("overloaded", "loading")  # The server did not begin the work.
-_ABOUT_THE_FILE = ("empty_file", "invalid_file", "invalid_snapshot")
+_ABOUT_THE_FILE = ("empty_file", "invalid_file", "invalid_snapshot", "idempotency_key_reused")
 _JSON = {"content-type": "application/json", "accept": f"{media.FRAME}, application/json"}
 # Idle connections are dropped before a server or proxy does so, or a write could meet a closing one.
 LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=3.0)
@@ -100,7 +100,8 @@ class HttpDoor(Door):
             upload = files.Upload(source, call.progress)
             if upload.size is None or upload.size > self.chunk_bytes:
                 await self._rehearse(call._replace(file=None))
-            return await self._send(call, self._request(call, upload.headers, upload))
+            own_key = {media.IDEMPOTENCY_HEADER: call.idempotency_key} if call.idempotency_key else {}
+            return await self._send(call, self._request(call, upload.headers | own_key, upload))
 
     async def _rehearse(self, call: Call) -> None:
         """Try an upload with an empty file, since httpx sends the whole body before it looks for a refusal."""
@@ -111,7 +112,8 @@ class HttpDoor(Door):
                 raise
 
     async def _send(self, call: Call, request: Outgoing, receiver: Receiver | None = None) -> Any:
-        repeatable = call.repeatable or call.operation.repeatable or call.operation.takes_key
+        has_key = call.operation.takes_key and call.file is None  # A file cannot be read twice.
+        repeatable = call.repeatable or call.operation.repeatable or has_key
         attempt = 0
         while True:
             pause = _FIRST_PAUSE_SECONDS * 2**attempt

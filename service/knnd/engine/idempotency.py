@@ -6,6 +6,7 @@ another takes up one receipt, however many it sends.
 
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import replace
 from hashlib import blake2b, sha256
 from typing import NamedTuple, Self
@@ -41,6 +42,7 @@ class Attempt(NamedTuple):
     key: bytes
     turn: int
     fingerprint: bytes
+    details: Callable[[], bytes] | None = None  # Kept in place of `skipped`. It is asked once the write is resolved.
 
     @classmethod
     def of(cls, key: str, operation: str, point: str, body: bytes | bytearray) -> Self:
@@ -52,6 +54,17 @@ class Attempt(NamedTuple):
         fingerprint.update(body[:_COMPARED_BYTES] if parts[2] else body)
         digest = blake2b(parts[1].encode(), digest_size=KEY_BYTES, person=b"turns" if parts[2] else b"").digest()
         return cls(digest, int(parts[2] or _NO_TURN), fingerprint.digest()[:8])
+
+    def covering(self, more: bytes) -> Self:
+        """The same attempt, whose repeats must also agree in `more`."""
+        return self._replace(fingerprint=sha256(self.fingerprint + more).digest()[:8])
+
+    def is_known(self, view: View) -> bool:
+        """Whether the key has been used, so that this may be a repeat."""
+        return view.state.receipts.find(self.key, clock.now()) is not None
+
+    def receipt(self, tally: Tally) -> Receipt:
+        return Receipt(self.key, clock.now(), _RECORD.pack(self.fingerprint, self.turn, *tally[:3]) + tally.skipped)
 
     def check_is_new(self, view: View) -> None:
         """Raise `RepeatedError` for a repeat, and refuse a key that cannot be used."""
@@ -82,6 +95,6 @@ class Attempt(NamedTuple):
         tally = Tally.of(change := resolve(view, state), named)
         if change is None and self.turn != _NO_TURN:
             return None
-        record = _RECORD.pack(self.fingerprint, self.turn, *tally[:3]) + tally.skipped
+        tally = tally._replace(skipped=self.details()) if self.details else tally
         change = change or Change(replace(state, sequence=state.sequence + 1))
-        return replace(change, receipts=(Receipt(self.key, clock.now(), record),))
+        return replace(change, receipts=(self.receipt(tally),))

@@ -19,6 +19,7 @@ from knnd.store.features.columns import FeatureColumns
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Columns, Ids, Points
 from knnd.store.protocol import Change, State, View
+from knnd.store.receipts import Receipt
 from knnd.store.texts import Texts
 
 _CHUNK_VALUES = 1 << 18
@@ -43,6 +44,7 @@ class Write:
     ttl: float | None = None  # Infinite for none.
     conditions: Conditions | None = None
     replacing: Filter | None = None  # Its matches are deleted, unless the write names them.
+    receipt: Receipt | None = None  # Of the write that makes an index. Others get theirs as they commit.
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -125,7 +127,8 @@ def _resolve_plain(write: Write, view: View, state: State, admit: Admit) -> Chan
     if not (points or write.replace_all or write.column_types or settings is not state.settings):
         return None
     next_expiry = min(state.next_expiry, lifetimes.earliest(points.lifetimes)) if points else state.next_expiry
-    after = State(settings, state.sequence + 1, id_kind, next_id, column_types, 0, next_expiry, state.receipts)
+    receipts = state.receipts.adding([write.receipt]) if write.receipt else state.receipts
+    after = State(settings, state.sequence + 1, id_kind, next_id, column_types, 0, next_expiry, receipts)
     return Change(after, clear=write.replace_all, written=points)
 
 

@@ -7,5 +7,5 @@ from knnd.model import limits
 def check_key(key: object) -> None:
     is_text = isinstance(key, str) and key.isascii() and key.isprintable() and key == key.strip()
     if not (is_text and 0 < len(str(key)) <= limits.IDEMPOTENCY_KEY_LENGTH):
-        problem = f"an idempotency key has 1 to {limits.IDEMPOTENCY_KEY_LENGTH} printable ASCII characters"
-        raise InvalidInputError(f"{problem}, and no space at either end", "invalid_idempotency_key")
+        problem = f"an idempotency key is a string of 1 to {limits.IDEMPOTENCY_KEY_LENGTH} printable ASCII characters"
+        raise InvalidInputError(f"{problem}, with no space at either end", "invalid_idempotency_key")

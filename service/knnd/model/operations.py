@@ -172,6 +172,7 @@ IMPORT_FILE = Operation(
     "import_file", "POST", INDEX + "/import",
     "Store the rows of the file in the body, all or none, and create the index if it is missing.",
     access="write", workload="write", request=imports.Import, result=imports.Imported, file="upload", slow=True,
+    takes_key=True,
 )
 
 TAKE_SNAPSHOT = Operation(

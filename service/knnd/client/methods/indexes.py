@@ -77,24 +77,35 @@ class IndexMethods(Door):
 
     @method
     async def import_file(
-        self, name: str, file: File, *, progress: Progress | None = None, **options: Unpack[ImportOptions]
+        self,
+        name: str,
+        file: File,
+        *,
+        progress: Progress | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[ImportOptions],
     ) -> Imported:
         """Import a table as one atomic write, creating the index if need be. `format` follows the file's suffix."""
         fields = _import_fields(options, options.get("format") or files.format_of(file))
-        return cast(
-            "Imported", await self.call(Call(operations.IMPORT_FILE, name, fields, file=file, progress=progress))
-        )
+        call = Call(operations.IMPORT_FILE, name, fields, file=file, progress=progress, idempotency_key=idempotency_key)
+        return cast("Imported", await self.call(call))
 
     @method
     async def import_frame(
-        self, name: str, frame: Any, *, progress: Progress | None = None, **options: Unpack[ImportOptions]
+        self,
+        name: str,
+        frame: Any,
+        *,
+        progress: Progress | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[ImportOptions],
     ) -> Imported:
         """Import a DataFrame of pandas or Polars, or an Arrow table, as `import_file` does a Parquet file."""
         from knnd.client import frames
 
         with frames.as_parquet(frame) as file:
             call = Call(operations.IMPORT_FILE, name, _import_fields(options, "parquet"), file=file, progress=progress)
-            return cast("Imported", await self.call(call))
+            return cast("Imported", await self.call(call._replace(idempotency_key=idempotency_key)))
 
     @method
     async def snapshot(self, name: str) -> None:

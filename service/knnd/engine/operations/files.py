@@ -11,15 +11,16 @@ def check_import(target: Target, request: Import) -> None:
     from knnd.engine.operations import imports
 
     if not request.preview:
-        imports.check(target.database, target.name, request)
+        imports.check(target.database, target.name, request, target.attempt)
 
 
 def import_file(target: Target, request: Import) -> Answer:
     from knnd.engine.operations import imports
 
-    read = imports.preview if request.preview else imports.import_file
     with target.database.scratch_file() as scratch:
-        return read(target.database, target.name, request, target.file, scratch.parent)
+        if request.preview:
+            return imports.preview(target.database, target.name, request, target.file, scratch.parent)
+        return imports.import_file(target.database, target.name, request, target.file, scratch.parent, target.attempt)
 
 
 def take_snapshot(target: Target, request: Nothing) -> Answer:

@@ -6,9 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from knnd.engine import repeated_imports
 from knnd.engine.answers import Answer
 from knnd.engine.database import Database
+from knnd.engine.idempotency import Attempt
 from knnd.engine.index import Index
+from knnd.engine.outcomes import Tally
 from knnd.engine.recreating import inherited_settings
 from knnd.engine.writes import Write
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError, Option, Place
@@ -51,7 +54,7 @@ def preview(database: Database, name: str, request: Import, file: Path, scratch:
             label = likely_label(source, roles) if not index or request.mode == "recreate" else None
             return (
                 counts
-                | _columns(roles.projection.dimension, roles.of(source.columns))
+                | {"dimension": roles.projection.dimension, "columns": _columns(roles.of(source.columns))}
                 | {"notes": notes, "rows": shown, "categorical": categorical, "likely_label": label and label.name}
             )
 
@@ -59,7 +62,11 @@ def preview(database: Database, name: str, request: Import, file: Path, scratch:
         return allowance.run(attempt)
 
 
-def import_file(database: Database, name: str, request: Import, file: Path, scratch: Path) -> Answer:
+def import_file(
+    database: Database, name: str, request: Import, file: Path, scratch: Path, keyed: Attempt | None = None
+) -> Answer:
+    """Store the file's rows, unless `keyed` shows that they have been stored already."""
+    keyed = keyed and repeated_imports.attempt_at(keyed, request, file)
     allowance = Allowance(database.budget)
 
     def attempt() -> Answer:
@@ -71,18 +78,27 @@ def import_file(database: Database, name: str, request: Import, file: Path, scra
             reading = request.model_copy(update={"missing": "impute"}) if imputes else request
             found = step4_vectors.read(source, roles.projection, reading, allowance)
             try:
-                return _store(database, index, name, request, roles, found, allowance)
+                return _store(database, index, name, request, roles, found, allowance, keyed)
             except InvalidInputError as error:
                 error.relocate(partial(_line, found))
                 raise
 
-    check(database, name, request)
-    with explained_failures():
-        return allowance.run(attempt)
+    if first := repeated_imports.first_answer(_existing(database, name), keyed):
+        return first
+    try:
+        check(database, name, request)
+        with explained_failures():
+            return allowance.run(attempt)
+    except ConflictError:  # Perhaps with what its twin has stored meanwhile.
+        if first := repeated_imports.first_answer(_existing(database, name), keyed):
+            return first
+        raise
 
 
-def check(database: Database, name: str, request: Import) -> None:
-    """Refuse what is wrong whatever the file holds."""
+def check(database: Database, name: str, request: Import, keyed: Attempt | None = None) -> None:
+    """Refuse what is wrong whatever the file holds. Only the file can tell whether a known key is a repeat."""
+    if keyed and (known := _existing(database, name)) and keyed.is_known(known.view):
+        return
     settings = {name: value for name, value in request.settings.items() if not isinstance(value, list)}  # No divisors.
     new = parse_new_index({"name": name, "dimension": 2, **settings})  # Every metric allows two dimensions.
     if request.encoding:
@@ -134,6 +150,7 @@ def _store(
     roles: Roles,
     found: Dataset,
     allowance: Allowance,
+    keyed: Attempt | None,
 ) -> Answer:
     former, index = (index, None) if request.mode == "recreate" else (None, index)
     state = index and index.view.state
@@ -170,37 +187,41 @@ def _store(
         label_column=label_column,
         id_column=id_column,
     )
+    used = roles.of(found.source.columns)
+    used.update(dict.fromkeys(described.empty, "ignored"))
+    read = {"imported": len(found.vectors), "skipped": len(found.skipped), "columns": _columns(used)}
     if index is None:
         if roles.projection.dtype == "float32" and settings.get("metric") != "haversine":
             settings.setdefault("dtype", "float32")
         new = parse_new_index({"name": name, "dimension": roles.projection.dimension, **settings})
-        index = database.create(new, write(), replacing=former)
+        receipt = keyed and keyed.receipt(Tally(skipped=repeated_imports.details(read, 0)))
+        index = database.create(new, write(receipt=receipt), replacing=former)
         count = index.view.count()
     else:
+        is_new = False
 
         def check_again(view: View) -> None:
             """At the commit, or two imports could both find the index empty, and double it."""
-            nonlocal before
+            nonlocal before, is_new
             _check_fits(name, request, view, has_ids=ids is not None)
-            before = view.count()
+            before, is_new = view.count(), True
 
         changes = _changes(parse_new_index({"name": name, "dimension": 1, **settings}))
-        count = index.write(write(replace_all=replacing, changes=changes), precondition=check_again).count
-    imported = len(found.vectors)
-    added = imported if replacing else count - before
+        keyed = keyed and keyed._replace(details=lambda: repeated_imports.details(read, 0 if replacing else before))
+        count = index.write(write(replace_all=replacing, changes=changes), check_again, keyed).count
+        if not is_new and (first := repeated_imports.first_answer(index, keyed)):
+            return first
+    answer = repeated_imports.answer(read, 0 if replacing else before, count, index)
     notes = [
         *found.source.notes,
         *step6_notes.on_columns(roles, described.empty),
         *step6_notes.on_features(roles, found.vectors, index.view.state.settings),
         *reader.notes,
         *labels.notes_on(described.classes or []),
-        *step6_notes.on_points(imported - added, before if replacing else 0),
+        *step6_notes.on_points(answer["replaced"], before if replacing else 0),
     ]
-    counts = {"imported": imported, "added": added, "replaced": imported - added, "skipped": len(found.skipped)}
-    used = roles.of(found.source.columns)
-    used.update(dict.fromkeys(described.empty, "ignored"))
     classes = {} if described.classes is None else {"classes": described.classes}
-    return {**counts, "count": count, **_columns(index.view.state.settings.dimension, used), **classes, "notes": notes}
+    return {**answer, **classes, "notes": notes}
 
 
 def _settings(source: Source, roles: Roles, old: Settings | None, request: Import) -> dict[str, Any]:
@@ -229,5 +250,5 @@ def _line(found: Dataset, place: Place) -> Place | str:
     return f"the {_PART_OF_POINT[place.field]} on {found.source.place(found.row_of(place.row))}"
 
 
-def _columns(dimension: int, used: dict[SourceColumn, Role]) -> Answer:
-    return {"dimension": dimension, "columns": [{"name": column.name, "role": role} for column, role in used.items()]}
+def _columns(used: dict[SourceColumn, Role]) -> list[dict[str, str]]:
+    return [{"name": column.name, "role": role} for column, role in used.items()]
