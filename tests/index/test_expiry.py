@@ -1,6 +1,7 @@
 """Expired points are gone from every read, whether or not a sweep has removed them yet."""
 
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -81,6 +82,21 @@ def test_a_write_renews_a_point_and_a_patch_does_not(empty_index, set_clock):
     empty_index.patch_metadata(some_ids(2), {"a": 1})
     empty_index.update(some_ids(3), None, {"a": 1})
     assert expiries_in(empty_index.view) == {0: start + 15, 2: start + 10, 3: start + 10}
+
+
+def test_a_reader_who_finishes_after_the_sweep_pins_no_old_points(empty_index, set_clock, no_sweeper, monkeypatch):
+    def sweep_meanwhile(view, time):
+        made_from.append(weakref.ref(view))
+        empty_index.expire()
+        return without_expired(view, time)
+
+    empty_index.write(writing(VECTORS, ttl=1))
+    kind, made_from = type(empty_index.view), []
+    without_expired = kind.without_expired
+    monkeypatch.setattr(kind, "without_expired", sweep_meanwhile)
+    set_clock.time += 5
+    assert empty_index.view.count() == 0
+    eventually(lambda: made_from[0]() is None)
 
 
 def test_a_second_sweep_changes_nothing(empty_index, set_clock, no_sweeper):

@@ -41,19 +41,23 @@ def is_late(state: State) -> bool:
 
 
 class LateViews:
-    """Makes the view that readers get while a sweep is late, and keeps it for a moment."""
+    """Makes the view that readers get while a sweep is late, and keeps it for a moment.
+
+    It goes with the view that it was made from, or a reader who finishes after the sweep would pin the old points.
+    """
 
     def __init__(self) -> None:
-        self._kept: tuple[View, float, View] | None = None
+        self._kept: weakref.WeakKeyDictionary[View, tuple[float, View | None]] = weakref.WeakKeyDictionary()
 
     def of(self, view: View) -> View:
-        time, kept = clock.now() // _STEP_SECONDS * _STEP_SECONDS, self._kept
-        if kept is None or kept[0] is not view or kept[1] != time:
-            kept = self._kept = view, time, view.without_expired(time)
-        return kept[2]
+        time, kept = clock.now() // _STEP_SECONDS * _STEP_SECONDS, self._kept.get(view)
+        if kept is None or kept[0] != time:
+            shown = view.without_expired(time)
+            kept = self._kept[view] = time, None if shown is view else shown
+        return kept[1] or view
 
     def forget(self) -> None:
-        self._kept = None
+        self._kept.clear()
 
 
 class Expiring(Protocol):
