@@ -50,6 +50,18 @@ def test_changes_during_the_move_survive_a_lost_shard_and_a_kill(tmp_path, monke
             assert everything_in(restarted) == everything_in(catalog)
 
 
+def test_the_sequence_number_rises_however_many_writes_come_during_the_move(tmp_path, monkeypatch):
+    def write_many():
+        for _ in range(5):
+            index.write(writing([[1, 1]]))
+        seen.append(index.describe()["sequence"])
+
+    with sharded(tmp_path, Hosts()) as catalog:
+        index, seen = catalog.create(new(), FIRST), []
+        before(monkeypatch, "catch_up", write_many)
+        assert catalog.configure("points", IndexChanges(shards=2)).describe()["sequence"] > seen[0]
+
+
 def test_writers_go_on_and_none_is_refused(tmp_path):
     stop, written = threading.Event(), []
 

@@ -12,11 +12,14 @@ from knnd.store.protocol import Change, State, Store, View
 
 _ROUNDS = 8  # Of catching up beside the writers, who may be the faster ones.
 _FEW_CHANGES = 16
+# The copy logs many changes as one. It starts this far ahead, so that callers never see the sequence number fall.
+_SEQUENCE_LEAP = 1_000_000_000
 
 
 def resharded(state: State, shards: int) -> State:
     """The state of the copy. Its ages start again, since the new store hands out its own."""
-    return replace(state, settings=state.settings.model_copy(update={"shards": shards}), next_age=0)
+    settings = state.settings.model_copy(update={"shards": shards})
+    return replace(state, settings=settings, sequence=state.sequence + _SEQUENCE_LEAP, next_age=0)
 
 
 class Migration:
