@@ -1,5 +1,6 @@
 """The blocking client's own connections, against a server that answers as proxies may."""
 
+import os
 import socket
 import threading
 from contextlib import contextmanager
@@ -57,3 +58,21 @@ def test_a_broken_answer_is_a_lost_connection(reply):
     with answering(reply) as (client, _), pytest.raises(ConnectionFailedError) as caught:
         client.indexes()
     assert caught.value.sent
+
+
+def test_a_forked_process_opens_a_connection_of_its_own(monkeypatch):
+    def serve():
+        for reply in (SIZED, SIZED.replace(b"15", b"16").replace(b"[]", b"[1]")):
+            connections.append(listener.accept()[0])
+            connections[-1].recv(65_536)
+            connections[-1].sendall(reply)
+
+    connections = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        with Client(f"http://127.0.0.1:{listener.getsockname()[1]}", retries=0, timeout=2) as client:
+            assert client.indexes() == []
+            monkeypatch.setattr(os, "getpid", lambda: -1)
+            assert client.indexes() == [1]
+    for connection in connections:
+        connection.close()

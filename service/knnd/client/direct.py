@@ -3,6 +3,7 @@
 Failures are raised as httpx's, so that both ways share one rule for retries.
 """
 
+import os
 import socket
 import time
 from collections import deque
@@ -42,7 +43,7 @@ class Connections:
 
     def __init__(self, host: str, port: int, connect_seconds: float, limits: httpx.Limits) -> None:
         self._address, self._connect_seconds, self._limits = (host, port), connect_seconds, limits
-        self._idle: deque[tuple[socket.socket, float]] = deque()
+        self._idle: deque[tuple[socket.socket, float, int]] = deque()  # Each with its expiry and its process.
 
     def exchange(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes, timeout: float | None
@@ -63,7 +64,7 @@ class Connections:
                 raise (httpx.ReadTimeout if isinstance(error, TimeoutError) else httpx.ReadError)(str(error)) from error
             raise
         if reply.keeps_alive and reply.status < 300 and len(self._idle) < (self._limits.max_keepalive_connections or 0):
-            self._idle.append((connection, time.monotonic() + (self._limits.keepalive_expiry or 0)))
+            self._idle.append((connection, time.monotonic() + (self._limits.keepalive_expiry or 0), os.getpid()))
         else:
             connection.close()
         return reply
@@ -75,14 +76,14 @@ class Connections:
     __del__ = close
 
     def _idle_socket(self) -> socket.socket | None:
-        """One that has not expired, and that the server has not closed."""
+        """One that has not expired or been closed. A forked process takes none of its parent's: replies would mix."""
         while True:
             try:
-                connection, expiry = self._idle.pop()
+                connection, expiry, process = self._idle.pop()
             except IndexError:
                 return None
             try:
-                if time.monotonic() < expiry:
+                if process == os.getpid() and time.monotonic() < expiry:
                     connection.setblocking(False)
                     connection.recv(1)
             except BlockingIOError:
