@@ -25,7 +25,6 @@ from knnd.importing.step5_metadata.columns import ColumnReader
 from knnd.model.arrays import Array, Mask
 from knnd.model.imports import ReadOptions
 from knnd.model.validation import validated
-from knnd.store.features.columns import Categories, FeatureColumns, listed
 
 _MOST_COLUMNS_COPIED = 1_000
 
@@ -75,14 +74,9 @@ def read_queries(file: str, index: Description, given: dict[str, Any], copy_colu
     features = features if answered.all() else features.take(np.flatnonzero(answered))
     request: dict[str, Any] = {"vectors": features.numbers}
     if features.categories or np.isnan(features.numbers).any():
-        request = {"records": _records(features, index["features"] or [])}
+        request = {"records": features.records(index["features"] or [])}
     named = (roles.id.name, _as_written(dataset, roles.id)) if roles.id else None
     return Queries(request, answered, named, [(column.name, _as_written(dataset, column)) for column in others])
-
-
-def _records(features: FeatureColumns, names: list[str]) -> list[dict[str, Any]]:
-    values = (each.tolist() if isinstance(each, Categories) else listed(each) for each in features.in_order())
-    return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
 
 
 def _as_written(dataset: Dataset, column: SourceColumn) -> Array:

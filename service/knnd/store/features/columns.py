@@ -85,6 +85,11 @@ class FeatureColumns:
             categories[position] = Categories(np.concatenate(codes), values)
         return FeatureColumns(np.concatenate([part.numbers for part in parts]), categories)
 
+    def records(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        """A record for each point, with None for a gap."""
+        columns = [each.tolist() if isinstance(each, Categories) else listed(each) for each in self.in_order()]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
     def in_order(self) -> list[Floats | Categories]:
         """Each feature's column."""
         numbers = iter(self.numbers.T)

@@ -14,7 +14,7 @@ from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats, Mask
 from knnd.model.fields import Label
 from knnd.model.settings import Settings
-from knnd.store.features.columns import Categories, CategoryKey, FeatureColumns, category_key, listed
+from knnd.store.features.columns import Categories, CategoryKey, FeatureColumns, category_key
 from knnd.store.points import Points
 from knnd.store.texts import Texts
 
@@ -96,10 +96,7 @@ class Encoder:
 
     def records(self, points: Points) -> list[dict[str, Any]]:
         """Stored points as records, with null where a value was missing."""
-        columns = [
-            each.tolist() if isinstance(each, Categories) else listed(each) for each in self.decoded(points).in_order()
-        ]
-        return [dict(zip(self.settings.features or (), row, strict=True)) for row in zip(*columns, strict=True)]
+        return self.decoded(points).records(self.settings.features or ())
 
     def aligned(self, columns: FeatureColumns) -> FeatureColumns:
         """The same values, with just those features as categories that these settings name."""
