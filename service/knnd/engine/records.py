@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -54,6 +54,11 @@ def vectors(value: Any, state: State) -> Floats:
     return encoder.vectors(columns)
 
 
+def check_one_kind_of_queries(request: Any) -> None:
+    if (request.vectors is None) + (request.records is None) + (request.ids is None) != 2:
+        raise InvalidInputError("give either vectors or ids, or records")
+
+
 def vectors_of(request: Any, state: State) -> Floats:
     """The queries of a request that has `vectors` or `records`."""
     if request.records is None:
@@ -65,8 +70,15 @@ def vectors_of(request: Any, state: State) -> Floats:
 
 def checked_vectors_of(request: Any, state: State, space: Space) -> Floats:
     """As `vectors_of`, ready for a search."""
-    try:
+    with errors_as_given(request):
         return space.checked(vectors_of(request, state))
+
+
+@contextmanager
+def errors_as_given(request: Any) -> Iterator[None]:
+    """Make an error about a vector name the record instead, if the request has records."""
+    try:
+        yield
     except InvalidInputError as error:
         if request.records is not None:
             error.relocate(as_records)

@@ -5,7 +5,6 @@ import numpy as np
 from knnd.engine import inputs, records
 from knnd.engine.answers import Answer
 from knnd.engine.plans import Target
-from knnd.errors import InvalidInputError
 from knnd.kernels.distance.own import own_distances
 from knnd.model.whole_index import Count
 from knnd.resources import reservation
@@ -16,9 +15,9 @@ _QUERY_BYTES = 64
 
 
 def count(target: Target, request: Count) -> Answer:
-    view, where = target.index.view, inputs.where(request.filter, target.index.view.state)
-    if (request.vectors is None) + (request.records is None) + (request.ids is None) != 2:
-        raise InvalidInputError("give either vectors or ids, or records")
+    view = target.index.view
+    where = inputs.where(request.filter, view.state)
+    records.check_one_kind_of_queries(request)
     ids = None if request.ids is None else inputs.ids(request.ids, view.state)
     given = records.checked_vectors_of(request, view.state, view.space) if ids is None else ids
     radius = inputs.radii(request.radius, len(given))

@@ -24,7 +24,8 @@ _SEARCH_BYTES = 40  # For each neighbour, while it is being found.
 
 
 def outliers(target: Target, request: Outliers) -> Answer:
-    view, where = target.index.view, inputs.where(request.filter, target.index.view.state)
+    view = target.index.view
+    where = inputs.where(request.filter, view.state)
     if view.space.metric == "dot":
         raise InvalidInputError("outlier factors need distances, and dot gives none; use cosine or euclidean")
     scores_new = request.vectors is not None or request.records is not None

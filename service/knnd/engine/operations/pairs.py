@@ -4,7 +4,6 @@ Pairs are ordered by first id, distance and second id, and a cursor is those thr
 depends on other points, so writes between pages neither repeat nor lose a pair whose own points stay.
 """
 
-import base64
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import partial
@@ -12,12 +11,11 @@ from time import perf_counter
 from typing import NamedTuple, Self
 
 import numpy as np
-import orjson
 
-from knnd.engine import inputs
+from knnd.engine import cursors, inputs
 from knnd.engine.answers import Answer
 from knnd.engine.plans import Target
-from knnd.errors import InvalidInputError, Place
+from knnd.errors import InvalidInputError
 from knnd.model.arrays import Floats, Ints
 from knnd.model.whole_index import Pairs
 from knnd.resources import cancellation, reservation
@@ -37,22 +35,18 @@ _PAIR_BYTES = 48  # Without its ids.
 
 
 class _Cursor(NamedTuple):
+    """The last pair of a page."""
+
     first: Id
     distance: float
     second: Id
 
     @classmethod
     def read(cls, text: str, state: State) -> Self:
-        try:
-            first, distance, second = orjson.loads(base64.urlsafe_b64decode(text))
+        with cursors.reading(text) as value:
+            first, distance, second = value
             inputs.ids([first, second], state)
             return cls(first, distance + 0.0, second)
-        except (ValueError, TypeError):
-            problem = (Place("cursor"), " is not one that this index gave out")
-            raise InvalidInputError(problem, "invalid_cursor") from None
-
-    def text(self) -> str:
-        return base64.urlsafe_b64encode(orjson.dumps(list(self))).decode()
 
 
 class _Ranked(NamedTuple):
@@ -67,11 +61,8 @@ class _Ranked(NamedTuple):
 
 
 def page(target: Target, request: Pairs) -> Answer:
-    view, where, limit = (
-        target.index.view,
-        inputs.where(request.filter, target.index.view.state),
-        target.entries(request.limit, _DEFAULT_PAGE),
-    )
+    view = target.index.view
+    where, limit = inputs.where(request.filter, view.state), target.entries(request.limit, _DEFAULT_PAGE)
     after = None if request.cursor is None else _Cursor.read(request.cursor, view.state)
     ranking = reads.ranking(view, where)
     ids, parts, total = ranking.ids, [], 0
@@ -84,7 +75,7 @@ def page(target: Target, request: Pairs) -> Answer:
     first, distances, second = map(np.concatenate, zip(nothing, *parts, strict=True))
     cursor = None
     if total > limit:
-        cursor = _Cursor(id_at(ids, first[-1]), float(distances[-1]), id_at(ids, second[-1])).text()
+        cursor = cursors.text([id_at(ids, first[-1]), float(distances[-1]), id_at(ids, second[-1])])
     return {"first": _ids_of(ids, first), "second": _ids_of(ids, second), "distances": distances, "cursor": cursor}
 
 

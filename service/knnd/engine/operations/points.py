@@ -1,13 +1,12 @@
 """Writing, reading, listing and deleting points."""
 
-import base64
 import math
 from bisect import bisect_right
 
 import numpy as np
 import orjson
 
-from knnd.engine import inputs, record_writes, records
+from knnd.engine import cursors, inputs, record_writes, records
 from knnd.engine.answers import Answer, StoredMetadata, StoredRecords, StoredVectors, are_few, dumps, has_records
 from knnd.engine.conditions import Conditions
 from knnd.engine.operations.searches import search_cost
@@ -49,12 +48,8 @@ def write(target: Target, request: NewPoints) -> Answer:
         change, precondition = record_writes.naming(change, request.features, state)
     if not change.lengths:
         raise InvalidInputError("a write needs vectors, or ids with labels or metadata", "missing_vector")
-    try:
+    with records.errors_as_given(request):
         written = target.index.write(change, precondition, target.attempt)
-    except InvalidInputError as error:
-        if request.records is not None:
-            error.relocate(records.as_records)
-        raise
     answer: Answer = {"ids": written.ids, "count": written.count}
     if request.replace is not None:
         answer["deleted"] = written.deleted
@@ -116,7 +111,7 @@ def list_page(target: Target, request: Listing) -> Answer:
         points = _none(view)
     elif len(points) > limit:
         points = points.take(np.arange(limit))
-        cursor = base64.urlsafe_b64encode(orjson.dumps(id_at(points.ids, limit - 1))).decode()
+        cursor = cursors.text(id_at(points.ids, limit - 1))
     ids, at_hand = points.ids, points if is_at_hand else None
     none = _none(view).ids  # A column that is left out stays, empty, so that every page has one type.
     stored: Answer = {
@@ -191,9 +186,5 @@ def _sample(view: View, where: Filter | None, limit: int) -> tuple[Points, int]:
 
 
 def _read_cursor(cursor: str, view: View) -> Id:
-    try:
-        after: Id = orjson.loads(base64.urlsafe_b64decode(cursor))
-        inputs.one_id(after, view.state)
-    except ValueError:
-        raise InvalidInputError((Place("cursor"), " is not one that this index gave out"), "invalid_cursor") from None
-    return after
+    with cursors.reading(cursor) as after:
+        return id_at(inputs.one_id(after, view.state), 0)

@@ -147,12 +147,8 @@ class RegressBatchPlan(PredictionPlan[RegressBatch]):
 def evaluate(target: Target, request: Evaluate) -> Answer:
     index = target.index
     view = index.view
-    try:
+    with records.errors_as_given(request):
         outcome = evaluation.evaluate(view, _experiment(request, view.state))
-    except InvalidInputError as error:
-        if request.records is not None:
-            error.relocate(records.as_records)
-        raise
     if request.apply:
         cancellation.check()
         index.configure(Changes(**outcome.best.model_dump(exclude={"score"})))

@@ -98,9 +98,9 @@ class SearchPlan(Plan, Generic[Asked]):
                 self.vectors = records.vector(request.record, state)
             else:
                 self.ids = inputs.one_id(request.id, state)
-        elif (request.vectors is None) + (request.records is None) + (request.ids is None) != 2:
-            raise InvalidInputError("give either vectors or ids, or records")
-        elif request.ids is None:
+            return
+        records.check_one_kind_of_queries(request)
+        if request.ids is None:
             self.vectors = records.vectors_of(request, state)
             self.queries = len(self.vectors)
         else:
