@@ -66,7 +66,7 @@ def read_queries(file: str, index: Description, given: dict[str, Any], copy_colu
         others = [column for column in source.columns if copy_columns and column in own and column is not roles.id]
         kept = list(dict.fromkeys([*filter(None, [roles.id]), *projection.categorical, *others]))
         dataset = read(source, projection._replace(kept=kept), options, allowance)
-        features = feature_columns(ColumnReader(dataset, roles, options), is_query=True)
+        features = feature_columns(ColumnReader(dataset, roles, options), index, is_query=True)
     imputes = index["missing"] == "impute" and bool(schema.features)
     answered = np.asarray(~np.isnan(dataset.vectors).any(axis=1) | imputes)
     if not answered.any():

@@ -16,6 +16,10 @@ def plain(value: Any) -> Any:
         return list(value)
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if type(value).__name__ == "Decimal":
+        return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
+    if type(value).__name__ in ("Interval", "Period"):
+        return str(value)
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, timedelta):

@@ -8,7 +8,7 @@ from knnd.client.calls import Call
 from knnd.client.door import Door
 from knnd.client.foreign_values import with_gaps
 from knnd.errors import InvalidInputError
-from knnd.model.names import folded
+from knnd.model.names import folded, spellings
 
 _PACKED_ARRAY = {"dtype", "shape", "data"}
 _LONGEST_NAME = 512
@@ -20,7 +20,8 @@ async def with_input(
     """The fields of a request: its options, and `values`, which were given as `field` ("vector" or "vectors").
 
     Dicts are records. Named columns are matched to the index's features, which costs a call. They become records if
-    the index has categories or imputes, and a write gives their names to an index that has none.
+    the index has categories or imputes, and a write gives their names to an index that has none. A write also takes
+    the index's label and id columns, if it is given no others.
     """
     as_records = "record" if field == "vector" else "records"
     if (given := options.get(as_records)) is not None:
@@ -34,6 +35,8 @@ async def with_input(
     labels, settings = _labels(values), await door.call(Call(operations.DESCRIBE_INDEX, index))
     if not (features := settings["features"]):
         return {field: values, **({"features": labels} if is_write and _are_names(labels, settings) else {}), **options}
+    if is_write:
+        options = {**options, **_own_columns(values, labels, settings, options)}
     chosen = _matching(labels, features)
     values = values.select(chosen) if hasattr(type(values), "column_names") else values[chosen]
     if settings["categorical"] or settings["missing"] == "impute":
@@ -57,6 +60,17 @@ def records_of(table: Any, names: Sequence[str] | None = None) -> Any:
 def has_names(vectors: Any) -> bool:
     """Whether the input names its columns. The numbers that pandas gives by default are no names."""
     return type(vectors).__name__ not in ("ndarray", "list") and (labels := _labels(vectors)) != [*range(len(labels))]
+
+
+def _own_columns(
+    table: Any, labels: Sequence[Any], settings: Mapping[str, Any], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The labels and the ids that a table holds under the names that the index remembers."""
+    wanted = {
+        "ids": settings["id_column"] if options.get("ids") is None else None,
+        "labels": settings["label_column"] if options.get("labels") is options.get("metadata") is None else None,
+    }
+    return {field: table[found[0]] for field, name in wanted.items() if (found := spellings(name, labels))}
 
 
 def _is_record(value: Any) -> bool:

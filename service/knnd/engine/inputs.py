@@ -14,6 +14,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from knnd.errors import InvalidInputError, Place
 from knnd.model import packed
 from knnd.model.arrays import Floats
+from knnd.model.names import is_same
 from knnd.model.validation import refusal
 from knnd.search.space import wrong_dimension
 from knnd.store import id_rules
@@ -137,7 +138,7 @@ def field(name: str, state: State) -> str:
     if name in state.settings.categorical:
         problem = f"{name!r} is a feature, and this needs metadata; store a copy there, under another name"
         raise InvalidInputError(problem, "unknown_field")
-    return "label" if name == state.settings.label_column else name
+    return "label" if is_same(name, state.settings.label_column) else name
 
 
 def patch(value: dict[str, Any], state: State) -> dict[str, Any]:
@@ -210,7 +211,7 @@ def _numbers(adapter: TypeAdapter[Any], value: Any, name: str) -> Any:
 
 
 def _with_label_renamed(value: dict[str, Any], state: State) -> dict[str, Any]:
-    return {"label" if key == state.settings.label_column else key: each for key, each in value.items()}
+    return {"label" if is_same(key, state.settings.label_column) else key: each for key, each in value.items()}
 
 
 def _check_sets_no_category(value: dict[str, Any], state: State, place: Place) -> None:

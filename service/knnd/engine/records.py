@@ -12,7 +12,7 @@ import numpy as np
 from knnd.engine import inputs
 from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats
-from knnd.model.names import folded
+from knnd.model.names import folded, spellings
 from knnd.model.settings import Settings
 from knnd.resources import reservation
 from knnd.search.space import Space
@@ -94,10 +94,14 @@ def targets(value: Any, fields: Sequence[str], state: State) -> list[list[Any]]:
     """What each record holds of these fields. The label may go by its column's name."""
 
     def target(record: Record, field: str, row: int) -> Any:
-        key = state.settings.label_column if field == "label" and field not in record else field
-        if key not in record:
-            raise _refusal(row, f"lacks the target {key or field!r}; add it, or give `labels`")
-        return record[key or field]
+        if field in record:
+            return record[field]
+        column = state.settings.label_column if field == "label" else None
+        if column in record:
+            return record[column]
+        if not (keys := spellings(column, record)):
+            raise _refusal(row, f"lacks the target {column or field!r}; add it, or give `labels`")
+        return record[keys[0]]
 
     def convert(some: list[Any]) -> list[list[Any]]:
         return [[target(record, field, row) for field in fields] for row, record in enumerate(some)]

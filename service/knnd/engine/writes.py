@@ -12,6 +12,7 @@ from knnd.engine.conditions import Conditions
 from knnd.engine.encoded_writes import Admit, Encoded
 from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats, Ints
+from knnd.model.names import is_same
 from knnd.model.settings import Changes, Settings
 from knnd.search.space import Space
 from knnd.store import id_rules, lifetimes, metadata, scaling
@@ -109,8 +110,11 @@ def _rows_to_write(write: Write, view: View, state: State) -> Ints | None:
 
 def _resolve_plain(write: Write, view: View, state: State, admit: Admit) -> Change | None:
     settings = state.settings if write.changes is None else state.settings.changed(write.changes)
-    if names := {name: value for name in ("label_column", "id_column") if (value := getattr(write, name))}:
-        settings = settings.model_copy(update=names)
+    for field in ("label_column", "id_column"):  # Callers rely on a name, so it keeps its first spelling.
+        if (name := getattr(write, field)) and not is_same(name, getattr(settings, field)):
+            settings = settings.model_copy(update={field: name})
+    if write.replace_all and settings.features != state.settings.features and not isinstance(settings.scale, list):
+        settings = settings.model_copy(update={"divisors": None})  # They were fitted to other features.
     count = _count(write)
     encoded = encoded_writes.encoded(write.vectors, write.ids, settings, view, write.replace_all, admit)
     settings = encoded.settings

@@ -24,7 +24,8 @@ _NUMBER_LIKE = re.compile(
     rf"{_EXPONENT}[-)%$€£¥ \u00a0]{{0,3}}|[-+]?(?i:inf|infinity)"
 )
 _CODE = re.compile(r"0[0-9]+")
-_VECTOR = re.compile(r"[\[({]\s*[-+]?\.?[0-9][-+0-9.,eE\snaif]*[\])}]")
+_VALUES = r"\s*[-+]?\.?[0-9][-+0-9.,eE\snaif]*"
+_VECTOR = re.compile(rf"\[{_VALUES}\]|\({_VALUES}\)|\{{{_VALUES}\}}")  # Not an interval such as (0, 10].
 _WRAPPING = re.compile(VECTOR_WRAPPING)
 _LIST_MARKS = re.compile(r"""(?:^\w+\()|[\s,;|\[\](){}'"]+""")
 _ELEMENT = re.compile(r"[^\s,\[\](){}]+")

@@ -129,6 +129,10 @@ def likely_label(source: Source, roles: Roles) -> SourceColumn | None:
     return last if is_spare and roles.projection.inferred and not roles.label else None
 
 
+def is_row_name(column: SourceColumn) -> bool:
+    return column.is_index or bool(_ROW_NAME.fullmatch(column.name))
+
+
 def expected_names(options: ReadOptions, schema: IndexSchema) -> set[str]:
     """The folded names that a header should hold."""
     given = [name for names in _references(options).values() for name in names if name]
@@ -206,8 +210,7 @@ def _infer_features(
         column
         for column in free
         if column.content == "number"
-        and not column.is_index
-        and not _ROW_NAME.fullmatch(column.name)
+        and not is_row_name(column)
         and not any(map(cells.is_code, cells.present(column.sample, markers)))
     ]
     is_mixed = bool(categorical) or options.missing == "impute"  # The caller wants more than the plain numbers.

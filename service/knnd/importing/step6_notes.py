@@ -7,8 +7,9 @@ import numpy as np
 
 from knnd.importing import cells
 from knnd.importing.source import SourceColumn, listed
-from knnd.importing.step3_roles import LATITUDE, LONGITUDE, Roles
+from knnd.importing.step3_roles import LATITUDE, LONGITUDE, Roles, is_row_name
 from knnd.model.arrays import Floats
+from knnd.model.imports import Import
 from knnd.model.settings import LP_METRICS, Settings
 
 _SAMPLE_VALUES = 100_000
@@ -67,6 +68,22 @@ def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[s
         if variances.max() > _OUTWEIGHS * total:
             name, share = listed([features[axes[variances.argmax()]]]), variances.max() / total
             yield f"{name} outweighs the other features, with {share:.0%} of the variance. scale evens them out."
+
+
+def on_index(roles: Roles, request: Import, old: Settings, new: Settings) -> Iterator[str]:
+    """Where the file and an index that was there before may not suit each other."""
+    if old.label_column and not roles.label:
+        yield f"The file has no column {cells.quoted(old.label_column)}, so its points have no label. label names one."
+    if request.mode != "replace" or new.features != old.features:
+        return
+    if old.features and not request.features and not roles.projection.is_vector:
+        unasked = (column for column in roles.metadata if column not in roles.excluded)
+        if numbers := [column for column in unasked if column.content == "number" and not is_row_name(column)]:
+            yield f"Not among the features, so kept as metadata: {listed(numbers)}. mode=recreate takes new ones."
+    if old.scale in ("standard", "minmax") and old.divisors and request.scale is None:
+        yield "The scale is still that of the earlier points. scale fits it afresh."
+    if old.imputes and old.medians and request.missing != "impute":
+        yield "The medians are still those of the earlier points. missing=impute fits them afresh."
 
 
 def on_points(replaced: int, removed: int) -> Iterator[str]:

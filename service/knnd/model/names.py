@@ -1,8 +1,20 @@
 """The names of features and columns."""
 
 import unicodedata
+from collections.abc import Iterable
+from typing import Any
 
 
 def folded(name: str) -> str:
     """The form in which names are compared."""
     return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def is_same(name: str, known: str | None) -> bool:
+    return known is not None and folded(name) == folded(known)
+
+
+def spellings(known: str | None, names: Iterable[Any]) -> list[str]:
+    """Those of `names` that stand for `known`, the exact one first."""
+    same = [name for name in names if isinstance(name, str) and is_same(name, known)] if known else []
+    return sorted(same, key=lambda name: name != known)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from knnd.client import operations, types
 from knnd.client.calls import Call, Progress, with_finite_radius
 from knnd.client.door import Door, method
-from knnd.client.named_columns import with_input
+from knnd.client.named_columns import has_names, with_input
 from knnd.client.operations import Operation
 
 if TYPE_CHECKING:
@@ -80,7 +80,10 @@ class SearchMethods(Door):
         self, name: str, *, vectors: "ArrayLike | None" = None, **options: Unpack[types.EvaluateOptions]
     ) -> types.Evaluation:
         """Score choices of k, weighting and scale by cross-validation. `apply=True` saves the best."""
-        fields = await with_input(self, name, "vectors", vectors, options)
+        given: dict[str, Any] = dict(options)
+        if given.get("labels") is given.get("records") is None and has_names(vectors):  # It holds its targets too.
+            vectors, given["records"] = None, vectors
+        fields = await with_input(self, name, "vectors", vectors, given)
         if fields.get("vectors") is not None:
             from knnd.client import columns
 

@@ -165,7 +165,7 @@ def _store(
         hold(sum(array.nbytes for array in found.kept.values()) + fields.COPIES * found.kept[roles.id].nbytes)
         ids = read_ids(reader, roles.id, state.id_kind if state else None)
     hold(sum(array.nbytes for array in found.kept.values()))
-    features = feature_columns(reader)
+    features = feature_columns(reader, dict(state.settings) if state and not replacing else None)
     stored = stored_types.of_index(index.view, replacing) if index else {}
     described = fields.describe(reader, stored, hold)
     found.kept.clear()
@@ -216,6 +216,7 @@ def _store(
         *found.source.notes,
         *step6_notes.on_columns(roles, described.empty),
         *step6_notes.on_features(roles, found.vectors, index.view.state.settings),
+        *(step6_notes.on_index(roles, request, state.settings, index.view.state.settings) if state else ()),
         *reader.notes,
         *labels.notes_on(described.classes or []),
         *step6_notes.on_points(answer["replaced"], before if replacing else 0),

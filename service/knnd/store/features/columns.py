@@ -12,16 +12,22 @@ from knnd.store.columns.normalization import composed
 
 CategoryKey = str | None
 
+_LONGEST_DECIMAL = 15  # Characters. A longer float32 has been widened, as 0.1 is to 0.10000000149011612.
+
 
 def category_key(value: Label) -> CategoryKey:
-    """What tells categories apart: their text. So 4, 4.0 and "4" are one, whether from a file or from JSON."""
+    """What tells categories apart: their text. So 4, 4.0 and " 4" are one, whether from a file or from JSON."""
     if value is None:
         return None
     if isinstance(value, str):
-        return value if value.isascii() else composed(value)
+        return (value if value.isascii() else composed(value)).strip()
     if isinstance(value, bool):
         return "true" if value else "false"
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if not isinstance(value, float) or value.is_integer():
+        return str(int(value))
+    text = str(value)
+    is_widened = len(text) > _LONGEST_DECIMAL and float(np.float32(value)) == value
+    return str(float(str(np.float32(value)))) if is_widened else text
 
 
 class Categories(NamedTuple):

@@ -77,8 +77,9 @@ class InBox(RowByRow):
     high: tuple[float, ...]
 
     def check(self, settings: Settings, id_kind: str | None) -> None:
-        if len(self.low) != settings.dimension:
-            problem = f"{len(self.low)} values in min and max; this index has {settings.dimension} dimensions"
+        if len(self.low) not in (settings.number_count, settings.dimension):  # The numbers lead each vector.
+            unit = "features that are numbers" if settings.categorical else "dimensions"
+            problem = f"{len(self.low)} values in min and max; this index has {settings.number_count} {unit}"
             raise InvalidInputError(f"filter has a $box with {problem}", "wrong_dimension")
         bounds = np.array([self.low, self.high])
         if settings.metric == "haversine":
@@ -91,7 +92,7 @@ class InBox(RowByRow):
 
     def test_piece(self, source: Source, rows: Ints) -> Mask:
         vectors, mask = source.vectors.filled, np.zeros(len(rows), np.bool_)
-        if len(self.low) != vectors.shape[1]:  # The dimension has changed since the check.
+        if len(self.low) > vectors.shape[1]:  # The dimension has changed since the check.
             return mask
         with np.errstate(over="ignore"):  # Rounded as the vectors were, so a point written on the edge is inside.
             low, high = np.array([self.low, self.high], vectors.dtype)

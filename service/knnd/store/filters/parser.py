@@ -10,6 +10,7 @@ import numpy as np
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
+from knnd.model.names import is_same
 from knnd.model.settings import Settings
 from knnd.store.columns.normalization import composed
 from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
@@ -51,7 +52,7 @@ class _Parser:
 
     def __init__(self, settings: Settings | None) -> None:
         self._settings = settings
-        self._label_name = settings and settings.label_column
+        self._label_name = settings.label_column if settings else None
         self._conditions = self._values = 0
         self._is_in_element = False
 
@@ -84,7 +85,7 @@ class _Parser:
             return self._box(value, place)
         if key.startswith("$") and key != "$id":
             raise _refusal(place, "is not known; a filter holds field names, $id, $box, $and, $or and $not")
-        key = "label" if key == self._label_name and not self._is_in_element else key
+        key = "label" if is_same(key, self._label_name) and not self._is_in_element else key
         path = None if key == "$id" else key
         if isinstance(value, dict):
             return self._operators(path, value, place, level)

@@ -1,0 +1,38 @@
+"""A file that goes into an index which another file made."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "values"),
+    [
+        (["1.10", "1.1", "beta"], ["1.10", "1.1"], ["1.10", "1.1"]),
+        (["4.0", "more"], ["4.0"], ["4.0"]),
+        (["4.0", "5.0"], ["4.0", "more"], [4, "more"]),
+        (["True", "False", "maybe"], ["True"], ["True"]),
+        (["True", "False"], ["True", "maybe"], [True, "maybe"]),
+    ],
+)
+def test_a_category_is_the_same_whatever_else_its_column_holds(load, first, later, values):
+    load("c,x\n" + "".join(f"{cell},0.5\n" for cell in first), categorical="c")
+    load("c,x\n" + "".join(f"{cell},0.5\n" for cell in later), mode="append")
+    found = [each["value"] for each in load.index.describe()["categories"]]
+    assert len(found) == len({*first, *later})
+    assert set(values) <= set(found)
+
+
+def test_a_note_says_that_the_labels_are_lacking(load):
+    load("x,kind\n1.5,a\n", label="kind")
+    assert load("x,KIND\n2.5,b\n", mode="append").report.notes == []
+    [note] = load("x,class\n3.5,b\n", mode="append").report.notes
+    assert note.startswith('The file has no column "kind"')
+
+
+def test_notes_say_what_a_replacement_keeps(load):
+    load("x\n1.5\n2.5\n", missing="impute", settings={"scale": "minmax"})
+    extra, scale, medians, _ = load("id,x,y\n1,100,5\n2,300,7\n", mode="replace").report.notes
+    assert 'kept as metadata: "y". mode=recreate' in extra
+    assert (scale[:18], medians[:21]) == ("The scale is still", "The medians are still")
+    refitted = load("x\n100\n300\n", mode="replace", missing="impute", settings={"scale": "minmax"})
+    assert len(refitted.report.notes) == 1
+    assert [load.index.describe()[name] for name in ("divisors", "medians")] == [[200], [200]]
