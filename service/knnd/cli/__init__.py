@@ -28,9 +28,14 @@ def serve(**options: Unpack[fields.ServerConfig]) -> None:
 
     config = ServerConfig.of(**options)
 
-    from knnd.server import run
+    if config.workers > 1:
+        from knnd.server.workers.supervisor import supervise
 
-    run.serve(config)
+        supervise(config)
+    else:
+        from knnd.server import run
+
+        run.serve(config)
 
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:

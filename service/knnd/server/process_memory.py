@@ -20,13 +20,15 @@ _TRIM_SECONDS = 0.5
 _COLLECT_SECONDS = 3
 
 
-def default_limit(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+def default_limit(
+    groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup"), processes: int = 1
+) -> int:
     """Half of what is left of the machine, or of the tightest control group: growing and rebuilding make copies."""
     limits: list[int] = [psutil.virtual_memory().total]
     for file in _limit_files(groups, membership):
         with contextlib.suppress(OSError, ValueError):  # An unlimited group says "max".
             limits.append(int(file.read_text()))
-    return max(min(limits) - _OVERHEAD, min(limits) // 5) // 2
+    return max(min(limits) - processes * _OVERHEAD, min(limits) // 5) // 2
 
 
 def keep_within_bound(budget: MemoryBudget) -> None:

@@ -72,7 +72,7 @@ def _metrics_endpoint(service: Service) -> Callable[..., Awaitable[Response]]:
         pool = service.pools["status"]
         shown = caller.key.covers if caller.key else bool
         with pool.holding():
-            text = await pool.run(lambda: metrics.exposition(service.metrics, service.pools, service.database, shown))
+            text = await pool.run(lambda: metrics.exposition(service.collect_metrics(), shown))
         return Response(text, media_type="text/plain; version=0.0.4")
 
     return read_metrics

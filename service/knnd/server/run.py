@@ -1,5 +1,6 @@
 """`knnd serve`: the application in a process of its own, under uvicorn."""
 
+import asyncio
 import gc
 import logging
 import os
@@ -8,14 +9,17 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from time import monotonic
 from types import FrameType
 
 import uvicorn
 
-from knnd.errors import UnavailableError
-from knnd.server import process_memory
+from knnd.server import listening, process_memory
 from knnd.server.app import app_for
+from knnd.server.compile_ahead import compile_ahead
 from knnd.server.config import ServerConfig
 from knnd.server.fast_path.connection import Connection
 from knnd.server.observability import logs
@@ -26,31 +30,55 @@ log = logging.getLogger(__name__)
 # A search gives up the GIL several times, and each time may wait this long for a busy thread to return it.
 _SWITCH_SECONDS = 0.0005
 _TICKS_PER_CHECK = 5
+_RETIRE_SECONDS = 1.5  # Longer than deploy/nginx.conf keeps an idle connection.
 
 
 def serve(config: ServerConfig) -> None:
     """Run until SIGTERM or SIGINT."""
     logs.configure(config)
-    _prepare_process()
-    service = Service(config)
-    with _listen(config) as listener, closing(service):
-        service.open(load=False)  # Each index serves as soon as it is loaded.
-        process_memory.keep_within_bound(service.database.budget)
-        server = _Server(service, config)
-        threading.Thread(target=_load, args=[service], name="knnd-load", daemon=True).start()
-        host, port = listener.getsockname()[:2]
-        log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    with listening.bind(config.host, config.port) as listener, opened(config) as service:
+        if config.database is None:  # Each index serves as soon as it is loaded.
+            threading.Thread(target=load, args=[service], name="knnd-load", daemon=True).start()
+        else:  # Other servers can answer meanwhile, and a proxy passes a write on only if its connection is refused.
+            load(service)
+        server = HttpServer(service, config)
+        listening.listen(listener)
+        log.info("listening on %s", listening.url(listener))
         server.run([listener])
     log.info("stopped")
 
 
-class _Server(uvicorn.Server):
+@contextmanager
+def opened(config: ServerConfig) -> Iterator[Service]:
+    """The service, with no index loaded yet, in a process that is set up for it."""
+    _prepare_process()
+    with closing(Service(config)) as service:
+        service.open(load=False)
+        process_memory.keep_within_bound(service.database.budget)
+        yield service
+
+
+def load(service: Service) -> None:
+    service.load()
+    threading.Thread(target=_settle, name="knnd-settle", daemon=True).start()
+
+
+def _settle() -> None:
+    compile_ahead()
+    gc.freeze()  # Or each full collection would walk the compiler's objects, and stop every query meanwhile.
+
+
+class HttpServer(uvicorn.Server):
+    """Uvicorn with knnd's connections, and its way of stopping."""
+
     def __init__(self, service: Service, config: ServerConfig) -> None:
         self._options = config
+        self._protocol = Connection.serving(service, config.short_cut)
         super().__init__(
             uvicorn.Config(
                 app_for(service),
-                http=Connection.serving(service, config.short_cut),
+                http=self._protocol,
+                backlog=listening.BACKLOG,
                 ws="none",
                 lifespan="off",
                 interface="asgi3",
@@ -70,6 +98,29 @@ class _Server(uvicorn.Server):
                 connection.close_if_stalled(self._options.stall_timeout)
         return await super().on_tick(counter)
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._options.database is not None and sockets:
+            await self._retire(sockets[0])
+        await super().shutdown(sockets)
+
+    async def _retire(self, listener: socket.socket) -> None:
+        """Refuse new connections, and end each open one with its next answer.
+
+        Closing an idle one could cross with a request, and its sender would not know whether that was carried out.
+        """
+        self.server_state.lame_duck = True
+        for connection in list(self.server_state.connections):
+            connection.retire(within=_RETIRE_SECONDS)
+        deadline = monotonic() + min(_RETIRE_SECONDS, self._options.shutdown_timeout / 4)
+        last = listener.dup()
+        self.servers[0].close()
+        listener.close()
+        protocol = partial(self._protocol, self.config, self.server_state, {})
+        for waiting in listening.take_last_connections(last):
+            await asyncio.get_running_loop().connect_accepted_socket(protocol, waiting)
+        while self.server_state.connections and monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Begin to stop. Uvicorn's own would raise the signal again, and so end the process before its snapshots."""
         if not self.should_exit:
@@ -87,6 +138,7 @@ def _exit_now() -> None:
 
 
 def _prepare_process() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # Until it serves, there is nothing to finish.
     os.umask(0o077)
     process_memory.return_large_blocks()
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -94,16 +146,3 @@ def _prepare_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard != resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
-
-
-def _listen(config: ServerConfig) -> socket.socket:
-    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
-    try:
-        return socket.create_server((config.host, config.port), family=family, backlog=2_048)
-    except OSError as error:
-        raise UnavailableError(f"cannot listen on {config.host}:{config.port}: {error.strerror}") from None
-
-
-def _load(service: Service) -> None:
-    service.load()
-    gc.freeze()  # Or each full collection would walk the compiler's objects, and stop every query meanwhile.

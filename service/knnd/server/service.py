@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from time import perf_counter
 
+from prometheus_client import Metric
+
 from knnd.engine import planner
 from knnd.engine.answers import Answer
 from knnd.engine.database import Database
@@ -25,7 +27,7 @@ from knnd.server.config import AppConfig
 from knnd.server.freshness import Freshness
 from knnd.server.json import json_parse, json_stream
 from knnd.server.json.requests import read_request
-from knnd.server.observability.metrics import Metrics
+from knnd.server.observability.metrics import Metrics, collect
 from knnd.server.replies import Reply
 from knnd.server.worker_pools import PoolName, Quota, open_pools
 from knnd.store.memory.store import MemoryStore
@@ -78,6 +80,7 @@ class Service:
         self.config = config
         self.guard = Guard(config)
         self.metrics = Metrics()
+        self.collect_metrics: Callable[[], list[Metric]] = self.own_metrics  # A worker asks its supervisor.
         self.pools = open_pools(threads.thread_count(), config.queue_limit, has_cluster=config.cluster is not None)
         self.uploads = Quota("uploads", 16)
         self.freshness: Freshness | None = None  # Only with a database that other servers write to.
@@ -130,6 +133,9 @@ class Service:
 
     def pool_for(self, plan: Plan, requests: int = 1) -> PoolName:
         return "quick" if plan.cost() <= _QUICK_SECONDS * requests else "long"
+
+    def own_metrics(self) -> list[Metric]:
+        return collect(self.metrics, self.pools, self.database)
 
     def record(self, route: str, index: str, status: int, began: float) -> None:
         """Count an answered request, and log it."""

@@ -201,7 +201,7 @@ class Connection(HttpToolsProtocol):
         if int(headers.get(b"content-length", 0)) > SLICE_BYTES or not self._need_a_route.isdisjoint(headers):
             return None
         lasting = self.parser.should_keep_alive() and self.parser.get_http_version() == "1.1"
-        if not lasting or not self._is_idle() or self.flow.write_paused:
+        if not lasting or not self._is_idle() or self.flow.write_paused or self.server_state.lame_duck:
             return None
         return Ticket(address, headers, b"", perf_counter(), self._respond)
 

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -61,20 +62,29 @@ class Metrics:
         yield latency
 
 
-def exposition(
-    metrics: Metrics, pools: Mapping[PoolName, WorkerPool], database: Database, shown: Callable[[str], bool]
-) -> bytes:
+def collect(metrics: Metrics, pools: Mapping[PoolName, WorkerPool], database: Database) -> list[Metric]:
+    """The metrics of this process."""
+    return [
+        *metrics.families(),
+        _pool_family(pools),
+        *_index_families(database),
+        *_memory_families(database.budget),
+        *ProcessCollector(registry=None).collect(),
+    ]
+
+
+def exposition(families: list[Metric], shown: Callable[[str], bool]) -> bytes:
     """The metrics of the server and of the `shown` indexes, in Prometheus's text format."""
 
-    class Everything(Collector):
+    class Shown(Collector):
         def collect(self) -> Iterator[Metric]:
-            yield from metrics.families()
-            yield _pool_family(pools)
-            yield from _index_families(database, shown)
-            yield from _memory_families(database.budget)
-            yield from ProcessCollector(registry=None).collect()
+            for family in map(copy, families):
+                family.samples = [
+                    each for each in family.samples if "index" not in each.labels or shown(each.labels["index"])
+                ]
+                yield family
 
-    return generate_latest(Everything())
+    return generate_latest(Shown())
 
 
 def _pool_family(pools: Mapping[PoolName, WorkerPool]) -> Metric:
@@ -84,9 +94,9 @@ def _pool_family(pools: Mapping[PoolName, WorkerPool]) -> Metric:
     return family
 
 
-def _index_families(database: Database, shown: Callable[[str], bool]) -> Iterator[Metric]:
+def _index_families(database: Database) -> Iterator[Metric]:
     """An index that is out of service has only `knnd_index_up`."""
-    descriptions = database.descriptions(shown)
+    descriptions = database.descriptions(bool)
     up = GaugeMetricFamily("knnd_index_up", "0 while damaged, loading or without a shard.", labels=["index"])
     for description in descriptions:
         up.add_metric([description["name"]], "error" not in description)

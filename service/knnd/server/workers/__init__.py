@@ -1,0 +1,1 @@
+"""`--workers`: several servers on one port, under a supervisor."""
