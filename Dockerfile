@@ -1,8 +1,8 @@
 ARG PYTHON=python:3.11-slim
 
 FROM ${PYTHON} AS build
-# Optional parts, such as [cluster].
-ARG EXTRAS=""
+# Optional parts, such as [postgres,cluster].
+ARG EXTRAS="[postgres]"
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service

@@ -40,6 +40,7 @@ def set_up(environment: Environment, **_: Any) -> None:
 
 @events.quitting.add_listener
 def tear_down(environment: Environment, **_: Any) -> None:
+    environment.runner.stop()  # After a signal the users still run, and would find their indexes gone.
     log.info("The server's resident memory every %d s, in MB: %s", SAMPLE_SECONDS, resident_megabytes)
     if not environment.stats.total.num_requests or memory_grew():
         log.error("The server's memory kept growing" if memory_grew() else "No request was made")
