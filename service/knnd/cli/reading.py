@@ -17,7 +17,7 @@ from knnd.errors import InvalidInputError
 from knnd.importing.allowance import Allowance
 from knnd.importing.opening import opened
 from knnd.importing.source import SourceColumn, distinct_names
-from knnd.importing.step3_roles import IndexSchema
+from knnd.importing.step3_roles.schema import IndexSchema
 from knnd.importing.step4_vectors import Dataset, read
 from knnd.importing.step5_metadata import json_values
 from knnd.importing.step5_metadata.categories import feature_columns

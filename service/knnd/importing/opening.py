@@ -5,12 +5,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from knnd.errors import InvalidInputError, Option
-from knnd.importing import step3_roles
 from knnd.importing.allowance import Allowance
 from knnd.importing.source import Source
 from knnd.importing.step1_decode import json_array, scratch, text, workbook
 from knnd.importing.step2_parse import delimited, json_lines, npy, parquet
-from knnd.importing.step3_roles import IndexSchema, Roles
+from knnd.importing.step3_roles.assignment import assign
+from knnd.importing.step3_roles.references import expected_names
+from knnd.importing.step3_roles.roles import Roles
+from knnd.importing.step3_roles.schema import IndexSchema
 from knnd.model.imports import ReadOptions
 
 
@@ -26,7 +28,7 @@ def opened(
     """Open a file for reading. Temporary files go in `folder`."""
     if options.sheet is not None and options.format != "xlsx":
         raise InvalidInputError((Option("sheet"), " applies to ", Option("format", "xlsx"), " only"))
-    names = step3_roles.expected_names(options, schema)
+    names = expected_names(options, schema)
     with ExitStack() as stack:
         enter = stack.enter_context
         path = enter(scratch.unpacked(path.absolute(), folder))
@@ -49,4 +51,4 @@ def opened(
                 source = enter(parquet.opened(path, options, allowance, preview))
             case "npy":
                 source = npy.ArraySource(path)
-        yield source, step3_roles.assign(source, options, schema)
+        yield source, assign(source, options, schema)

@@ -7,7 +7,8 @@ import numpy as np
 
 from knnd.importing import cells
 from knnd.importing.source import SourceColumn, listed
-from knnd.importing.step3_roles import LATITUDE, LONGITUDE, Roles, is_row_name
+from knnd.importing.step3_roles.inference import LATITUDE, LONGITUDE, is_row_name
+from knnd.importing.step3_roles.roles import Roles
 from knnd.model.arrays import Floats
 from knnd.model.imports import Import
 from knnd.model.settings import LP_METRICS, Settings

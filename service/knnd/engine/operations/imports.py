@@ -20,7 +20,9 @@ from knnd.importing.allowance import Allowance
 from knnd.importing.opening import opened
 from knnd.importing.source import Source, SourceColumn
 from knnd.importing.step1_decode import text
-from knnd.importing.step3_roles import IndexSchema, Role, Roles, likely_label
+from knnd.importing.step3_roles.inference import likely_label
+from knnd.importing.step3_roles.roles import Role, Roles
+from knnd.importing.step3_roles.schema import IndexSchema
 from knnd.importing.step4_vectors import Dataset
 from knnd.importing.step5_metadata import fields, labels, stored_types
 from knnd.importing.step5_metadata.categories import feature_columns

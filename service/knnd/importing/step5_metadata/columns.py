@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from knnd.errors import InvalidInputError
 from knnd.importing import cells
 from knnd.importing.source import SourceColumn, listed, place_of
-from knnd.importing.step3_roles import Roles
+from knnd.importing.step3_roles.roles import Roles
 from knnd.importing.step4_vectors import Dataset
 from knnd.importing.step5_metadata import json_values
 from knnd.importing.step5_metadata.json_values import Values, WrongCellError

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from knnd.errors import InvalidInputError, Place
 from knnd.importing import cells
 from knnd.importing.source import SourceColumn, distinct_names, refusal
-from knnd.importing.step3_roles import Roles
+from knnd.importing.step3_roles.roles import Roles
 from knnd.importing.step4_vectors import Dataset
 from knnd.importing.step5_metadata import json_objects, json_values, labels
 from knnd.importing.step5_metadata.columns import ColumnReader

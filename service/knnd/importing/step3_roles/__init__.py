@@ -1,0 +1,1 @@
+"""Which column is the label, the id, a feature or metadata. `assignment` is the way in."""
