@@ -2,6 +2,8 @@
 
 import pytest
 
+from knnd.cli.reading import read_queries
+
 
 @pytest.mark.parametrize(
     ("first", "later", "values"),
@@ -26,6 +28,19 @@ def test_a_note_says_that_the_labels_are_lacking(load):
     assert load("x,KIND\n2.5,b\n", mode="append").report.notes == []
     [note] = load("x,class\n3.5,b\n", mode="append").report.notes
     assert note.startswith('The file has no column "kind"')
+
+
+def test_so_it_does_for_an_index_that_remembers_no_label_column(load):
+    load("1.5,a\n2.5,b\n", label="-1")
+    assert load("x,class\n3.5,b\n", mode="append").report.notes[-1].startswith('The file has no column "label"')
+
+
+def test_a_file_of_queries_has_the_categories_of_the_index(load, tmp_path):
+    load("c,x\nNA,0.5\n1.10,0.5\n1.1,0.5\n", categorical="c", na=[""], missing="impute")
+    for cells, values in (("1.10", ["1.10"]), ("NA null", ["NA", None])):
+        (tmp_path / "q.csv").write_text("c,x\n" + "".join(f"{cell},0.5\n" for cell in cells.split()))
+        queries = read_queries(str(tmp_path / "q.csv"), load.index.describe(), {}, copy_columns=False)
+        assert [record["c"] for record in queries.request["records"]] == values
 
 
 def test_notes_say_what_a_replacement_keeps(load):

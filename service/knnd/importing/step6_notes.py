@@ -71,10 +71,11 @@ def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[s
             yield f"{name} outweighs the other features, with {share:.0%} of the variance. scale evens them out."
 
 
-def on_index(roles: Roles, request: Import, old: Settings, new: Settings) -> Iterator[str]:
-    """Where the file and an index that was there before may not suit each other."""
-    if old.label_column and not roles.label:
-        yield f"The file has no column {cells.quoted(old.label_column)}, so its points have no label. label names one."
+def on_index(roles: Roles, request: Import, old: Settings, new: Settings, had_labels: bool) -> Iterator[str]:
+    """Where the file and an index that was there before may not suit each other. `metadata` may hold labels."""
+    if had_labels and not roles.label and not any(column.name == "metadata" for column in roles.metadata):
+        name = cells.quoted(old.label_column or "label")
+        yield f"The file has no column {name}, so its points have no label. label names one."
     if request.mode != "replace" or new.features != old.features:
         return
     if old.features and not request.features and not roles.projection.is_vector:

@@ -214,11 +214,12 @@ def _store(
         if not is_new and (first := repeated_imports.first_answer(index, keyed)):
             return first
     answer = repeated_imports.answer(read, 0 if replacing else before, count, index)
+    after = index.view.state.settings
     notes = [
         *found.source.notes,
         *step6_notes.on_columns(roles, described.empty),
-        *step6_notes.on_features(roles, found.vectors, index.view.state.settings),
-        *(step6_notes.on_index(roles, request, state.settings, index.view.state.settings) if state else ()),
+        *step6_notes.on_features(roles, found.vectors, after),
+        *(step6_notes.on_index(roles, request, state.settings, after, "label" in stored) if state else ()),
         *reader.notes,
         *labels.notes_on(described.classes or []),
         *step6_notes.on_points(answer["replaced"], before if replacing else 0),

@@ -30,7 +30,7 @@ def feature_columns(reader: ColumnReader, index: Mapping[str, Any] | None, is_qu
         for each in map(dict, index["categories"] or ()):
             known.setdefault(index["features"].index(each["feature"]), set()).add(category_key(each["value"]))
     categories = {
-        position: _as_known(reader, column, _categories(reader, column, is_query), known.get(position, ()))
+        position: _as_known(reader, column, _categories(reader, column, is_query), known.get(position, ()), is_query)
         for position, column in enumerate(projection.features)
         if column in projection.categorical
     }
@@ -38,7 +38,7 @@ def feature_columns(reader: ColumnReader, index: Mapping[str, Any] | None, is_qu
 
 
 def _as_known(
-    reader: ColumnReader, column: SourceColumn, found: Categories, known: Collection[CategoryKey]
+    reader: ColumnReader, column: SourceColumn, found: Categories, known: Collection[CategoryKey], is_query: bool
 ) -> Categories:
     """Read each cell as a value that the index has, if it can be.
 
@@ -46,7 +46,10 @@ def _as_known(
     """
     if not known or column.syntax != "cell" or column in reader.roles.parsed:
         return found
-    texts, _ = ColumnReader(reader.dataset, reader.roles, reader.options).distinct_values(column, StoredType("text"))
+    options = reader.options
+    if is_query and not options.na:  # No note would tell that the index's own "NA" was taken for a gap.
+        options = options.model_copy(update={"na": [""]})
+    texts, _ = ColumnReader(reader.dataset, reader.roles, options).distinct_values(column, StoredType("text"))
     mark = reader.roles.projection.decimal
     number = re.compile(cells.plain_number(mark))
 
