@@ -67,7 +67,7 @@ class Cutter(_Proxy):
     def next_cut(self):
         with suppress(IndexError):
             cut = self.cuts.pop(0)
-            self.made += 1
+            self.made += bool(cut)
             return cut
 
 

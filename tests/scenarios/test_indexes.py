@@ -85,7 +85,8 @@ def test_a_backup_is_restored(door, shop, tmp_path):
     door.delete("copy", [0])
     with pytest.raises(ConflictError):
         door.restore("copy", path)
-    door.restore("copy", path, replace=True)
+    before = door.describe("copy")["sequence"]
+    assert door.restore("copy", path, replace=True)["sequence"] > before
     assert (door.list_points("copy")["vectors"] == VECTORS).all()
 
 

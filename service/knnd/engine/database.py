@@ -1,6 +1,7 @@
 """A set of named indexes: creating, loading, restoring, reconfiguring and dropping them."""
 
 import copy
+import dataclasses
 import logging
 import operator
 from collections.abc import Callable, Iterator
@@ -156,7 +157,10 @@ class Database:
             shards = 1 if shards is None and not self._has_cluster else shards
             with explained_failures(), file.open("rb") as upload, self.budget.reserve() as held:
                 snapshot, text_bytes = untrusted_snapshots.checked(upload, name, shards, held)
-                return self._new_index(snapshot.state, fill, partial(self.check_restore, name, replace, shards))
+                state = snapshot.state
+                if isinstance(old := self._entries.get(name), Index):  # A cache that is keyed on it must see a change.
+                    state = dataclasses.replace(state, sequence=old.sequence + 1)
+                return self._new_index(state, fill, partial(self.check_restore, name, replace, shards))
 
     def configure(self, name: str, changes: IndexChanges) -> Index:
         """Change settings, all or none. Reads and writes go on, also while the points move to other shards."""
