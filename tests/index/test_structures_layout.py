@@ -10,11 +10,13 @@ import numpy as np
 
 from knnd.search import build
 from knnd.search.protocol import Tuning
+from knnd.search.quantized.heads import Heads, Projection
 from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
 from knnd.storage.structures import STRUCTURES_LAYOUT
 
 DIGESTS = {1: "47b135ac269f5d44"}
+DIGESTS_WITH_HEADS = {1: "1e5aa9a856f9448d"}
 MEASURED = {"settings", "children", "child_starts"}  # Their lengths depend on timings or on the data.
 
 
@@ -36,6 +38,19 @@ def layout_of(structure):
     ]
 
 
+def digest_of(layouts):
+    return hashlib.sha256(layouts.encode()).hexdigest()[:16]
+
+
 def test_the_layout_changes_only_with_its_version():
     layouts = repr(list(map(layout_of, structures())))
-    assert hashlib.sha256(layouts.encode()).hexdigest()[:16] == DIGESTS[STRUCTURES_LAYOUT], layouts
+    assert digest_of(layouts) == DIGESTS[STRUCTURES_LAYOUT], layouts
+
+
+def test_so_does_that_of_the_optional_heads():
+    space, rows = Space(100, "euclidean", "float32"), np.arange(1_000)
+    vectors = np.random.default_rng(0).random((1_000, 100), np.float32)
+    scan = QuantizedScan.build(space, vectors, rows)
+    scan.heads = Heads.build(Projection.onto(space, scan.quantizer, np.eye(100, 31)), vectors, rows, 10)
+    layout = repr(layout_of(scan))
+    assert digest_of(layout) == DIGESTS_WITH_HEADS[STRUCTURES_LAYOUT], layout

@@ -153,3 +153,15 @@ def test_many_neighbours_are_exact_whatever_the_sample_suggests(metric, shape):
     for request in (SearchParams(64), SearchParams(100), SearchParams(100, 9.0)):
         _assert_scans_exactly(space, scan, vectors, queries, request)
         _assert_scans_exactly(space, scan, vectors, queries, request, hidden, ~hidden)
+
+
+@pytest.mark.parametrize("margin", [0.0, -3.0])
+@pytest.mark.parametrize("metric", METRICS)
+def test_few_neighbours_are_exact_whatever_the_codes_suggest(metric, margin, monkeypatch):
+    """With these margins, about half of the guessed bounds, and then all, are too low."""
+    monkeypatch.setattr("knnd.search.quantized.scan.likely_share", lambda space: margin)
+    space = Space(40, metric, "float32")
+    vectors, queries = _case(space, "gaussian", 1_600)
+    scan, hidden = QuantizedScan.build(space, vectors, np.arange(len(vectors))), np.arange(len(vectors)) % 7 == 0
+    for request in (SearchParams(1), SearchParams(63), SearchParams(10, 7.0)):
+        _assert_scans_exactly(space, scan, vectors, queries, request, hidden, ~hidden)

@@ -11,6 +11,7 @@ from knnd.search.quantized.scan import QuantizedScan, warm_quantized_scan
 from knnd.search.selector import approximate
 from knnd.search.selector.builders import build_exact, scans_quantized
 from knnd.search.selector.exact import choose_exact
+from knnd.search.selector.heads import with_heads
 from knnd.search.space import Space
 from knnd.search.tree.building import restore_tree, warm_trees
 from knnd.search.tree.outline import describe_tree as describe_tree
@@ -33,8 +34,10 @@ def best(
 ) -> Structure:
     """The structure for the largest segment, chosen by measuring."""
     if tuning.recall < 1 and tuning.algorithm in ("auto", "hnsw"):
-        return approximate.choose(space, tuning, vectors, rows, previous, cancelled)
-    return choose_exact(space, tuning, vectors, rows, cancelled)
+        structure = approximate.choose(space, tuning, vectors, rows, previous, cancelled)
+    else:
+        structure = choose_exact(space, tuning, vectors, rows, cancelled)
+    return with_heads(structure, vectors)
 
 
 def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:

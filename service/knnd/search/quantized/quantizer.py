@@ -14,6 +14,7 @@ from knnd.search.buffers import aligned_empty
 from knnd.search.space import Space
 
 _SAMPLE = 512
+_WORTH_ALIGNING = 16  # Queries.
 _VALUES_PER_TASK = 1 << 20
 _quantize = Direct(quantize)
 
@@ -46,13 +47,16 @@ def fit_quantizer(space: Space, vectors: Floats, rows: Ints) -> Quantizer:
         return Quantizer(centre, 1 / unit / divisors, unit, least_error)
 
 
+def empty_codes(space: Space, count: int, is_4bit: bool = False) -> QuantizedVectors:
+    values = aligned_empty((count, _width(space) >> is_4bit), np.uint8)
+    return QuantizedVectors(values, aligned_empty((count, 4), np.float32), is_4bit)
+
+
 def quantize_points(
     space: Space, quantizer: Quantizer, vectors: Floats, rows: Ints, is_4bit: bool = False
 ) -> QuantizedVectors:
     """Quantise the int64 `rows` of `vectors`, on every core."""
-    width = _width(space)
-    values = aligned_empty((len(rows), width // 2 if is_4bit else width), np.uint8)
-    terms = aligned_empty((len(rows), 4), np.float32)
+    width, (values, terms, _) = _width(space), empty_codes(space, len(rows), is_4bit)
 
     def fill(span: tuple[int, int]) -> None:
         part, moved = slice(*span), np.zeros(width, np.float32)
@@ -65,7 +69,11 @@ def quantize_points(
 
 def quantize_queries(space: Space, quantizer: Quantizer, queries: Floats, numbers: Ints) -> QuantizedVectors:
     width = _width(space)
-    codes = QuantizedVectors(np.empty((len(numbers), width), np.uint8), np.empty((len(numbers), 4), np.float32), False)
+    if len(numbers) >= _WORTH_ALIGNING:
+        codes = empty_codes(space, len(numbers))
+    else:
+        values, terms = np.empty((len(numbers), width), np.uint8), np.empty((len(numbers), 4), np.float32)
+        codes = QuantizedVectors(values, terms, False)
     _quantize[queries.itemsize](
         space.kernel_metric, quantizer, queries, numbers, True, codes, np.zeros(width, np.float32)
     )

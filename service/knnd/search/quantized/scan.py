@@ -9,28 +9,31 @@ import numpy as np
 
 from knnd.kernels.columns.masks import look_up
 from knnd.kernels.compiler.direct import Direct
-from knnd.kernels.quantized.byte_products import STEP, STRETCH, TILE
+from knnd.kernels.quantized.byte_products import STEP
 from knnd.kernels.quantized.codes import QuantizedVectors, Quantizer, ScoreUnits
-from knnd.kernels.quantized.scan import PADDING, Panels, Scanned, Shortlists, scan_quantized
+from knnd.kernels.quantized.scan import scan_quantized
+from knnd.kernels.quantized.shortlists import PADDING, Panels, Scanned, Shortlists
 from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import Collector
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.search import buffers
 from knnd.search.batch import new_batch
 from knnd.search.protocol import Choice, QueryBatch, SearchParams, none_hidden
-from knnd.search.quantized.quantizer import fit_quantizer, quantize_points, quantize_queries
+from knnd.search.quantized.heads import Heads
+from knnd.search.quantized.panels import NO_PANELS, new_panels
+from knnd.search.quantized.quantizer import fit_quantizer, likely_share, quantize_points, quantize_queries
 from knnd.search.rerank import reranker_of
 from knnd.search.space import Space
 
 _QUERIES_PER_PASS = 512
 _WORTH_A_PANEL = 5  # Queries.
 _LONGEST_LIST = 4_096
-_WORTH_A_GUESS, _SAMPLE_STEP = 64, 16  # Neighbours; one node in so many.
-_NO_PANELS = Panels(np.empty((0, 0, LANES), np.int32), np.empty((0, 0, LANES), np.int32), np.empty(0, np.int32))
+_WORTH_A_SAMPLE, _SAMPLE_STEP = 64, 16  # Neighbours; one node in so many.
 _SAMPLE_QUERIES, _SAMPLE_K = 8, 11
 _USUAL_READS = 150  # What a sample query reads in full from codes that are as good as can be.
 _READ_SHARE = 0.08  # Reading more of the points than this is slower than a plain scan.
 _READ_SHARE_4BIT, _K_4BIT, _BYTES_4BIT = 0.01, 32, 1 << 20
+_NO_FACTORS, _NO_ESTIMATES = np.empty(0), np.empty((0, 0))
 _scan_quantized = Direct(scan_quantized)
 
 
@@ -46,6 +49,7 @@ class QuantizedScan:
     nodes: Ints  # The allowed nodes, as `Scanned` has them.
     read_share: float = 0.0  # Of the points, beyond the usual few, that a query reads in full.
     scans_4bit: bool = False
+    heads: Heads | None = None
     plan: Choice = field(default=Choice("brute", "The algorithm is set to brute."))
     query_seconds: float = field(init=False)
 
@@ -85,7 +89,8 @@ class QuantizedScan:
     @property
     def nbytes(self) -> int:
         codes = (self.codes8, self.codes4) if self.codes4 else (self.codes8,)
-        return self.rows.nbytes + self.nodes.nbytes + sum(part.values.nbytes + part.terms.nbytes for part in codes)
+        size = self.rows.nbytes + self.nodes.nbytes + (self.heads.nbytes if self.heads else 0)
+        return size + sum(part.values.nbytes + part.terms.nbytes for part in codes)
 
     def seconds(self, queries: int, k: int) -> float:
         """Estimate the time that each query takes, in a batch of so many."""
@@ -110,7 +115,8 @@ class QuantizedScan:
         codes = self._codes_for(len(numbers), batch.request.k)
         for start in range(0, len(numbers), _QUERIES_PER_PASS):
             some = numbers[start : start + _QUERIES_PER_PASS]
-            if _WORTH_A_GUESS <= k <= self.count // _SAMPLE_STEP and not batch.collector.counts[some].any():
+            is_worth_a_guess = 0 < k <= self.count // _SAMPLE_STEP and (k >= _WORTH_A_SAMPLE or len(some) >= LANES)
+            if is_worth_a_guess and not batch.collector.counts[some].any():
                 some = self._scan_within_guess(batch, some, codes, k)
             if len(some):
                 self.scan(batch, some, codes)
@@ -118,19 +124,24 @@ class QuantizedScan:
     def _scan_within_guess(self, batch: QueryBatch, numbers: Ints, codes: QuantizedVectors, k: int) -> Ints:
         """Scan within a guessed bound. Returns the queries that found fewer than k there, with their lists emptied.
 
-        A scan that starts with no bound reads several times k rows that nearer ones later push out. So a sample first
-        gives each query a bound that very probably holds k.
+        A scan that starts with no bound reads several times k rows that nearer ones later push out. So the codes give
+        each query a bound that very probably holds k: for many neighbours beforehand, and for few as the scan goes.
         """
-        expected = k / _SAMPLE_STEP
-        rank = math.ceil(expected + 3 * math.sqrt(expected))
-        sampled = new_batch(self.space, batch.rows, batch.queries[numbers], SearchParams(rank))
-        sample = replace(self, nodes=_padded(self.nodes[: self.count : _SAMPLE_STEP]))
-        sample.scan(sampled, everyone := np.arange(len(numbers)), codes)
-        upper_bounds = _kth_distances(sampled.collector, everyone)
+        upper_bounds = (
+            self._sampled_bounds(batch, numbers, codes, k) if k >= _WORTH_A_SAMPLE else np.full(len(numbers), np.inf)
+        )
         self.scan(batch, numbers, codes, upper_bounds=upper_bounds)
         short = numbers[_kth_distances(batch.collector, numbers) > upper_bounds]
         batch.collector.counts[short] = 0
         return short
+
+    def _sampled_bounds(self, batch: QueryBatch, numbers: Ints, codes: QuantizedVectors, k: int) -> Floats:
+        expected = k / _SAMPLE_STEP
+        rank = math.ceil(expected + 3 * math.sqrt(expected))
+        sampled = new_batch(self.space, batch.rows, batch.queries[numbers], SearchParams(rank))
+        sample = replace(self, nodes=_padded(self.nodes[: self.count : _SAMPLE_STEP]))
+        sample.scan(sampled, everyone := np.arange(len(numbers)), codes, trust=0.0)
+        return _kth_distances(sampled.collector, everyone)
 
     def scan(
         self,
@@ -142,27 +153,40 @@ class QuantizedScan:
     ) -> int:
         """Run the kernel for some of the batch's queries.
 
-        Returns how many rows were read in full. With `trust` below 1 the answers are only likely.
+        Returns how many rows were read in full. With `trust` below 1 the answers are only likely, and with 0 so are
+        their distances. `upper_bounds` are guesses, which the scan lowers in place.
         """
-        count, capacity = len(numbers), LANES + min(_LONGEST_LIST, 3 * (batch.request.k or 20) + 13)
-        tests = np.empty((4, -(-count // LANES) * LANES), np.float32)
-        tests[:, count:] = 0  # Stray denormals would be slow.
-        pairs = np.empty((count, capacity)), np.empty((count, capacity), np.int64)
-        upper_bounds = np.full(count, np.inf) if upper_bounds is None else upper_bounds
-        lists = Shortlists(*pairs, np.empty(count, np.int64), tests, upper_bounds)
-        panels = _NO_PANELS if codes.is_4bit or count < _WORTH_A_PANEL else self._panels(count)
-        scanned = Scanned(codes, self.rows, self.nodes, ScoreUnits(batch.metric.kind, self.quantizer.unit, trust))
+        count, k = len(numbers), batch.request.k or 20
+        is_guess, is_sampled = upper_bounds is not None, k >= _WORTH_A_SAMPLE
+        is_tiled = count >= _WORTH_A_PANEL and not codes.is_4bit
+        capacity = LANES + min(_LONGEST_LIST, 3 * k + (45 if is_guess else 13))
+        lists = Shortlists(
+            np.empty((count, capacity)),
+            np.empty((count, capacity), np.int64),
+            np.empty(count, np.int64),
+            np.empty((count, 2), np.float32),
+            np.full(count, np.inf) if upper_bounds is None else upper_bounds,
+            np.empty(count) if is_guess and is_sampled and is_tiled and count * k >= self.count else _NO_FACTORS,
+            np.full((count, k), np.inf) if is_guess and not is_sampled else _NO_ESTIMATES,
+            likely_share(self.space),
+        )
         queries = quantize_queries(self.space, self.quantizer, batch.queries, numbers)
+        heads, panels = self._tiles(batch, numbers, queries) if is_tiled else (codes, NO_PANELS)
+        units = ScoreUnits(batch.metric.kind, self.quantizer.unit, trust)
+        scanned = Scanned(codes, heads, heads is not codes, self.rows, self.nodes, units)
         read: int = _scan_quantized[batch.queries.itemsize](
             scanned, queries, lists, panels, reranker_of(batch, numbers)
         )
         return read
 
-    def _panels(self, queries: int) -> Panels:
-        panels, dimension = -(-queries // LANES), self.space.dimension
-        stretches = -(-dimension // STRETCH)
-        shapes = (panels, -(-dimension // 4), LANES), (panels, stretches, LANES), ((stretches + 1) * TILE * LANES,)
-        return Panels(*(buffers.aligned(np.zeros(shape, np.int32), np.int32) for shape in shapes))
+    def _tiles(self, batch: QueryBatch, numbers: Ints, queries: QuantizedVectors) -> tuple[QuantizedVectors, Panels]:
+        """What tiles multiply: the heads of the points and the queries where those pay, or else their codes."""
+        heads, k = self.heads, batch.request.k
+        # Under a filter, the k-th match is as far away as a later neighbour would be without it.
+        is_near = heads and k and k * len(self.rows) <= heads.most_k * self.count
+        if heads and is_near and (query_heads := heads.of_queries(batch.queries, numbers)):
+            return heads.codes, new_panels(query_heads, heads.projection.head_space.dimension)
+        return self.codes8, new_panels(queries, self.space.dimension)
 
     def restricted(self, mask: Mask) -> Self:
         nodes = self.nodes[: self.count]
@@ -177,7 +201,9 @@ class QuantizedScan:
         return replace(self, rows=rows, nodes=_padded(nodes[rows[nodes] >= 0]))
 
     def arrays(self) -> dict[str, Array]:
-        return {} if (self.rows < 0).any() else self.arrays_with_codes_of(slice(None))
+        if (self.rows < 0).any():
+            return {}
+        return self.arrays_with_codes_of(slice(None)) | (self.heads.arrays() if self.heads else {})
 
     def arrays_with_codes_of(self, nodes: Ints | slice) -> dict[str, Array]:
         """The arrays to save, in which node i has the codes of nodes[i]."""
@@ -198,9 +224,9 @@ class QuantizedScan:
             QuantizedVectors(saved("coarse_values"), saved("coarse_terms"), True) if "coarse_values" in arrays else None
         )
         rows, nodes, read_share, scans_4bit = map(saved, ("rows", "nodes", "read_share", "scans_coarse"))
-        return cls(
-            space, quantizer, codes8, codes4, rows, nodes, read_share, scans_4bit, Choice("brute", saved("reason"))
-        )
+        heads = Heads.restore(space, quantizer, arrays) if "head_axes" in arrays else None
+        plan = Choice("brute", saved("reason"))
+        return cls(space, quantizer, codes8, codes4, rows, nodes, read_share, scans_4bit, heads, plan)
 
 
 def warm_quantized_scan(space: Space) -> QueryBatch:
