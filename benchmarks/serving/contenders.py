@@ -82,15 +82,15 @@ class Knnd(Contender):
     path = "/indexes/points/query"
     _WRITE_BYTES = 16 << 20
 
-    def __init__(self, workload: Workload, folder: Path, recall: float = 1) -> None:
+    def __init__(self, workload: Workload, folder: Path, recall: float = 1, flags: tuple[object, ...] = ()) -> None:
         super().__init__(workload, folder)
-        self._server = self.enter_context(Server(folder))
+        self._server = self.enter_context(Server(folder, *flags))
         self.port, points = self._server.port, workload.points
         settings = {"dimension": points.shape[1], "dtype": points.dtype.name, "metric": workload.metric}
         self._server.http.post("/indexes", json={"name": "points", "recall": recall, **settings}).raise_for_status()
 
     def ingest(self) -> None:
-        points, step = self.workload.points, self._WRITE_BYTES // self.workload.points[0].nbytes
+        points, step = self.workload.points, min(self._WRITE_BYTES // self.workload.points[0].nbytes, 100_000)
         with closing(Wire(self.port)) as wire:
             for start in range(0, len(points), step):
                 vectors, metadata = points[start : start + step], self.workload.metadata(start, start + step)

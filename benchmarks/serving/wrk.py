@@ -14,11 +14,11 @@ class Load(NamedTuple):
     p99_ms: float
 
 
-def post_in_turn(port: int, path: str, bodies: list[bytes], seconds: int) -> Load:
+def post_in_turn(port: int, path: str, bodies: list[bytes], seconds: int, connections: int = CONNECTIONS) -> Load:
     with tempfile.NamedTemporaryFile() as file:
         file.write(b"\n".join(bodies))
         file.flush()
-        options = f"--threads 1 --connections {CONNECTIONS} --duration {seconds}s --timeout 60s".split()
+        options = f"--threads 1 --connections {connections} --duration {seconds}s --timeout 60s".split()
         script = Path(__file__).with_suffix(".lua")
         command = ["wrk", *options, "--script", script, f"http://127.0.0.1:{port}{path}", "--", file.name]
         totals = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
