@@ -1,10 +1,10 @@
 """How many points each class has. A balanced vote divides by these counts."""
 
-import threading
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from knnd.store.points import Columns
 from knnd.store.protocol import View
 
 BALANCED_CLASSES = 10_000
-_KEPT_PER_VIEW = 8
+_CLASS_BYTES = 100  # Without its label.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,30 +39,29 @@ class Census:
                 break
         return cls(classes, sizes)
 
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(map(sys.getsizeof, self.classes.labels)) + _CLASS_BYTES * len(self.classes)
+
     def sizes_of(self, labels: Iterable[Label]) -> Floats:
         """The sizes of classes that were counted."""
         return self.sizes.take(self.classes.number(labels))
 
 
-_kept: WeakKeyDictionary[View, dict[tuple[str, Filter | None], Census]] = WeakKeyDictionary()
-_lock = threading.Lock()
-
-
 def is_at_hand(view: View, target: str, where: Filter | None) -> bool:
     """Whether `for_balancing` would answer without reading the points."""
-    return (target, where) in _kept.get(view, ())
+    return view.remembers((Census, target, where))
 
 
 def for_balancing(view: View, target: str, where: Filter | None) -> Census:
-    """The census of the matching points. The latest few are kept for as long as the view is."""
-    if census := _kept.get(view, {}).get((target, where)):
+    """The census of the matching points, which is kept until they change."""
+
+    def counted() -> Census:
+        census = Census.of(view, target, where, BALANCED_CLASSES)
+        check_balanceable(len(census.classes))
         return census
-    census = Census.of(view, target, where, BALANCED_CLASSES)
-    check_balanceable(len(census.classes))
-    with _lock:
-        others = list(_kept.get(view, {}).items())[1 - _KEPT_PER_VIEW :]
-        _kept[view] = dict([*others, ((target, where), census)])
-    return census
+
+    return view.remembered((Census, target, where), counted)
 
 
 def check_balanceable(class_count: int) -> None:

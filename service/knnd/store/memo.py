@@ -34,6 +34,10 @@ class Memo:
         with self._lock:
             self._values.clear()
 
+    def has(self, sequence: int, key: Hashable) -> bool:
+        with self._lock:
+            return sequence == self._sequence and key in self._values
+
     def get(self, sequence: int, key: Hashable, make: Callable[[], Value]) -> Value:
         """The kept value, or else a new one. Callers that ask at once each make their own, so none waits."""
         with self._lock:

@@ -116,6 +116,9 @@ class View(Protocol):
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` works out from this view's points. It is kept until they change, or memory runs short."""
 
+    def remembers(self, key: Hashable) -> bool:
+        """Whether `remembered` has that value at hand."""
+
     def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
         """Roughly what one query for 10 neighbours costs; infinite if it may have to compile or wait.
 

@@ -151,8 +151,14 @@ class MemoryView:
         return self._prepared.get(0, (Pairing, where), prepare).later(firsts, radius, most)
 
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        return self.contents.memo.get(self.state.sequence, self._memo_key(key), make)
+
+    def remembers(self, key: Hashable) -> bool:
+        return self.contents.memo.has(self.state.sequence, self._memo_key(key))
+
+    def _memo_key(self, key: Hashable) -> Hashable:
         """Views of one sequence number may still differ in their scale, and in how many points have expired."""
-        return self.contents.memo.get(self.state.sequence, (key, self.space, self.dead), make)
+        return key, self.space, self.dead
 
     def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
         """Estimate what one query costs. This only looks at what is cached, and builds nothing."""

@@ -88,6 +88,9 @@ class ShardedView:
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         return self._memo.get(self.state.sequence, key, make)
 
+    def remembers(self, key: Hashable) -> bool:
+        return self._memo.has(self.state.sequence, key)
+
     def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
         return math.inf
 
