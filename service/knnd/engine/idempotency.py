@@ -23,7 +23,7 @@ from knnd.store.protocol import Change, State, View
 from knnd.store.receipts import KEY_BYTES, Receipt
 
 _KEY = re.compile(r"(.+?)(?:;turn=([0-9]{1,18}))?")
-_RECORD = struct.Struct("<8sqIIq")  # The fingerprint, the turn, and a tally's numbers. Its `skipped` follows.
+_RECORD = struct.Struct("<8sqIIq")  # The fingerprint, the turn, and a tally's numbers. Its `details` follow.
 _NO_TURN = -1
 _COMPARED_BYTES = 16 << 10  # Of a turn's body. Programs count turns, and a digest of megabytes would slow each write.
 assert _RECORD.size == RECORD_BYTES
@@ -42,7 +42,7 @@ class Attempt(NamedTuple):
     key: bytes
     turn: int
     fingerprint: bytes
-    details: Callable[[], bytes] | None = None  # Kept in place of `skipped`. It is asked once the write is resolved.
+    details: Callable[[], bytes] | None = None  # Gives the tally's `details`, once the write is resolved.
 
     @classmethod
     def of(cls, key: str, operation: str, point: str, body: bytes | bytearray) -> Self:
@@ -64,7 +64,7 @@ class Attempt(NamedTuple):
         return view.state.receipts.find(self.key, clock.now()) is not None
 
     def receipt(self, tally: Tally) -> Receipt:
-        return Receipt(self.key, clock.now(), _RECORD.pack(self.fingerprint, self.turn, *tally[:3]) + tally.skipped)
+        return Receipt(self.key, clock.now(), _RECORD.pack(self.fingerprint, self.turn, *tally[:3]) + tally.details)
 
     def check_is_new(self, view: View) -> None:
         """Raise `RepeatedError` for a repeat, and refuse a key that cannot be used."""
@@ -95,6 +95,6 @@ class Attempt(NamedTuple):
         tally = Tally.of(change := resolve(view, state), named)
         if change is None and self.turn != _NO_TURN:
             return None
-        tally = tally._replace(skipped=self.details()) if self.details else tally
+        tally = tally._replace(details=self.details()) if self.details else tally
         change = change or Change(replace(state, sequence=state.sequence + 1))
         return replace(change, receipts=(self.receipt(tally),))

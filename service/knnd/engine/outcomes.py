@@ -18,7 +18,7 @@ class Tally(NamedTuple):
     written: int = 0
     deleted: int = 0
     last_id: int = 0  # Of those that were generated.
-    skipped: bytes = b""  # A bit for each id of the request, if some were written and others not.
+    details: bytes = b""  # A bit for each id that a write skipped, if it skipped only some; or an import's report.
 
     @classmethod
     def of(cls, change: Change | None, named: Ids | None) -> Self:
@@ -34,9 +34,9 @@ class Tally(NamedTuple):
         return cls(len(ids), deleted, change.state.next_id - 1 if named is None else 0, skipped)
 
     def were_skipped(self, count: int) -> Mask:
-        if not self.skipped:
+        if not self.details:
             return np.full(count, not self.written)
-        return np.unpackbits(np.frombuffer(self.skipped, np.uint8), count=count).view(np.bool_)
+        return np.unpackbits(np.frombuffer(self.details, np.uint8), count=count).view(np.bool_)
 
 
 class Done(NamedTuple):

@@ -39,6 +39,6 @@ def first_answer(index: Index | None, attempt: Attempt | None) -> Answer | None:
         try:
             attempt.check_is_new(index.view)
         except RepeatedError as repeat:
-            read, kept = orjson.loads(repeat.done.tally.skipped)
+            read, kept = orjson.loads(repeat.done.tally.details)
             return answer(read, kept, repeat.done.size(), index) | {"notes": [_NOTE]}
     return None

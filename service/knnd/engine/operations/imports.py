@@ -44,7 +44,7 @@ def preview(database: Database, name: str, request: Import, file: Path, scratch:
     """What the start of the file shows. `scratch` is a folder for temporary files."""
     allowance = Allowance(database.budget)
 
-    def attempt() -> Answer:
+    def read_file() -> Answer:
         index = _existing(database, name)
         with opened(file, request, _schema(index, request), allowance, scratch, preview=True) as (source, roles):
             samples = (column.sample[:_PREVIEW_ROWS] for column in source.columns)
@@ -61,17 +61,17 @@ def preview(database: Database, name: str, request: Import, file: Path, scratch:
             )
 
     with explained_failures():
-        return allowance.run(attempt)
+        return allowance.run(read_file)
 
 
 def import_file(
-    database: Database, name: str, request: Import, file: Path, scratch: Path, keyed: Attempt | None = None
+    database: Database, name: str, request: Import, file: Path, scratch: Path, attempt: Attempt | None = None
 ) -> Answer:
-    """Store the file's rows, unless `keyed` shows that they have been stored already."""
-    keyed = keyed and repeated_imports.attempt_at(keyed, request, file)
+    """Store the file's rows, unless `attempt` shows that they have been stored already."""
+    attempt = attempt and repeated_imports.attempt_at(attempt, request, file)
     allowance = Allowance(database.budget)
 
-    def attempt() -> Answer:
+    def read_file() -> Answer:
         index = _existing(database, name)
         with opened(file, request, _schema(index, request), allowance, scratch) as (source, roles):
             if index and request.mode != "recreate":
@@ -80,26 +80,26 @@ def import_file(
             reading = request.model_copy(update={"missing": "impute"}) if imputes else request
             found = step4_vectors.read(source, roles.projection, reading, allowance)
             try:
-                return _store(database, index, name, request, roles, found, allowance, keyed)
+                return _store(database, index, name, request, roles, found, allowance, attempt)
             except InvalidInputError as error:
                 error.relocate(partial(_line, found))
                 raise
 
-    if first := repeated_imports.first_answer(_existing(database, name), keyed):
+    if first := repeated_imports.first_answer(_existing(database, name), attempt):
         return first
     try:
         check(database, name, request)
         with explained_failures():
-            return allowance.run(attempt)
+            return allowance.run(read_file)
     except ConflictError:  # Perhaps with what its twin has stored meanwhile.
-        if first := repeated_imports.first_answer(_existing(database, name), keyed):
+        if first := repeated_imports.first_answer(_existing(database, name), attempt):
             return first
         raise
 
 
-def check(database: Database, name: str, request: Import, keyed: Attempt | None = None) -> None:
+def check(database: Database, name: str, request: Import, attempt: Attempt | None = None) -> None:
     """Refuse what is wrong whatever the file holds. Only the file can tell whether a known key is a repeat."""
-    if keyed and (known := _existing(database, name)) and keyed.is_known(known.view):
+    if attempt and (known := _existing(database, name)) and attempt.is_known(known.view):
         return
     settings = {name: value for name, value in request.settings.items() if not isinstance(value, list)}  # No divisors.
     new = parse_new_index({"name": name, "dimension": 2, **settings})  # Every metric allows two dimensions.
@@ -152,7 +152,7 @@ def _store(
     roles: Roles,
     found: Dataset,
     allowance: Allowance,
-    keyed: Attempt | None,
+    attempt: Attempt | None,
 ) -> Answer:
     former, index = (index, None) if request.mode == "recreate" else (None, index)
     state = index and index.view.state
@@ -196,7 +196,7 @@ def _store(
         if roles.projection.dtype == "float32" and settings.get("metric") != "haversine":
             settings.setdefault("dtype", "float32")
         new = parse_new_index({"name": name, "dimension": roles.projection.dimension, **settings})
-        receipt = keyed and keyed.receipt(Tally(skipped=repeated_imports.details(read, 0)))
+        receipt = attempt and attempt.receipt(Tally(details=repeated_imports.details(read, 0)))
         index = database.create(new, write(receipt=receipt), replacing=former)
         count = index.view.count()
     else:
@@ -209,9 +209,11 @@ def _store(
             before, is_new = view.count(), True
 
         changes = _changes(parse_new_index({"name": name, "dimension": 1, **settings}))
-        keyed = keyed and keyed._replace(details=lambda: repeated_imports.details(read, 0 if replacing else before))
-        count = index.write(write(replace_all=replacing, changes=changes), check_again, keyed).count
-        if not is_new and (first := repeated_imports.first_answer(index, keyed)):
+        attempt = attempt and attempt._replace(
+            details=lambda: repeated_imports.details(read, 0 if replacing else before)
+        )
+        count = index.write(write(replace_all=replacing, changes=changes), check_again, attempt).count
+        if not is_new and (first := repeated_imports.first_answer(index, attempt)):
             return first
     answer = repeated_imports.answer(read, 0 if replacing else before, count, index)
     after = index.view.state.settings
