@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from knnd.errors import InvalidInputError
 from knnd.search.space import Space
 from knnd.store import metadata
-from knnd.store.filters.conditions import HasNumber, HasValue
+from knnd.store.filters.on_values import HasNumber, HasValue
 from knnd.store.filters.parser import parse_filter
 from knnd.store.memory.table import Table
 from knnd.store.points import Columns, Points

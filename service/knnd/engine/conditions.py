@@ -8,7 +8,7 @@ import numpy as np
 
 from knnd.errors import ConflictError, InvalidInputError, Place
 from knnd.model.arrays import Mask
-from knnd.store.columns.field_column import values_at
+from knnd.store.columns.extraction import values_at
 from knnd.store.columns.normalization import Instants, composed
 from knnd.store.filters.conditions import Filter
 from knnd.store.points import Columns, Ids

@@ -14,7 +14,8 @@ from knnd.learning.classes import Classes, Label
 from knnd.model.arrays import Floats, Ints
 from knnd.model.settings import Weights
 from knnd.resources import reservation
-from knnd.store.filters.conditions import Filter, HasNumber, HasValue
+from knnd.store.filters.conditions import Filter
+from knnd.store.filters.on_values import HasNumber, HasValue
 from knnd.store.filters.parser import all_of
 from knnd.store.protocol import Found, View
 

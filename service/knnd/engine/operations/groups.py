@@ -20,7 +20,8 @@ from knnd.kernels.columns.instants import NO_INSTANT
 from knnd.model import limits
 from knnd.resources import cancellation, reservation
 from knnd.store.columns.normalization import Instants, all_composed, composed
-from knnd.store.filters.conditions import AllOf, Filter, HasValue, ItselfOneOf, Not, one_of
+from knnd.store.filters.conditions import AllOf, Filter, Not
+from knnd.store.filters.on_values import HasValue, ItselfOneOf, one_of
 from knnd.store.points import Columns, Field, Points
 from knnd.store.protocol import Found, View
 

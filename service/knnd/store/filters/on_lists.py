@@ -11,9 +11,11 @@ import orjson
 from knnd.kernels.columns import json_paths
 from knnd.model.arrays import Ints, Mask
 from knnd.resources import cancellation
-from knnd.store.columns.field_column import PIECE_BYTES, Extraction, find_path
+from knnd.store.columns.extraction import Extraction, find_path
+from knnd.store.columns.field_column import PIECE_BYTES
 from knnd.store.columns.field_values import Condition
-from knnd.store.filters.conditions import Exists, FieldUse, Filter, RowByRow, Source
+from knnd.store.filters.conditions import FieldUse, Filter, RowByRow, Source
+from knnd.store.filters.on_values import Exists
 from knnd.store.texts import Texts
 
 ELEMENT = "element"  # The field by which conditions name an element itself.

@@ -1,5 +1,6 @@
 """Conditions on a numeric feature, by its name. A point's own metadata field of that name comes first."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,7 +9,8 @@ import numpy as np
 from knnd.errors import ConflictError
 from knnd.model.arrays import Ints, Mask
 from knnd.model.settings import Settings
-from knnd.store.filters.conditions import COMPARISONS, Exists, Filter, RowByRow, Source
+from knnd.store.filters.conditions import COMPARISONS, AllOf, FieldUse, Filter, RowByRow, Source
+from knnd.store.filters.on_values import Exists
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,10 @@ class FieldOrFeature(Filter):
 
     def check(self, settings: Settings, id_kind: str | None) -> None:
         self.on_feature.check(settings, id_kind)
+
+    def fields(self) -> Iterator[FieldUse]:
+        """The field's column is read, which takes time. The name is no misspelling, as every point has the feature."""
+        yield FieldUse(self.on_feature.feature, False, present=AllOf(()))
 
 
 def _places(settings: Settings, feature: str) -> tuple[int, int]:

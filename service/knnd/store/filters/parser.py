@@ -13,11 +13,12 @@ from knnd.model import limits
 from knnd.model.names import is_same
 from knnd.model.settings import Settings
 from knnd.store.columns.normalization import composed
-from knnd.store.filters.conditions import COMPARISONS, AllOf, Compared, Exists, Filter, Not, one_of
+from knnd.store.filters.conditions import COMPARISONS, AllOf, Filter, Not
 from knnd.store.filters.on_categories import HasCategory
 from knnd.store.filters.on_lists import ELEMENT, HasElement, HasSize
 from knnd.store.filters.on_numbers import FeatureValue, FieldOrFeature
 from knnd.store.filters.on_points import IdAmong, IdCompared, InBox
+from knnd.store.filters.on_values import Compared, Exists, one_of
 
 _ID_OPERATORS = ("$eq", "$ne", *COMPARISONS, "$in", "$nin", "$not")
 _FIELD_OPERATORS = (*_ID_OPERATORS, "$exists", "$all", "$elemMatch", "$size")

@@ -17,7 +17,7 @@ from knnd.search.space import Space
 from knnd.store import change_batching, metadata
 from knnd.store.columns.hash_index import previous_duplicates
 from knnd.store.features.encoder import Encoder
-from knnd.store.filters.conditions import Compared
+from knnd.store.filters.on_values import Compared
 from knnd.store.memory.maintenance import CurrentView, Maintenance
 from knnd.store.memory.schedule import Schedule
 from knnd.store.memory.table import Table
