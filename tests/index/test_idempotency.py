@@ -13,7 +13,7 @@ from knnd.model.settings import IndexChanges
 from knnd.storage.format import container
 from knnd.store.receipts import NO_RECEIPTS, Receipt
 from tests.cluster.hosts import Hosts, sharded
-from tests.index.catalogs import attempt, copy_as_if_killed, exported, new, some_ids, writing
+from tests.index.catalogs import attempt, copy_as_if_killed, exported, new, opened, some_ids, writing
 from tests.index.test_erasure import stored_bytes
 
 
@@ -54,6 +54,16 @@ def test_keys_outlast_snapshots_resharding_kills_and_restores(tmp_path):
         with sharded(copy_as_if_killed(catalog, tmp_path / "data", tmp_path / "killed"), Hosts()) as restarted:
             for each in (index, copy, restarted.get("points")):
                 assert [append(each, key) for key in "2301"] == [([2], 3), ([3], 4), ([0], 1), ([1], 2)]
+
+
+def test_whoever_loads_a_snapshot_logs_the_sizes_that_a_follower_lacks(tmp_path):
+    with opened(tmp_path / "data") as catalog:
+        append(index := catalog.create(new()), "key")
+        index.snapshot()
+        with opened(copy_as_if_killed(catalog, tmp_path / "data", tmp_path / "other")) as other:
+            other.get("points").write(writing([[2, 2]]))
+            [change] = other.get("points").journal.changes_after(index.view.state)[1]
+    assert change.state.receipts.find(attempt("key").key, 0).size == 1
 
 
 def test_a_key_is_kept_for_a_day_and_the_limit_is_a_clear_refusal(empty_index, set_clock, monkeypatch):

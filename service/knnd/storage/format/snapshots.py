@@ -17,6 +17,8 @@ def encode(view: View) -> Iterator[Buffer]:
     """Stream a snapshot of the view. If its store hands out ages, they are kept, so that ties keep their order."""
     next_age = view.state.next_age
     head = {**codec.state_fields(view.state), "count": view.count(), **({"next_age": next_age} if next_age else {})}
+    if unsized := view.state.receipts.unsized:
+        head["receipts"] = receipts.as_rows(unsized)
     chunks = (
         Section({}, codec.points_arrays(chunk) | ({"ages": chunk.ages} if next_age else {}))
         for chunk in view.chunks()
@@ -44,7 +46,9 @@ def decode(file: BinaryIO) -> Snapshot:
     """Read a snapshot that a journal wrote, where checksums are enough. For uploads, see `untrusted_snapshots`."""
     stream = container.decode(b"snap", file)
     fields, arrays = next(stream)
-    state = replace(codec.state_of(fields), next_age=fields.get("next_age", 0), receipts=receipts.from_arrays(arrays))
+    # Servers that follow the log learn these receipts' sizes only from the next change, whoever makes it.
+    remembered = receipts.from_arrays(arrays).adding(receipts.from_rows(fields.get("receipts", ())))
+    state = replace(codec.state_of(fields), next_age=fields.get("next_age", 0), receipts=remembered)
     return Snapshot(state, fields["count"], map(_points_of, stream))
 
 

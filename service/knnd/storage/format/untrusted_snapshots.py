@@ -53,6 +53,7 @@ class _Head(BaseModel):
     count: Annotated[int, Field(ge=0)]
     next_age: int = 0  # Not used, nor are the ages: the order of the points says as much.
     next_expiry: float = math.inf
+    receipts: list[Any] = []  # Not used either: the arrays have them too.
 
 
 class _MeteredFile:
