@@ -15,8 +15,8 @@ from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
 from knnd.storage.structures import STRUCTURES_LAYOUT
 
-DIGESTS = {1: "47b135ac269f5d44"}
-DIGESTS_WITH_HEADS = {1: "1e5aa9a856f9448d"}
+DIGESTS = {1: "47b135ac269f5d44", 2: "819909a601e51445"}
+DIGESTS_WITH_HEADS = {2: "1e5aa9a856f9448d"}
 MEASURED = {"settings", "children", "child_starts"}  # Their lengths depend on timings or on the data.
 
 

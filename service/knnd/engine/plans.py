@@ -31,6 +31,7 @@ class Target:
     key: ScopedKey | None = None  # None reaches every index.
     file: Path = Path()  # Of an upload.
     _name: str | None = None
+    _covered: str | None = None  # The last name that the key was found to reach.
     attempt: Attempt | None = None  # Of a write with an idempotency key.
     _index: Index | None = None
 
@@ -55,8 +56,10 @@ class Target:
     def resolved(self) -> str:
         """The name that is meant just now. An index that the key does not reach is one that does not exist."""
         name = self.database.aliases.resolved(self.asked)
-        if self.key and not self.key.covers(name):
-            raise not_found(self.asked)
+        if self.key and name is not self._covered:
+            if not self.key.covers(name):
+                raise not_found(self.asked)
+            self._covered = name
         return name
 
     def reaches(self, name: str) -> bool:

@@ -63,10 +63,12 @@ class Guard:
         if scheme.lower() != b"bearer":
             raise UnauthorizedError("this server needs the header `Authorization: Bearer KEY`", "missing_key")
         given = key_hash(key.strip())  # The time that a lookup takes can tell about the hash, but not about the key.
-        if (caller := self._callers.get(given)) is None:
+        caller = self._callers.get(given)
+        if caller is None or (caller.key and caller.key.is_revoked):
+            self._callers.pop(given, None)
             if not self.scoped_keys or not (scoped := self.scoped_keys.find(given)):
                 raise _wrong_key()
-            caller = Caller(_SCOPED[scoped.access], scoped)
+            caller = self._callers[given] = Caller(_SCOPED[scoped.access], scoped)
         caller.require(needed)
         return caller
 

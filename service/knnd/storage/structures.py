@@ -9,7 +9,7 @@ from knnd.storage.format.container import Buffer, Section
 from knnd.store.protocol import SavedStructures
 
 # Kernels have no bounds checks. So raise this whenever a structure's arrays change in name, type, shape or meaning.
-STRUCTURES_LAYOUT = 1
+STRUCTURES_LAYOUT = 2
 
 
 def encode(sequence: int, saved: SavedStructures) -> Iterator[Buffer]:
