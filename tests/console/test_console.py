@@ -1,73 +1,20 @@
 """The console in a real Chromium, against real servers."""
 
-import json
-import os
 import re
-import shlex
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from knnd import Client
-from tests import browser as chromium
+from tests.console.pages import MARKUP, click_plot, expect_roles, picture, refusals, shown_command
 
-PATIENCE = 120_000  # Milliseconds; a first search compiles kernels.
-MARKUP = "<img src=x onerror=alert(1)>'"
 TABLE = "width,<b>height</b>,kind\n" + "".join(
     f"{(row * 7 % 40) / 10 + 6 * (row % 2)},{row * 13 % 50 / 10},{(MARKUP, 'plain')[row % 2]}\n" for row in range(200)
 )
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        if not chromium.find_chromium(playwright):
-            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            give_up("no Chromium: run scripts/install-browser, or name one in KNND_CHROMIUM")
-        expect.set_options(timeout=PATIENCE)
-        with chromium.launch(playwright) as started:
-            yield started
-
-
-@pytest.fixture
-def page(browser):
-    """A script error, a breach of the content policy or a request to another host fails the test."""
-    faults = []
-    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
-        context.set_default_timeout(PATIENCE)
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda line: line.type == "error" and "status of 4" not in line.text and faults.append(line))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request))
-        yield page
-        assert page.locator("main img").count() == 0
-    assert not list(map(str, faults))
-
-
-@pytest.fixture
-def client(server):
-    with Client(server.url) as client:
-        yield client
-
-
-def picture(page):
-    return page.locator("canvas").evaluate("canvas => canvas.toDataURL()")
-
-
-def click_plot(page, across, down):
-    box = page.locator("canvas").bounding_box()
-    page.locator("canvas").click(position={"x": across * box["width"], "y": down * box["height"]})
-
-
-def shown_command(page):
-    """The URL and the body, as a shell would pass them to curl."""
-    words = shlex.split(page.locator("pre").inner_text())
-    return words[1], json.loads(words[-1])
-
-
 @pytest.mark.parametrize("key", [None, "a-secret-key"])
+@refusals("401")
 def test_from_an_empty_server_to_applied_settings(page, start_server, key):
     server = start_server(env={"KNND_API_KEY": key} if key else {})
     policy = page.goto(server.url).headers["content-security-policy"]
@@ -84,9 +31,9 @@ def test_from_an_empty_server_to_applied_settings(page, start_server, key):
         "text => { const data = new DataTransfer(); data.items.add(new File([text], 'my shapes.csv')); return data }"
     )
     page.dispatch_event("body", "drop", {"dataTransfer": page.evaluate_handle(as_dropped, TABLE)})
-    expect(page.locator(".columns th")).to_have_text(["widthfeature", "<b>height</b>feature", "kindlabel"])
+    expect_roles(page, width="feature", kind="label", **{"<b>height</b>": "feature"})
     page.get_by_role("button", name="Import").click()
-    expect(page.get_by_text("Imported 200 rows.")).to_be_visible()
+    expect(page.get_by_text("Imported 200 rows: 200 added, 0 replaced.")).to_be_visible()
     expect(page.locator("canvas")).to_have_attribute("data-regions", "5 uniform")
     expect(page.get_by_label("Legend").locator("li")).to_have_text([MARKUP, "plain"])
 
@@ -106,7 +53,7 @@ def test_from_an_empty_server_to_applied_settings(page, start_server, key):
     expect(page.locator(".chart polyline")).to_have_count(6)
     expect(page.locator(".confusion td")).to_have_text(["100", "0", "0", "100"])
     page.get_by_role("button", name="Apply the best").click()
-    expect(page.get_by_role("button", name="Applied")).to_be_visible()
+    expect(page.get_by_text("Applied")).to_be_visible()
     index = server.http.get("/indexes/my-shapes").json()
     expect(page.locator(".verdict")).to_have_text("k = {k}, {weights} weights, scale {scale}".format(**index))
 
@@ -124,6 +71,7 @@ def test_the_demo_by_keyboard_on_a_phone(page, server, client):
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).not_to_have_css("background-color", light)
+    page.goto("about:blank")
     client.drop("demo")
 
 

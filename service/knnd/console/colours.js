@@ -9,7 +9,7 @@ const FIRST = [
 ];
 const RAMP = [[112, 62, 178], [59, 125, 216], [38, 170, 150], [150, 196, 66], [244, 196, 48]];
 const UNLABELLED = [138, 147, 163];
-const MOST_NUMERIC_CLASSES = 30;
+const FAR_OUT = 3; // Interquartile ranges.
 
 export const css = (rgb, alpha = 1) => `rgb(${rgb.join(" ")} / ${alpha})`;
 
@@ -19,25 +19,21 @@ export function nthColour(position) {
   return FIRST[position] ?? [0, 2.094, 4.189].map(wave);
 }
 
-/** `task` says what the labels suit: "classify", "regress", or "query" if there are none. */
-export function colouring(labels) {
+/** Numbers get a ramp unless `task` says that they are classes. */
+export function colouring(labels, task) {
+  const known = labels.filter((label) => label != null);
+  const numbers = known.filter((label) => typeof label === "number");
+  if (numbers.length && (task === "regress" || (!task && numbers.length === known.length))) return quantities(Float64Array.from(numbers).sort());
   const counts = new Map();
-  for (const label of labels) if (label != null) counts.set(label, (counts.get(label) ?? 0) + 1);
-  const values = [...counts.keys()];
-  const isNumeric = values.length && values.every((value) => typeof value === "number");
-  if (isNumeric && (values.length > MOST_NUMERIC_CLASSES || !values.every(Number.isInteger))) {
-    return quantities(Math.min(...values), Math.max(...values));
-  }
-  const byName = (one, other) => String(one).localeCompare(String(other), "en", { numeric: true });
+  for (const label of known) counts.set(label, (counts.get(label) ?? 0) + 1);
   const byCount = (one, other) => counts.get(other) - counts.get(one);
-  return classes(values.sort(values.length > FIRST.length ? byCount : byName), labels.includes(null));
+  return classes([...counts.keys()].sort(counts.size > FIRST.length ? byCount : format.byName), known.length < labels.length);
 }
 
 function classes(values, someUnlabelled) {
   const colours = new Map(values.map((value, position) => [value, nthColour(position)]));
-  const entry = (colour, name) => html("li", { title: name }, swatch(css(colour)), name);
+  const entry = (colour, name) => html("li", {}, swatch(css(colour)), name);
   return {
-    task: values.length ? "classify" : "query",
     of(label) {
       if (label == null) return values.length ? UNLABELLED : FIRST[0];
       if (!colours.has(label)) colours.set(label, nthColour(colours.size));
@@ -46,12 +42,17 @@ function classes(values, someUnlabelled) {
     legend: () => [
       ...values.slice(0, FIRST.length).map((value) => entry(colours.get(value), format.text(value))),
       values.length > FIRST.length && html("li", {}, muted(`and ${format.count(values.length - FIRST.length)} more`)),
-      values.length > 0 && someUnlabelled && entry(UNLABELLED, "no label"),
+      values.length > 0 && someUnlabelled && entry(UNLABELLED, "no value"),
     ],
   };
 }
 
-function quantities(low, high) {
+/** The ramp leaves out values that lie far from the rest, which would press all others into one shade. */
+function quantities(sorted) {
+  const [lower, upper] = [0.25, 0.75].map((share) => sorted[Math.round(share * (sorted.length - 1))]);
+  const reach = FAR_OUT * (upper - lower) || Infinity;
+  const [low, high] = [sorted.find((value) => value >= lower - reach), sorted.findLast((value) => value <= upper + reach)];
+  const ends = [`${sorted[0] < low ? "≤ " : ""}${format.number(low)}`, `${sorted.at(-1) > high ? "≥ " : ""}${format.number(high)}`];
   const shades = Array.from({ length: 48 }, (_, shade) => {
     const place = (shade / 48) * (RAMP.length - 1);
     const [from, to] = RAMP.slice(Math.floor(place));
@@ -60,8 +61,7 @@ function quantities(low, high) {
   const background = `linear-gradient(to right, ${RAMP.map((rgb) => css(rgb))})`;
   const shadeOf = (label) => Math.floor((shades.length * (label - low)) / (high - low || 1));
   return {
-    task: "regress",
     of: (label) => (typeof label === "number" ? shades[Math.max(0, Math.min(shades.length - 1, shadeOf(label)))] : UNLABELLED),
-    legend: () => [html("li", {}, format.number(low), html("span", { class: "swatch ramp", style: { background } }), format.number(high))],
+    legend: () => [html("li", {}, ends[0], html("span", { class: "swatch ramp", style: { background } }), ends[1])],
   };
 }

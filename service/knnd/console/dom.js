@@ -20,31 +20,25 @@ export function fill(node, ...children) {
   return node;
 }
 
+export const partsOf = (host) => Object.fromEntries([...host.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
+
 /** Show a template in `host`, and return its elements by their data-part. */
 export function show(host, template) {
   host.replaceChildren(document.getElementById(template).content.cloneNode(true));
-  return Object.fromEntries([...host.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
+  return partsOf(host);
 }
 
 export const muted = (...children) => html("span", { class: "muted" }, ...children);
 export const swatch = (background) => html("span", { class: "swatch", style: { background } });
+export const row = (tag, ...cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
+export const list = (items) => items.length > 0 && html("ul", { class: "notes" }, items.map((item) => html("li", {}, item)));
 
-export function report(error) {
-  if (error?.name !== "AbortError") fill(document.getElementById("problem"), error?.message);
+/** Fill a select with pairs of value and text. It stays on `chosen` if that is among them. */
+export function offer(select, choices, chosen = select.value) {
+  fill(select, choices.map(([value, text]) => html("option", { value, selected: String(value) === String(chosen) }, text)));
 }
 
-/** Wrap `work(signal, ...)` so that each run cancels the one before, and its failure is shown. */
-export function latestOnly(work, lifetime, onError = report) {
-  let running;
-  lifetime.addEventListener("abort", () => running?.abort());
-  return async (...values) => {
-    running?.abort();
-    if (lifetime.aborted) return;
-    const { signal } = (running = new AbortController());
-    try {
-      await work(signal, ...values);
-    } catch (error) {
-      if (!signal.aborted) onError(error);
-    }
-  };
+export async function pause(milliseconds, signal) {
+  await new Promise((wake) => setTimeout(wake, milliseconds));
+  signal.throwIfAborted();
 }

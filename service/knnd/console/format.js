@@ -1,6 +1,6 @@
 // Numbers and values as people read them.
 
-import { stringify } from "./api.js";
+import { stringify } from "./json.js";
 
 export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${noun}${number === 1 ? "" : "s"}`;
@@ -28,8 +28,20 @@ export function text(value) {
   return typeof value === "object" ? stringify(value) : String(value);
 }
 
+export const sentence = (message) => message.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
+export const scale = (setting) => (Array.isArray(setting) ? "custom" : setting);
+export const byName = (one, other) => String(one).localeCompare(String(other), "en", { numeric: true });
+
+/** A vector holds the features that are numbers, and then a column for each value of a category. */
+export function axisName(index, axis) {
+  const numbers = index.categorical.length ? index.features.filter((name) => !index.categorical.includes(name)) : index.features;
+  const category = index.categories?.[axis - numbers.length];
+  if (category) return `${category.feature} = ${category.value ?? "missing"}`;
+  return numbers?.[axis] ?? (index.metric === "haversine" ? ["latitude", "longitude"][axis] : `dimension ${axis}`);
+}
+
 /** About `wanted` round values from `low` to `high`, each with its text. */
-export function ticks(low, high, wanted, leastStep = 0) {
+export function ticks(low, high, wanted, leastStep = 0, shown = (value) => value) {
   const rough = Math.max((high - low) / wanted, leastStep);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
@@ -37,6 +49,6 @@ export function ticks(low, high, wanted, leastStep = 0) {
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.max(0, Math.floor(high / step) - first + 1) }, (_, at) => {
     const value = (first + at) * step + 0;
-    return { value, text: number(value, digits) };
+    return { value, text: number(shown(value), digits) };
   });
 }

@@ -3,17 +3,23 @@
 // A coarse grid is asked first. Then only the cells that differ from a neighbour are halved and asked again, since
 // the rest lie inside a region.
 
-import { call, indexPath, pack } from "./api.js";
+import { call, indexPath } from "../api.js";
+import { pause } from "../dom.js";
+import { pack } from "../json.js";
 
 const COARSE_CELLS = 8_000;
 const QUERIES = { first: 24_000, all: 300_000 }; // The first picture has to keep up with the slider.
 const REST_MS = 100; // Before finer work, which is wasted if the slider moves on.
 const ALPHA = { fill: 64, edge: 150 };
 const OUTSIDE = { key: null, colour: null };
+const HAS_LABEL = { label: { $exists: true, $ne: null } };
+
+export const hasRegions = ({ task }, { k }) => Boolean(task) && (task !== "query" || k === 1);
 
 /** Yields layers, each finer than the last, which stay in place while the plot moves. */
-export async function* regionLayers({ name, projection, colours, options }, frame, signal) {
-  const ask = spotReader(name, colours, options, signal);
+export async function* regionLayers(scene, frame, signal) {
+  const { projection, options } = scene;
+  const ask = spotReader(scene, signal);
   const side = 2 ** Math.ceil(Math.log2(Math.max(1, Math.sqrt((frame.width * frame.height) / COARSE_CELLS))));
   let grid = { side, columns: Math.ceil(frame.width / side), rows: Math.ceil(frame.height / side) };
   grid.spots = new Array(grid.columns * grid.rows).fill(OUTSIDE);
@@ -25,8 +31,7 @@ export async function* regionLayers({ name, projection, colours, options }, fram
     if (next > QUERIES.first) {
       yield layerOf(painted(grid, options.k === 1), grid.side, frame);
       if (next > QUERIES.all) return;
-      await new Promise((wake) => setTimeout(wake, REST_MS));
-      signal.throwIfAborted();
+      await pause(REST_MS, signal);
     }
     [grid, open] = halved(grid, borders);
   }
@@ -41,14 +46,15 @@ function layerOf(picture, side, frame) {
 }
 
 /** Spots with equal keys are in one region. At k = 1 the key is the nearest point, which gives Voronoi cells. */
-function spotReader(name, colours, { k, weights, filter }, signal) {
+function spotReader({ name, field, task, colours, hasGaps, options: { k, weights } }, signal) {
   const post = (route, body) => call("POST", indexPath(name, `/${route}/batch`), body, { signal });
   return async (vectors) => {
-    if (k === 1) {
+    if (task === "query" || (k === 1 && field.target === "label")) {
+      const filter = task !== "query" && hasGaps ? HAS_LABEL : undefined;
       const { ids, labels } = await post("query", { vectors, k, filter, include: ["label"] });
-      return ids.map(([id], at) => ({ key: id, colour: colours.of(labels[at][0]) }));
+      return ids.map(([id], at) => ({ key: id, colour: colours.of(task === "query" ? null : labels[at][0]) }));
     }
-    const { labels, values } = await post(colours.task, { vectors, k, weights });
+    const { labels, values } = await post(task, { vectors, k, weights, target: field.target });
     return (labels ?? values).map(colours.of).map((colour) => ({ key: colour, colour }));
   };
 }

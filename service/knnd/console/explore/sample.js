@@ -1,9 +1,10 @@
 // The points that are drawn: all of a small index, a random sample of a large one.
 
-import { call, indexPath, unpack } from "./api.js";
-import { colouring, css } from "./colours.js";
-import { html } from "./dom.js";
-import * as format from "./format.js";
+import { call, indexPath } from "../api.js";
+import { css } from "../colours.js";
+import { html } from "../dom.js";
+import * as format from "../format.js";
+import { unpack } from "../json.js";
 import { dot } from "./plot.js";
 
 const MOST_POINTS = 10_000;
@@ -13,27 +14,24 @@ const MOST_FIELDS_SHOWN = 6;
 export async function loadSample(index, signal) {
   const limit = Math.max(50, Math.min(MOST_POINTS, Math.floor(MOST_VALUES / index.dimension)));
   const page = await call("POST", indexPath(index.name, "/vectors/list"), { limit, sample: true, packed: true }, { signal });
-  const points = unpack(page.vectors).map((vector, at) => {
-    const metadata = page.metadata[at];
-    return { id: page.ids[at], vector, metadata, label: typeof metadata.label === "object" ? null : (metadata.label ?? null) };
-  });
-  return { points, total: page.total, colours: colouring(points.map(({ label }) => label)) };
+  const points = unpack(page.vectors).map((vector, at) => ({ id: page.ids[at], vector, metadata: page.metadata[at] }));
+  return { points, total: page.total };
 }
 
 export function describeSample({ points, total }) {
-  if (!total) return "This index has no points yet.";
+  if (!total) return "This index has no points.";
   const shown = format.counted(total, "point");
   return points.length < total ? `A random sample of ${format.count(points.length)} of ${shown}.` : `All ${shown}.`;
 }
 
-export function drawPoints(context, frame, theme, { points, colours }) {
+export function drawPoints(context, frame, theme, points, { colours }) {
   const inView = ([column, row]) => column > -5 && row > -5 && column < frame.width + 5 && row < frame.height + 5;
   const visible = points.filter((point) => inView((point.pixel = frame.toPixel(...point.place))));
   const radius = Math.min(4, Math.max(1.2, Math.sqrt((frame.width * frame.height) / visible.length) / 7));
   const styles = new Map();
   Object.assign(context, { strokeStyle: theme.card, lineWidth: 0.6 });
-  for (const { pixel, label } of visible) {
-    const colour = colours.of(label);
+  for (const { pixel, value } of visible) {
+    const colour = colours.of(value);
     context.fillStyle = styles.get(colour) ?? styles.set(colour, css(colour)).get(colour);
     dot(context, pixel, radius);
     context.fill();

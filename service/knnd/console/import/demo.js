@@ -1,6 +1,6 @@
 // A generated set whose classes overlap a little, so that the choice of k shows.
 
-import { call, indexPath } from "./api.js";
+import { call, indexPath } from "../api.js";
 
 const ARMS = ["heron", "otter", "newt"];
 const POINTS = 480;

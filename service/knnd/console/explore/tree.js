@@ -2,33 +2,39 @@
 //
 // Under haversine and cosine the tree divides the unit sphere or circle, so its lines are drawn there and mapped back.
 
-const RADIANS = Math.PI / 180;
+import { RADIANS } from "./map.js";
+import { circleOnMap } from "./sphere.js";
+
 const ORDERS = { manhattan: 1, chebyshev: Infinity };
 const TURN = Array.from({ length: 361 }, (_, degree) => [Math.cos(degree * RADIANS), Math.sin(degree * RADIANS)]);
 
-export function drawTree(context, frame, theme, index, { algorithm, root }) {
+/** Returns how many splits or balls got a line. */
+export function drawTree(context, frame, theme, index, { algorithm, root }, projection) {
   Object.assign(context, { strokeStyle: theme.ink, lineJoin: "round" });
+  let drawn = 0;
   const visit = (node, depth, cuts) => {
     const isBall = algorithm === "ball_tree";
     const level = isBall ? (node.children.length ? 9 : 3) : depth;
     Object.assign(context, { lineWidth: Math.max(0.7, 2.2 - 0.35 * level), globalAlpha: level > 8 ? 0.25 : 0.85 - 0.06 * level });
-    if (isBall) stroke(context, frame, ballOutline(index, node, frame));
-    else if (node.children.length) stroke(context, frame, splitOutline(index, node, cuts, frame));
+    if (isBall) drawn += stroke(context, frame, ballOutline(index, node, frame, projection));
+    else if (node.children.length) drawn += stroke(context, frame, splitOutline(index, node, cuts, frame, projection));
     node.children.forEach((child, side) => visit(child, depth + 1, [...cuts, { ...node, sign: side ? 1 : -1 }]));
   };
-  visit(root, 0, []);
+  if (root) visit(root, 0, []);
+  return drawn;
 }
 
-/** A line through places, broken at each null. */
+/** A line through places, broken at each null. Returns whether there was one. */
 function stroke(context, frame, places) {
   context.beginPath();
   places.forEach((place, at) => place && context[places[at - 1] ? "lineTo" : "moveTo"](...frame.toPixel(...place)));
   context.stroke();
+  return places.length > 1;
 }
 
-function splitOutline(index, { axis, value }, cuts, frame) {
+function splitOutline(index, { axis, value }, cuts, frame, projection) {
   const inCell = (point) => cuts.every((cut) => cut.sign * (point[cut.axis] - cut.value) >= 0);
-  if (index.metric === "haversine") return onMap(circleOnSphere([0, 1, 2].map((each) => +(each === axis)), value), inCell);
+  if (index.metric === "haversine") return circleOnMap([0, 1, 2].map((each) => +(each === axis)), value, cuts, frame, projection);
   if (index.metric === "cosine") return rays(circleEnds([+(axis === 0), +(axis === 1)], value).filter(inCell), frame);
   const [right, bottom] = frame.toData(frame.width, frame.height);
   let [low, high] = axis ? [frame.left, right] : [bottom, frame.top];
@@ -39,11 +45,11 @@ function splitOutline(index, { axis, value }, cuts, frame) {
   return low < high ? [low, high].map((along) => (axis ? [along, value] : [value, along])) : [];
 }
 
-function ballOutline(index, { centre, radius }, frame) {
+function ballOutline(index, { centre, radius }, frame, projection) {
   if (index.metric === "haversine" || index.metric === "cosine") {
     const length = Math.hypot(...centre);
     const [pole, height] = [centre.map((value) => value / length), (1 + length ** 2 - radius ** 2) / (2 * length)];
-    return index.metric === "cosine" ? rays(circleEnds(pole, height), frame) : onMap(circleOnSphere(pole, height), () => true);
+    return index.metric === "cosine" ? rays(circleEnds(pole, height), frame) : circleOnMap(pole, height, [], frame, projection);
   }
   const order = index.p ?? ORDERS[index.metric] ?? 2;
   return TURN.map((direction) => {
@@ -53,16 +59,7 @@ function ballOutline(index, { centre, radius }, frame) {
   });
 }
 
-/** The points of the unit sphere whose product with `pole` is `height`. */
-function circleOnSphere([x, y, z], height) {
-  if (!(Math.abs(height) <= 1)) return [];
-  const [ring, radius] = [Math.hypot(x, y), Math.sqrt(1 - height ** 2)];
-  const east = ring ? [-y / ring, x / ring, 0] : [0, 1, 0];
-  const north = [-z * east[1], z * east[0], ring];
-  return TURN.map(([cos, sin]) => [x, y, z].map((value, axis) => height * value + radius * (cos * east[axis] + sin * north[axis])));
-}
-
-/** The same on the unit circle. */
+/** The points of the unit circle whose product with a direction is `height`. */
 function circleEnds([x, y], height) {
   const side = Math.sqrt(1 - height ** 2);
   return side >= 0 ? [side, -side].map((across) => [height * x - across * y, height * y + across * x]) : [];
@@ -71,15 +68,4 @@ function circleEnds([x, y], height) {
 function rays(directions, frame) {
   const far = Math.hypot(frame.left, frame.top) + Math.hypot(frame.width * frame.stepX, frame.height * frame.stepY);
   return directions.flatMap(([x, y]) => [[0, 0], [far * x, far * y], null]);
-}
-
-/** The part of a curve on the sphere that is `wanted`, as longitudes and latitudes, broken at the date line. */
-function onMap(curve, wanted) {
-  const between = (from, to) => Array.from({ length: 4 }, (_, step) => from.map((value, axis) => value + ((to[axis] - value) * step) / 4));
-  const points = curve.flatMap((point, at) => (curve[at + 1] ? between(point, curve[at + 1]) : [point]));
-  const places = points.map((point) => {
-    const [x, y, z] = point;
-    return wanted(point) ? [Math.atan2(y, x) / RADIANS, Math.atan2(z, Math.hypot(x, y)) / RADIANS] : null;
-  });
-  return places.map((place, at) => (place && places[at - 1] && Math.abs(place[0] - places[at - 1][0]) > 180 ? null : place));
 }

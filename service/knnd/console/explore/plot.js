@@ -1,6 +1,6 @@
 // A canvas with axes, which can be moved and zoomed. What it shows is drawn by its layers.
 
-import { ticks } from "./format.js";
+import { ticks } from "../format.js";
 
 const MARGIN = { left: 58, bottom: 38, top: 4, right: 4 };
 const MOST_STRETCH = 4; // Axes whose ranges differ more than this do not share a scale.
@@ -13,6 +13,12 @@ class Frame {
   }
   toPixel = (x, y) => [(x - this.left) / this.stepX, (this.top - y) / this.stepY];
   toData = (column, row) => [this.left + column * this.stepX, this.top - row * this.stepY];
+
+  /** The place at a pixel, with no more digits than a pixel resolves. */
+  roundedData(column, row) {
+    const decimals = (step) => Math.min(100, Math.max(0, Math.ceil(-Math.log10(step))));
+    return this.toData(column, row).map((value, axis) => Number(value.toFixed(decimals(axis ? this.stepY : this.stepX))));
+  }
 }
 
 export class Plot {
@@ -24,6 +30,7 @@ export class Plot {
   #projection = { titles: ["", ""], units: [1, 1] };
   #centre = [0, 0];
   #zoom = 1;
+  #isMoved = false;
   #pending = null;
 
   constructor(canvas, signal) {
@@ -34,12 +41,14 @@ export class Plot {
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#moved(), { signal });
   }
 
-  fitTo(places, projection) {
+  /** A view that the user has moved stays where it is, unless `isForced`. */
+  fitTo(places, projection, isForced) {
     this.#projection = projection;
+    if (this.#isMoved && !isForced) return this.#moved();
     this.#bounds = [0, 1].map((axis) => {
       const values = places.map((place) => place[axis]);
       const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 0];
-      const margin = 0.05 * (high - low) || Math.max(1, Math.abs(low) * 1e-3);
+      const margin = 0.05 * (high - low) || (projection.isRigid ? 1e-3 : Math.max(1, Math.abs(low) * 1e-3));
       return [low - margin, high + margin];
     });
     this.reset();
@@ -48,11 +57,13 @@ export class Plot {
   reset() {
     this.#centre = this.#bounds.map(([low, high]) => (low + high) / 2);
     this.#zoom = 1;
+    this.#isMoved = false;
     this.#moved();
   }
 
   pan(columns, rows) {
     this.#centre = this.frame.toData(this.frame.width / 2 - columns, this.frame.height / 2 - rows);
+    this.#isMoved = true;
     this.#moved();
   }
 
@@ -61,6 +72,7 @@ export class Plot {
     const fixed = pixel ? this.frame.toData(...pixel) : this.#centre;
     this.#centre = this.#centre.map((value, axis) => fixed[axis] + ((value - fixed[axis]) * this.#zoom) / zoom);
     this.#zoom = zoom;
+    this.#isMoved = true;
     this.#moved();
   }
 
@@ -87,9 +99,9 @@ export class Plot {
   #moved() {
     const width = Math.max(1, this.canvas.clientWidth - MARGIN.left - MARGIN.right);
     const height = Math.max(1, this.canvas.clientHeight - MARGIN.top - MARGIN.bottom);
-    const { units } = this.#projection;
+    const { units, isRigid } = this.#projection;
     const fitting = this.#bounds.map(([low, high], axis) => (high - low) / units[axis] / [width, height][axis]);
-    const shared = Math.max(...fitting) <= MOST_STRETCH * Math.min(...fitting) && Math.max(...fitting);
+    const shared = (isRigid || Math.max(...fitting) <= MOST_STRETCH * Math.min(...fitting)) && Math.max(...fitting);
     const [stepX, stepY] = fitting.map((step, axis) => ((shared || step) * units[axis]) / this.#zoom);
     const [x, y] = this.#centre;
     this.frame = new Frame(x - (stepX * width) / 2, y + (stepY * height) / 2, stepX, stepY, width, height);
@@ -99,8 +111,9 @@ export class Plot {
 
   #draw() {
     const { canvas, frame } = this;
+    if (!canvas.isConnected) return;
     const style = getComputedStyle(canvas);
-    const theme = Object.fromEntries(["card", "ink", "muted", "line"].map((name) => [name, style.getPropertyValue(`--${name}`)]));
+    const theme = Object.fromEntries(["card", "ink", "muted", "line", "bad"].map((name) => [name, style.getPropertyValue(`--${name}`)]));
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     const context = canvas.getContext("2d");
@@ -118,13 +131,13 @@ export class Plot {
   }
 }
 
-function drawAxes(context, frame, theme, { titles: [across, up], highest = Infinity }) {
+function drawAxes(context, frame, theme, { titles: [across, up], highest = Infinity, shownAcross }) {
   const { width, height } = frame;
   const [right, bottom] = frame.toData(width, height);
   Object.assign(context, { font: "11.5px system-ui, sans-serif", fillStyle: theme.muted, strokeStyle: theme.line });
   context.strokeRect(-0.5, -0.5, width + 1, height + 1);
   Object.assign(context, { textAlign: "center", textBaseline: "middle" });
-  for (const { value, text } of ticks(frame.left, right, Math.max(3, width / 70))) {
+  for (const { value, text } of ticks(frame.left, right, Math.max(3, width / 70), 0, shownAcross)) {
     const [column] = frame.toPixel(value, 0);
     context.fillRect(column, height, 1, 4);
     if (column + context.measureText(text).width / 2 < width + MARGIN.right) context.fillText(text, column, height + 13);

@@ -1,36 +1,28 @@
 // From an index's vectors to the plane. A projection has `place(vector)`, the axes' `titles`, and their `units`:
 // what one step along each is worth in the index's own distance.
 
-import { percent } from "./format.js";
+import { axisName, percent } from "../format.js";
+import { mapOf } from "./map.js";
 
 const ROUNDS = 12;
 
-/** A vector holds the features that are numbers, and then a column for each value of a category. */
-export function featureName(index, axis) {
-  const numbers = index.categorical.length ? index.features.filter((name) => !index.categorical.includes(name)) : index.features;
-  const category = index.categories?.[axis - numbers.length];
-  if (category) return `${category.feature} = ${category.value ?? "missing"}`;
-  return numbers?.[axis] ?? (index.metric === "haversine" ? ["latitude", "longitude"][axis] : `dimension ${axis}`);
+/** `across` is an axis or "pca". For a 2-d index there is also `vectorAt(x, y)`, null where no valid vector lies. */
+export function projectionOf(index, vectors, across, up) {
+  if (index.metric === "haversine") return mapOf(index, vectors);
+  return across === "pca" ? principalComponents(index, vectors) : twoDimensions(index, Number(across), Number(up));
 }
 
-/** A projection of a 2-d index also has `vectorAt(x, y)`, which is null where no valid vector lies. */
-export function twoDimensions(index, across, up) {
-  const projection = {
+function twoDimensions(index, across, up) {
+  return {
     place: (vector) => [vector[across], vector[up] ?? 0],
-    titles: [featureName(index, across), up < index.dimension ? featureName(index, up) : ""],
+    vectorAt: (x, y) => (index.metric === "cosine" && !x && !y ? null : [x, y]),
+    titles: [axisName(index, across), up < index.dimension ? axisName(index, up) : ""],
     units: [across, up].map((axis) => index.divisors?.[axis] ?? 1),
   };
-  const vectorAt = (x, y) => {
-    if (index.metric === "haversine") return Math.abs(y) <= 90 && Math.abs(x) <= 360 ? [y, x] : null;
-    return index.metric === "cosine" && !x && !y ? null : [x, y];
-  };
-  // A degree of longitude is shorter than one of latitude, by this much where most people live.
-  if (index.metric === "haversine") Object.assign(projection, { units: [1.3, 1], highest: 90 });
-  return index.dimension === 2 ? { ...projection, vectorAt } : projection;
 }
 
 /** The two principal components of the vectors as the index compares them: scaled, or of unit length. */
-export function principalComponents(index, vectors) {
+function principalComponents(index, vectors) {
   const compared = (vector) => {
     const length = index.metric === "cosine" ? Math.sqrt(dot(vector, vector)) : 1;
     const row = new Float64Array(vector);
