@@ -38,7 +38,7 @@ def write_samples(folder):
     ]
     labelled = "a,b,c,d,species\n" + "".join(f"{numbers},{name}\n" for numbers, name in rows)
     (folder / "iris.csv").write_text(labelled)
-    (folder / "penguins.csv").write_text(labelled + "1,NA,3,4,setosa\n")
+    (folder / "penguins.csv").write_text("island," + labelled.replace("\n", "\nDream,") + "1,NA,3,4,setosa\n")
     (folder / "new-flowers.csv").write_text("specimen,a,b,c,d\nx1,5.1,3.5,1.4,0.2\n")
     (folder / "datingTestSet.txt").write_text("".join(f"{i * 900}\t{i % 7}\t0.{i}\tkind{i // 20}\n" for i in range(60)))
 
