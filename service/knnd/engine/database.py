@@ -17,7 +17,7 @@ from knnd.engine.following.mirror import Mirror
 from knnd.engine.index import Index
 from knnd.engine.keys import Keys
 from knnd.engine.registry import LOADING, CatalogChange, Registry, not_found, replaced
-from knnd.engine.snapshots.policy import SnapshotPolicy
+from knnd.engine.snapshots.policy import FOR_TABLES, SnapshotPolicy
 from knnd.engine.snapshots.scheduler import SnapshotScheduler
 from knnd.engine.writes import Write
 from knnd.errors import ConflictError, InvalidInputError, KnndError, OutOfSpaceError, UnavailableError
@@ -69,7 +69,8 @@ class Database:
         self._registry = Registry()
         self._entries = self._registry.entries
         self._entries.update(dict.fromkeys(self._catalog.names(), LOADING))
-        self._scheduler = SnapshotScheduler(policy or SnapshotPolicy(), self._entries, in_background=is_durable)
+        policy = policy or (FOR_TABLES if shared else SnapshotPolicy())
+        self._scheduler = SnapshotScheduler(policy, self._entries, in_background=is_durable)
         self.budget = MemoryBudget(memory_limit)
         self.ready = not is_durable
         self._change: CatalogChange = operator.call

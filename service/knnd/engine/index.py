@@ -149,7 +149,8 @@ class Index:
 
     def catch_up(self, head: float) -> None:
         """Apply what other servers have logged, at least up to the change `head`."""
-        self._commits.catch_up(head)
+        with self.journal.untrimmed():
+            self._commits.catch_up(head)
         self.watch_expiry()
 
     def watch_expiry(self) -> None:

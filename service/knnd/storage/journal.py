@@ -67,6 +67,9 @@ class Journal(Protocol):
         `structures_only` says that the present snapshot has the view's points already.
         """
 
+    def claim_snapshot(self) -> bool:
+        """Whether a snapshot that is due may be taken now: no other server is at it, and the last has settled."""
+
     def reserve_released(self) -> AbstractContextManager[None]:
         """Give up the space that is set aside for a full disk, for a delete and `snapshot_points`."""
 
@@ -84,6 +87,9 @@ class SoleWriter:
 
     def turn(self) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def claim_snapshot(self) -> bool:
+        return True
 
 
 class Publish(Protocol):

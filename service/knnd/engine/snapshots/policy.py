@@ -1,5 +1,6 @@
 """When an index takes a snapshot by itself."""
 
+import math
 from typing import NamedTuple, Self
 
 
@@ -14,12 +15,15 @@ class SnapshotPolicy(NamedTuple):
     all_log_bytes: int = 512 << 20  # Many indexes share this, or a restart would have to replay 64 MiB for each.
     stop_seconds: float = 2.0  # For this long, a stop takes the snapshots of small indexes too.
     large_bytes: int = 1 << 20
+    log_share: float = math.inf  # A log that is large, and takes more space than this share of the snapshot, is long.
 
     def shared_by(self, indexes: int) -> Self:
         return self._replace(least_log_bytes=min(self.least_log_bytes, self.all_log_bytes // max(1, indexes)))
 
     def log_is_long(self, rows: int, log_bytes: int, snapshot_bytes: int) -> bool:
         """Whether the log outweighs the snapshot. Waiting for that keeps snapshots in proportion to the writes."""
+        if log_bytes > max(self.large_bytes, self.log_share * snapshot_bytes):
+            return True
         return log_bytes + rows * self.row_bytes > max(self.least_log_bytes, snapshot_bytes)
 
     def is_worth_keeping(self, count: int, changed_points: int, has_new_structure: bool) -> bool:
@@ -27,3 +31,7 @@ class SnapshotPolicy(NamedTuple):
         return changed_points >= max(self.least_points, count / 10) or (
             has_new_structure and count >= self.least_points
         )
+
+
+# Tables keep the space of two snapshots and of the longest log, where files would give it back.
+FOR_TABLES = SnapshotPolicy(log_share=0.2)

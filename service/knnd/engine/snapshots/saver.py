@@ -53,7 +53,7 @@ class Saver:
         if time.monotonic() < self._retry_at:
             return True
         was_building = self._store.status().building
-        if self._try_saving(lambda: self._is_due(policy)):
+        if self._try_saving(lambda: self._is_due(policy) and self._claim()):
             return was_building or self._checked_sequence != self._store.view.state.sequence
         self._retry_at, self._checked_sequence = time.monotonic() + policy.retry_seconds, -1
         return True
@@ -86,6 +86,11 @@ class Saver:
         self._checked_sequence = view.state.sequence
         changed_points = self._commits.changed_points - self._saved_changes
         return policy.is_worth_keeping(view.count(), changed_points, build != self._saved_build)
+
+    def _claim(self) -> bool:
+        if not (is_claimed := self._journal.claim_snapshot()):
+            self._checked_sequence = -1  # So that it is looked at again.
+        return is_claimed
 
     def _dead_points(self) -> int:
         """Roughly how many points in the journal have been deleted or replaced. 0 only if none has."""

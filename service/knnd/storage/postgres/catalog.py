@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any, cast
 
@@ -34,13 +33,12 @@ UNION ALL SELECT kind, name, 0, fields FROM knnd_entries
 """
 _SURVEY = f"""
 SELECT version, catalog, {{time}}, id, head, token, {", ".join(Saved._fields)}
-FROM knnd_meta LEFT JOIN knnd_journals ON {{chosen}}
+FROM knnd_meta LEFT JOIN knnd_journals ON id = ANY($1::bigint[]) {{others}}
 """
-_SURVEY_ONE = _SURVEY.format(time="NULL", chosen="id = %(id)s")
-_SURVEY_SOME = _SURVEY.format(time="NULL", chosen="id = ANY(%(ids)s::bigint[])")
+_SURVEY_SOME = _SURVEY.format(time="0", others="").encode()
 _SURVEY_RECENT = _SURVEY.format(
-    time="now() - interval '2 seconds'", chosen="id = ANY(%(ids)s::bigint[]) OR changed_at > %(since)s"
-)
+    time="extract(epoch FROM now())::bigint", others="OR changed_at > to_timestamp($2::bigint - 2)"
+).encode()
 _NEXT_VERSION = f"""
 {required(f"UPDATE knnd_meta SET catalog = %(new)s WHERE catalog = %(old)s AND version = {tables.VERSION}")};
 INSERT INTO knnd_catalog_changes VALUES (%(new)s);
@@ -66,7 +64,7 @@ class PostgresCatalog:
         address = Address(url)
         self._link, self._surveys = Link(address, _CONNECTIONS, _PATIENCE), Link(address, 1, _SURVEY_PATIENCE)
         self._upkeep = Upkeep(address, self._link, self._surveys)
-        self._surveyed_at = datetime.fromtimestamp(0, UTC)
+        self._surveyed_at = 0  # By the database's clock.
         self._is_away = False
         try:
             tables.prepare(self._link)
@@ -91,13 +89,12 @@ class PostgresCatalog:
 
     def survey(self, journals: Sequence[SharedJournal], with_recent: bool) -> Survey:
         asked = {each.identity: (each, each.log.position) for each in cast(Sequence[PostgresJournal], journals)}
+        identities = b"{%s}" % b",".join(b"%d" % identity for identity in asked)
         if with_recent:
-            rows = self._ask(_SURVEY_RECENT, {"ids": list(asked), "since": self._surveyed_at})
+            rows = self._ask(b"recent", _SURVEY_RECENT, identities, b"%d" % self._surveyed_at)
             self._surveyed_at = rows[0][2]
-        elif len(asked) == 1:
-            rows = self._ask(_SURVEY_ONE, {"id": journals[0].identity})
         else:
-            rows = self._ask(_SURVEY_SOME, {"ids": list(asked)})
+            rows = self._ask(b"some", _SURVEY_SOME, identities)
         tables.check_version(rows[0][0])
         heads = dict.fromkeys(asked, math.inf)
         for _, _, _, identity, head, token, *saved in rows:
@@ -157,11 +154,11 @@ class PostgresCatalog:
         self._link.commit(_NEXT_VERSION + statement, {**values, **versions}, _LOOKUP)
         self.listing = self.listing._replace(version=versions["new"])
 
-    def _ask(self, statement: str, values: Values) -> list[tuple[Any, ...]]:
+    def _ask(self, name: bytes, statement: bytes, *values: bytes) -> list[list[int]]:
         try:
-            rows = self._surveys.run(statement, values)
+            rows = self._surveys.numbers(name, statement, *values)
         except UnreachableError:
-            if not self._is_away:
+            if not (self._is_away or self._surveys.is_closed):
                 logger.error("the database cannot be reached: %s", self._surveys.problem)
             self._is_away = True
             self._upkeep.cut_everything()

@@ -36,13 +36,17 @@ INSERT INTO knnd_journals (id, head, token, held_until)
 VALUES (%(journal)s, %(sequence)s, %(token)s, now() + interval '1 minute') ON CONFLICT DO NOTHING
 """
 _HOLD = f"UPDATE knnd_journals SET held_until = greatest(held_until, now() + {GRACE}) WHERE id = %(journal)s"
+# Until then, the space of the snapshot before may not be free for the next.
+_SAVING = f"saving_until = now() + {GRACE} + interval '1.5 seconds'"
+_CLAIM = f"UPDATE knnd_journals SET {_SAVING} WHERE id = %(journal)s AND saving_until < now() RETURNING 1"
+_KEEP_SAVING = f"UPDATE knnd_journals SET {_SAVING} WHERE id = %(journal)s"
 _DESCRIBE = f"""
 SELECT head, snapshot, structures, structures_bytes, {", ".join(Saved._fields)}
 FROM knnd_journals WHERE id = %(journal)s AND NOT has_ended
 """
 _IS_NEWER = "id = %(journal)s AND snapshot_sequence <= %(sequence)s AND head >= %(sequence)s"
 _SAVE = f"""
-{required(f"UPDATE knnd_journals SET changed_at = now() WHERE {_IS_NEWER}")};
+{required(f"UPDATE knnd_journals SET {_SAVING} WHERE {_IS_NEWER}")};
 UPDATE knnd_files f SET kept_until = now() + {GRACE}, superseded_at = %(sequence)s FROM knnd_journals j
 WHERE j.id = %(journal)s AND f.id IN (snapshot, structures);
 WITH kept AS (UPDATE knnd_files SET kept_until = 'infinity' WHERE id IN (%(snapshot)s, %(structures)s) RETURNING 1)
@@ -127,6 +131,10 @@ class PostgresJournal:
     def snapshot(self, view: View, structures_only: bool) -> None:
         self._save(view, view.saved_structures())
 
+    def claim_snapshot(self) -> bool:
+        self._describe()  # So that the next look knows of another server's snapshot.
+        return bool(self._link.run(_CLAIM, self._own))
+
     def reserve_released(self) -> AbstractContextManager[None]:
         return nullcontext()
 
@@ -149,7 +157,7 @@ class PostgresJournal:
         stored = self.saved.snapshot_sequence
         if stored > sequence or (stored == sequence and not built):
             return
-        with self.untrimmed():
+        with self._upkeep.renewing(_KEEP_SAVING, self._own):
             cache = files.write(self._link, self.identity, structures.encode(sequence, built)) if built else File()
             if stored < sequence:
                 snapshot = files.write(self._link, self.identity, snapshots.encode(view))

@@ -10,12 +10,13 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import psycopg
-from psycopg import errors
+from psycopg import errors, pq
 
 from knnd.errors import OutOfSpaceError
 from knnd.storage.journal import OutdatedError
@@ -25,6 +26,7 @@ from knnd.storage.shared import UnreachableError
 logger = logging.getLogger(__name__)
 
 Rows = list[tuple[Any, ...]]
+Outcome = TypeVar("Outcome")
 Values = Mapping[str, Any]
 _Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -32,7 +34,9 @@ _ATTEMPTS = 4
 _LOOKUP_PAUSES = (0.01, 0.1, 0.5, 0)
 _SETUP = """
 SET default_transaction_isolation = 'read committed';
+SET enable_seqscan = off;  -- A plan that was made for an empty log must serve a long one.
 SET jit = off;
+SET plan_cache_mode = force_generic_plan;
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 
@@ -52,12 +56,29 @@ class Link:
         self._idle: list[_Connection] = []
         self._busy: dict[_Connection, tuple[float, socket.socket]] = {}
         self._sockets: dict[_Connection, socket.socket] = {}  # Duplicates, which stay valid if libpq closes its own.
-        self._is_closed = False
+        self._prepared: dict[_Connection, set[bytes]] = {}
+        self.is_closed = False
         self.problem = ""  # The latest failure. It may name hosts and users, so it is not for callers.
 
     def run(self, statement: str, values: Values | None = None) -> Rows:
         """Carry out a statement or, if they are separated by semicolons, several. Returns the rows of the first."""
-        return self._attempts(statement, values, [])
+        return self._attempts(partial(_execute, statement, values), [])
+
+    def numbers(self, name: bytes, statement: bytes, *values: bytes) -> list[list[int]]:
+        """Ask for integers, with null as 0, by a statement that is prepared under `name`.
+
+        Every request waits for this. Unlike the driver's cursors, it needs the GIL back only once.
+        """
+
+        def ask(connection: _Connection) -> list[list[int]]:
+            if name not in (prepared := self._prepared.setdefault(connection, set())):
+                _check(connection.pgconn.prepare(name, statement))
+                prepared.add(name)
+            _check(result := connection.pgconn.exec_prepared(name, values))
+            columns = range(result.nfields)
+            return [[int(result.get_value(row, column) or 0) for column in columns] for row in range(result.ntuples)]
+
+        return self._attempts(ask, [])
 
     def commit(self, statement: str, values: Values, lookup: str) -> None:
         """Make a change whose statement calls `knnd_require`, and raise `OutdatedError` if that fails.
@@ -69,7 +90,7 @@ class Link:
         try:
             for pause in _LOOKUP_PAUSES:
                 try:
-                    self._attempts(statement, values, broken)
+                    self._attempts(partial(_execute, statement, values), broken)
                     return
                 except OutdatedError:
                     if not broken or (is_stored := self.run(lookup, values)[0][0]) is False:
@@ -91,15 +112,14 @@ class Link:
                         duplicate.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self.cut_overdue(everything=True)
         self._close_idle()
 
-    def _attempts(self, statement: str, values: Values | None, broken: list[bool]) -> Rows:
+    def _attempts(self, work: Callable[[_Connection], Outcome], broken: list[bool]) -> Outcome:
         for _ in range(_ATTEMPTS):
             try:
-                with self._connection() as connection:
-                    return _execute(connection, statement, values)
+                return self._attempt(work)
             except _BrokenError:
                 broken.append(True)
                 self._close_idle()  # They have most likely met the same end.
@@ -117,9 +137,8 @@ class Link:
                 break
         raise UnreachableError("the database cannot be reached")
 
-    @contextmanager
-    def _connection(self) -> Iterator[_Connection]:
-        if self._is_closed or not self._places.acquire(timeout=self._patience):
+    def _attempt(self, work: Callable[[_Connection], Outcome]) -> Outcome:
+        if self.is_closed or not self._places.acquire(timeout=self._patience):
             raise psycopg.OperationalError("no connection is free")
         try:
             with self._lock:
@@ -127,7 +146,7 @@ class Link:
             with self._watched(connection := idle or self._connect()):
                 if not idle:
                     connection.execute(_SETUP)
-                yield connection
+                return work(connection)
         finally:
             self._places.release()
 
@@ -154,7 +173,7 @@ class Link:
             raise
         finally:
             with self._lock:
-                if is_kept := bool(self._busy.pop(connection, None)) and is_sound and not self._is_closed:
+                if is_kept := bool(self._busy.pop(connection, None)) and is_sound and not self.is_closed:
                     self._idle.append(connection)
             if not is_kept:
                 self._discard(connection)
@@ -168,13 +187,19 @@ class Link:
     def _discard(self, connection: _Connection) -> None:
         connection.close()
         self._sockets.pop(connection).close()
+        self._prepared.pop(connection, None)
 
 
 class _BrokenError(Exception):
     """The connection ended, before or after its statement took effect."""
 
 
-def _execute(connection: _Connection, statement: str, values: Values | None) -> Rows:
+def _check(result: pq.abc.PGresult) -> None:
+    if result.status == pq.ExecStatus.FATAL_ERROR:
+        raise errors.error_from_result(result)
+
+
+def _execute(statement: str, values: Values | None, connection: _Connection) -> Rows:
     # Only a message whose values are bound by the client may hold several statements.
     cursor = psycopg.ClientCursor(connection) if ";" in statement else connection.cursor(binary=True)
     cursor.execute(statement, values)

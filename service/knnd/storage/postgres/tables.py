@@ -28,6 +28,7 @@ CREATE TABLE knnd_journals (
     structures bigint,
     structures_bytes bigint NOT NULL DEFAULT 0,
     held_until timestamptz NOT NULL,
+    saving_until timestamptz NOT NULL DEFAULT now(),
     turn bigint,
     turn_until timestamptz
 ) WITH (fillfactor = 50);

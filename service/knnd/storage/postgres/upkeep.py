@@ -14,10 +14,10 @@ from knnd.storage.postgres.link import Link, Values
 
 logger = logging.getLogger(__name__)
 
-GRACE = "interval '3 seconds'"  # For other servers to finish with a log or a snapshot, or to take a lease on it.
+GRACE = "interval '2 seconds'"  # For other servers to finish with a log or a snapshot, or to take a lease on it.
 
 _TICK_SECONDS = 0.25
-_SWEEP_SECONDS = 1.0
+_SWEEP_SECONDS = 0.5
 _SWEEP_PATIENCE = 600.0
 _SWEEP = """
 WITH journals AS (
@@ -49,6 +49,7 @@ class Upkeep:
         self._link, self._sweeping = link, Link(address, 1, _SWEEP_PATIENCE)
         self._links = [link, self._sweeping, *others]
         self._leases: dict[object, tuple[str, Values]] = {}
+        self._seen_leases: set[object] = set()
         self._closed = threading.Event()
         self._repeat(self._cut_overdue, _TICK_SECONDS)
 
@@ -59,7 +60,7 @@ class Upkeep:
 
     @contextmanager
     def renewing(self, statement: str, values: Values) -> Iterator[None]:
-        """Repeat a statement every moment, for the length of the block."""
+        """Repeat a statement every moment while the block lasts. A short block costs none."""
         self._leases[lease := object()] = statement, values
         try:
             yield
@@ -92,8 +93,10 @@ class Upkeep:
             link.cut_overdue()
 
     def _renew(self) -> None:
-        for statement, values in self._leases.copy().values():
-            self._link.run(statement, values)
+        leases = self._leases.copy()
+        lasting, self._seen_leases = leases.keys() & self._seen_leases, set(leases)
+        for lease in lasting:
+            self._link.run(*leases[lease])
 
     def _sweep(self) -> None:
         if self._sweeping.run(_SWEEP)[0][0]:
