@@ -198,10 +198,6 @@ class Database:
             self._change(attempt)
             self._catalog.clean_up(name)
 
-    def require_memory(self, size: int) -> None:
-        """Refuse work that needs more bytes than are free."""
-        self.budget.require(size)
-
     def scratch_file(self) -> AbstractContextManager[Path]:
         """An empty private file, removed at the end. It is in the data directory if there is one."""
         return self._catalog.scratch_file()
