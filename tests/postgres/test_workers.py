@@ -130,6 +130,19 @@ def test_a_dead_worker_is_replaced_while_the_other_answers_and_no_count_falls(se
     assert scrape(client)["knnd_requests_total", "query", "200"] == counted + 1
 
 
+def test_the_metrics_tell_how_long_the_database_has_been_silent(server, postgres):
+    def silence():
+        return scrape(server.http)["knnd_database_silence_seconds",]
+
+    postgres.pause()
+    try:
+        time.sleep(1)
+        assert silence() >= 1
+    finally:
+        postgres.resume()
+    server.wait_until(lambda: silence() < 1 and server.answers("/ready"))
+
+
 def test_a_second_server_cannot_join_the_port(server, postgres, tmp_path):
     second = two_workers(postgres, tmp_path)
     second.port = server.port
@@ -170,6 +183,16 @@ def test_a_database_that_refuses_ends_the_start_with_one_message(postgres, tmp_p
     assert server.process.wait(PATIENCE) == 1
     assert server.log.count('"missing" does not exist') == 1
     assert "Traceback" not in server.log
+
+
+def test_a_worker_that_dies_before_any_serves_ends_the_start(postgres, tmp_path):
+    server = two_workers(postgres, tmp_path).spawn()
+    server.wait_until(lambda: len(workers_of(server)) == 2)
+    doomed, other = workers_of(server)
+    doomed.kill()
+    assert server.process.wait(PATIENCE) == 1
+    assert "a worker ended with status -9" in server.log
+    assert has_ended(other)
 
 
 @pytest.mark.parametrize(("threads", "expected"), [(8, [2, 3, 3]), (2, [1, 1, 1])])

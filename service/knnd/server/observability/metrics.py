@@ -1,6 +1,7 @@
 """Prometheus metrics. Labels are operations, statuses, worker pools and the names of existing indexes."""
 
 import math
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -69,6 +70,7 @@ def collect(metrics: Metrics, pools: Mapping[PoolName, WorkerPool], database: Da
         _pool_family(pools),
         *_index_families(database),
         *_memory_families(database.budget),
+        *_shared_database_families(database),
         *ProcessCollector(registry=None).collect(),
     ]
 
@@ -115,6 +117,12 @@ def _index_families(database: Database) -> Iterator[Metric]:
         for description in graphs:
             family.add_metric([description["name"]], description["plan"][key])
         yield family
+
+
+def _shared_database_families(database: Database) -> Iterator[Metric]:
+    if follower := database.follower:
+        silence = time.monotonic() - follower.surveyed_at
+        yield GaugeMetricFamily("knnd_database_silence_seconds", "Time since the database last answered.", silence)
 
 
 def _memory_families(budget: MemoryBudget) -> Iterator[Metric]:

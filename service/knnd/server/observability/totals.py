@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable
 from prometheus_client import Metric
 from prometheus_client.samples import Sample
 
-# Every worker holds every index, so these describe one thing several times. All others add up.
+# These describe one thing several times. All others add up.
 _NOT_SUMMED: dict[str, Callable[[float, float], float]] = {
     "knnd_index_points": max,
     "knnd_index_log_bytes": max,
     "knnd_index_building": max,
     "knnd_index_up": min,
     "knnd_index_recall": min,
+    "knnd_database_silence_seconds": max,
     "process_start_time_seconds": min,
 }
 

@@ -155,6 +155,8 @@ class _Supervisor:
         self._children.remove(child)
         self._counted_by_the_dead = totals.combined([self._counted_by_the_dead, totals.counters(child.report)])
         if self._deadline is None:
+            if not self._has_announced:
+                raise UnavailableError(f"a worker ended with status {status} while it was starting")
             log.warning("worker %d ended with status %d; starting another", child.process.pid, status)
             self._deaths += 1
             self._vacancies.append((child.began + _RESTART_SECONDS, child.config))
