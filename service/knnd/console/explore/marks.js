@@ -27,7 +27,7 @@ export function drawAnswer(context, frame, theme, answer, projection, colours) {
 
 /** An outlier need not be in the sample, so it gets a dot of its own. */
 export function drawOutliers(context, frame, theme, outliers, projection) {
-  Object.assign(context, { fillStyle: theme.bad, strokeStyle: theme.bad, font: "600 11.5px system-ui, sans-serif" });
+  Object.assign(context, { fillStyle: theme.bad, strokeStyle: theme.bad, textAlign: "left", font: "600 11.5px system-ui, sans-serif" });
   outliers.forEach(({ vector }, rank) => {
     const pixel = frame.toPixel(...projection.place(vector));
     dot(context, pixel, 1.5);

@@ -19,19 +19,28 @@ export const stemOf = (file) =>
 /** Whole lines from the start of a text file. Other files cannot be cut. */
 export async function headOf(file, { format, encoding }) {
   if (file.size <= HEAD_BYTES || /\.gz$/i.test(file.name) || !["csv", "jsonl"].includes(format)) return file;
-  const head = new Uint8Array(await file.slice(0, HEAD_BYTES).arrayBuffer());
+  const head = new Uint8Array(await file.slice(0, HEAD_BYTES).arrayBuffer().catch(refuseChanged));
   const end = head.lastIndexOf(10) + 1 || head.lastIndexOf(13) + 1;
   return end ? file.slice(0, end + (/16/.test(encoding) ? end % 2 : 0)) : file;
 }
 
-/** Do `work` with the file. A browser does not read one that has changed on disk, and blames the network. */
-export async function whileUnchanged(file, work) {
-  const check = () => file.slice(0, 1).arrayBuffer().catch(() => Promise.reject(new ChangedFile()));
-  await check();
+/** Do `upload`, unless the file has changed on disk. Chromium then blames the network, and Firefox sends the old length. */
+export async function whileUnchanged(file, upload) {
+  await checkUnchanged(file);
   try {
-    return await work();
+    return await upload();
   } catch (error) {
-    await check();
+    if (!error.status && error.name !== "AbortError") await checkUnchanged(file);
     throw error;
   }
+}
+
+async function checkUnchanged(file) {
+  let size = 0;
+  await file.stream().pipeTo(new WritableStream({ write: (block) => void (size += block.length) })).catch(refuseChanged);
+  if (size !== file.size) refuseChanged();
+}
+
+function refuseChanged() {
+  throw new ChangedFile();
 }

@@ -1,7 +1,7 @@
 // From the form and the roles that the user chose to an import's options, by way of the server's preview.
 
 import { call, indexPath } from "../api.js";
-import { headOf } from "./file.js";
+import { headOf, whileUnchanged } from "./file.js";
 
 const OPTION_OF_ROLE = { label: "label", id: "id", category: "categorical", metadata: "exclude", ignored: "drop" };
 
@@ -16,7 +16,7 @@ export function importPath({ name, ...options }) {
  */
 export async function preview(file, form, choices, signal) {
   const head = await headOf(file, form);
-  const ask = (options) => call("POST", importPath({ ...options, preview: true }), head, { signal });
+  const ask = (options) => whileUnchanged(head, () => call("POST", importPath({ ...options, preview: true }), head, { signal }));
   const outcome = await withRoles(ask, form, [...choices]);
   if (!outcome.error) return outcome;
   // Any file that can be read has a first column to make an index of, so this shows the columns whatever their roles.

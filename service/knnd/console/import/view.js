@@ -60,7 +60,7 @@ export function showImport(host, name, lifetime) {
     await pause(delay, signal);
     const form = readForm();
     if (!controls.name.validity.valid) throw new Error(`${controls.name.title}.`);
-    const { table, options, error } = await whileUnchanged(file, () => preview(file, form, columns.choices, signal));
+    const { table, options, error } = await preview(file, form, columns.choices, signal);
     columns.show(table);
     fill(parts.notes, list(table?.notes.map(wordedNote) ?? []));
     if (!table) parts.reading.open = true;
