@@ -1,79 +1,71 @@
-"""Exact search in many dimensions, beside faiss's flat index and beside knnd's own plain scan."""
+"""Exact search in many dimensions through `knnd.open`, beside faiss's flat index."""
 
-from functools import partial
+from collections.abc import Iterator
 
 import faiss
 import numpy as np
 
+import knnd
+from benchmarks.data.descriptors import sift
 from benchmarks.data.generated import embedding_like
 from benchmarks.data.high_dimensional import glosses
+from benchmarks.data.sentences import minilm
 from benchmarks.embedding_cases import Case, real_cases
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
-from knnd.search.protocol import SearchParams, Tuning
-from knnd.search.tree.building import Shape, build_tree
 
-_BATCH, _SINGLES = 1_024, 30
-_BRUTE = Tuning("brute")
+_BATCH, _SINGLES = 1_024, 20
 
 
 def run(options: Options) -> None:
-    columns = ("data", "threads", "k", "queries", "faiss flat", "knnd", "lead")
-    table = Table("Exact search, microseconds a query", *columns)
-    for case in real_cases(options):
-        _beside_faiss(table, case, options, (10, 1_000) if case.name == "glosses" else (10,))
-    if options.wants("wide"):
-        vectors = embedding_like(20_000 + _BATCH, 1_536, clusters=100)
-        _beside_faiss(
-            table, Case("wide 20k x 1,536", "euclidean", vectors[:-_BATCH], vectors[-_BATCH:]), options, (10,)
-        )
-    if options.wants("awkward"):
-        _beside_plain_scan(options)
+    columns = ("data", "threads", "batch", "batch, k = 1,000", "one at a time", "memory")
+    table = Table("Exact search, microseconds a query: faiss flat / knnd", *columns)
+    for case in _cases(options):
+        with knnd.open() as db:
+            db.create("points", case.points.shape[1], metric=case.metric, dtype="float32")
+            db.write("points", case.points, ids=np.arange(len(case.points)))
+            memory = f"{db.wait_until_built('points')['memory_bytes'] / case.points.nbytes:.2f}x"
+            flat = (faiss.IndexFlatIP if case.metric == "cosine" else faiss.IndexFlatL2)(case.points.shape[1])
+            flat.add(case.points)
+            db.query_batch("points", case.queries[-_SINGLES:], k=10)
+            for threads in options.threads:
+                with using_threads(threads):
+                    cells = [_race(case, options, **each) for each in _contenders(db, flat, case.queries)]
+                table.add(case.name, threads, *cells, memory)
 
 
-def _beside_faiss(table: Table, case: Case, options: Options, ks: tuple[int, ...]) -> None:
-    flat = (faiss.IndexFlatIP if case.metric == "cosine" else faiss.IndexFlatL2)(case.space.dimension)
-    flat.add(case.points)
-    scan, batch, singles = case.build(_BRUTE), case.queries[:_BATCH], case.queries[:_SINGLES]
+def _cases(options: Options) -> Iterator[Case]:
+    yield from real_cases(options)
+    if options.wants(name := "SIFT"):
+        yield Case(name, "euclidean", *np.split(sift(), [-_BATCH]))
+    for kind in ("passage", "question"):
+        if options.wants(name := f"MiniLM {kind}s"):
+            vectors = minilm()
+            yield Case(name, "cosine", vectors["passage"][:-_BATCH], vectors[kind][-_BATCH:])
+    if options.wants(name := "generated, 20k x 1,536"):
+        yield Case(name, "euclidean", *np.split(embedding_like(20_000 + _BATCH, 1_536, clusters=100), [20_000]))
+    if options.wants(name := "awkward, one dimension 100x wider"):
+        vectors = glosses()[: 30_000 + _BATCH] * np.r_[100, np.ones(255)].astype(np.float32)
+        yield Case(name, "euclidean", *np.split(vectors, [30_000]))
 
-    def faiss_one_by_one(k: int) -> np.ndarray:
-        return np.array([flat.search(query, k)[1][0] for query in singles[:, None]])
 
-    for threads, k in ((threads, k) for threads in options.threads for k in ks):
-        in_batch = {
-            "faiss": lambda k=k: flat.search(batch, k)[1],
-            "knnd": lambda k=k: case.search(scan, batch, SearchParams(k)).rows.reshape(-1, k),
+def _contenders(db, flat: faiss.Index, queries: np.ndarray) -> Iterator[dict]:
+    batch, singles = queries[:_BATCH], queries[:_SINGLES]
+    for k in (10, 1_000):
+        yield {
+            "theirs": lambda k=k: flat.search(batch, k)[1],
+            "ours": lambda k=k: db.query_batch("points", batch, k=k)["ids"],
         }
-        alone = {
-            "faiss": partial(faiss_one_by_one, k),
-            "knnd": partial(case.one_by_one, scan, singles, SearchParams(k)),
-        }
-        for form, contenders in (("batch", in_batch), ("single", alone)):
-            with using_threads(threads):
-                theirs, ours = race(contenders, options.repeats).values()
-            check_distances(case.name, case.lengths(ours.result), case.lengths(theirs.result), 1e-4)
-            times = (run.seconds / len(run.result) * 1e6 for run in (theirs, ours))
-            table.add(case.name, threads, k, form, *times, ratio(theirs.seconds / ours.seconds))
-
-
-def _beside_plain_scan(options: Options) -> None:
-    table = Table("Data that quantises badly, 30k x 256, one thread", "data", "queries", "plain scan", "knnd", "lead")
-    base, random = glosses()[:30_256], np.random.default_rng(0)
-    shapes = {
-        "one dimension 100x wider": base * np.r_[100, np.ones(255)],
-        "1% outliers": base * np.where(random.random((len(base), 1)) < 0.01, 1e6, 1),
-        "offset of 1,000": base + 1_000,
-        "two tight clusters": base + random.choice([-1e4, 1e4], (len(base), 1)),
+    yield {
+        "theirs": lambda: [flat.search(query[None], 10)[1][0] for query in singles],
+        "ours": lambda: [[found["id"] for found in db.query("points", query, k=10)["neighbors"]] for query in singles],
     }
-    for name, vectors in shapes.items():
-        case = Case(name, "euclidean", *np.split(vectors.astype(np.float32), [30_000]))
-        parts = {"plain": build_tree(case.space, Shape("brute"), case.points, np.arange(30_000))}
-        parts["knnd"] = case.build(_BRUTE)
-        for form, count, answer in (("batch", 256, case.search), ("single", _SINGLES, case.one_by_one)):
-            contenders = {
-                key: partial(answer, part, case.queries[:count], SearchParams(10)) for key, part in parts.items()
-            }
-            with using_threads(1):
-                plain, ours = race(contenders, options.repeats).values()
-            np.testing.assert_array_equal(*(getattr(run.result, "rows", run.result) for run in (plain, ours)))
-            times = (run.seconds / count * 1e6 for run in (plain, ours))
-            table.add(name, form, *times, ratio(plain.seconds / ours.seconds))
+
+
+def _race(case: Case, options: Options, **contenders) -> str:
+    theirs, ours = race(contenders, options.repeats).values()
+    found, expected = np.array(ours.result), np.array(theirs.result)
+    queries, _ = differing = np.nonzero(found != expected)  # Ties, and what float32 cannot tell apart.
+    lengths = (np.linalg.norm(case.points[ids[differing]] - case.queries[queries], axis=1) for ids in (found, expected))
+    check_distances(case.name, *lengths, 1e-4)
+    times = " / ".join(f"{run.seconds / len(run.result) * 1e6:,.0f}" for run in (theirs, ours))
+    return f"{times}, {ratio(theirs.seconds / ours.seconds)}"
