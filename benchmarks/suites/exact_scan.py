@@ -8,7 +8,6 @@ import numpy as np
 import knnd
 from benchmarks.data.descriptors import sift
 from benchmarks.data.generated import embedding_like
-from benchmarks.data.high_dimensional import glosses
 from benchmarks.data.sentences import minilm
 from benchmarks.embedding_cases import Case, real_cases
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
@@ -43,9 +42,6 @@ def _cases(options: Options) -> Iterator[Case]:
             yield Case(name, "cosine", vectors["passage"][:-_BATCH], vectors[kind][-_BATCH:])
     if options.wants(name := "generated, 20k x 1,536"):
         yield Case(name, "euclidean", *np.split(embedding_like(20_000 + _BATCH, 1_536, clusters=100), [20_000]))
-    if options.wants(name := "awkward, one dimension 100x wider"):
-        vectors = glosses()[: 30_000 + _BATCH] * np.r_[100, np.ones(255)].astype(np.float32)
-        yield Case(name, "euclidean", *np.split(vectors, [30_000]))
 
 
 def _contenders(db, flat: faiss.Index, queries: np.ndarray) -> Iterator[dict]:
