@@ -82,6 +82,8 @@ class AppConfig(BaseSettings):
             )
         if not all(map(_ORIGIN.fullmatch, self.allow_origin)):
             raise PydanticCustomError("origin", "an allowed origin must look like https://app.example.com, or be *")
+        if self.stale_reads and self.database is None:
+            raise PydanticCustomError("stale_reads", "--stale-reads needs --database")
         if "*" in self.allow_origin and not keys:
             raise PydanticCustomError("origin", "allowing every origin needs a key, or any web page could write")
         return self

@@ -161,6 +161,9 @@ def _database(config: AppConfig) -> Iterator[Database]:
             _require_extra("--database", "psycopg", "postgres")
             from knnd.storage.postgres.catalog import PostgresCatalog
 
+            if any(config.data_dir.glob("indexes/*")):
+                problem = "the indexes in %s are not served with --database; move them by backup and restore"
+                log.warning(problem, config.data_dir)
             shared = PostgresCatalog(config.database.get_secret_value())
         has_cluster = config.cluster is not None
         yield stack.enter_context(Database(config.data_dir, limit, new_store, has_cluster=has_cluster, shared=shared))

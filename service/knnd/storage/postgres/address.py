@@ -32,7 +32,7 @@ class Address:
             )
         self.options: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
 
-    def reason(self, error: Exception) -> str:
-        """What went wrong, in one line that is fit for the log."""
-        text = " ".join(str(error).partition("\n")[0].split())
-        return text.replace(password, "***") if (password := self.options.get("password")) else text
+
+def reason(error: Exception) -> str:
+    """What went wrong, in one line. Once a URL has been parsed, libpq never repeats its password."""
+    return " ".join(str(error).partition("\n")[0].split())

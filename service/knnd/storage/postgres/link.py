@@ -20,7 +20,7 @@ from psycopg import errors, pq
 
 from knnd.errors import OutOfSpaceError
 from knnd.storage.journal import OutdatedError
-from knnd.storage.postgres.address import Address
+from knnd.storage.postgres.address import Address, reason
 from knnd.storage.shared import UnreachableError
 
 logger = logging.getLogger(__name__)
@@ -128,7 +128,7 @@ class Link:
             except errors.SerializationFailure:
                 raise OutdatedError from None
             except psycopg.Error as error:
-                self.problem = self._address.reason(error)
+                self.problem = reason(error)
                 if isinstance(error, errors.DiskFull) and not broken:
                     raise OutOfSpaceError("the database's disk is full; nothing was stored", "database_full") from None
                 if error.sqlstate:
@@ -168,7 +168,7 @@ class Link:
             if connection not in self._busy:
                 raise psycopg.OperationalError("it gave no answer in time") from None
             if connection.closed or (error.sqlstate or "08").startswith(("08", "57P")):
-                self.problem = self._address.reason(error)
+                self.problem = reason(error)
                 raise _BrokenError from None
             raise
         finally:
