@@ -1,6 +1,6 @@
 """Servers on one PostgreSQL, beside the embedded store and pgvector.
 
-`--only` takes rates, reader, start, tables, pgvector-cities and pgvector-glosses.
+`--only` takes rates, reader, start, tables-paced, tables-unpaced, pgvector-cities and pgvector-glosses.
 """
 
 import multiprocessing
@@ -42,7 +42,8 @@ def run(options: Options) -> None:
         "rates": rates,
         "reader": reader,
         "start": start,
-        "tables": tables,
+        "tables-paced": partial(tables, 0.2, 1),
+        "tables-unpaced": partial(tables, 0, 10),
         "pgvector-cities": partial(beside_pgvector, cities, 1),
         "pgvector-glosses": partial(beside_pgvector, fewer_embeddings, 0.98),
     }
@@ -181,26 +182,26 @@ def start(postgres: Postgres, repeats: int) -> None:
                 table.add(ready, answered, time.perf_counter() - began)
 
 
-def tables(postgres: Postgres, repeats: int) -> None:
+def tables(pause: float, rounds: int, postgres: Postgres, repeats: int) -> None:
     """The live data is the size of a backup. The tables count whole, with their indexes and dead rows."""
-    points, url = generated.uniform(100_000, 32).vectors, new_url(postgres)
-    workload, rounds, step = Workload("uniform", "euclidean", points, points[:1]), 10 * repeats, 1_000
-    table = Table("The tables under replacement", "times replaced", "MB written a second", "largest", "mean")
+    points, url, step = generated.uniform(100_000, 32).vectors, new_url(postgres), 1_000
+    workload = Workload("uniform", "euclidean", points, points[:1])
+    table = Table("The tables under replacement", "times replaced", "MB written a second", "size")
     with (
         serving(workload, "--database", url) as server,
         psycopg.connect(url, autocommit=True) as connection,
         closing(Wire(server.port)) as wire,
     ):
         live = len(wire.call("GET", "/indexes/points/snapshot"))
-        for part in range(3):
-            sizes, began = [], time.perf_counter()
-            for write in range(rounds // 3 * len(points) // step):
+        for part in range(1, repeats + 1):
+            largest, began = 0, time.perf_counter()
+            for write in range(rounds * len(points) // step):
+                time.sleep(max(began + write * pause - time.perf_counter(), 0))
                 first = write * step % len(points)
                 body = {"ids": np.arange(first, first + step), "metadata": workload.metadata(first, first + step)}
                 wire.call("POST", WRITES, body | {"vectors": pack(np.random.random((step, points.shape[1])))})
-                sizes.append(connection.execute(_SIZE).fetchone()[0] / live)
-            rate = rounds // 3 * live / 1e6 / (time.perf_counter() - began)
-            table.add((part + 1) * (rounds // 3), rate, ratio(max(sizes)), ratio(statistics.mean(sizes)))
+                largest = max(largest, connection.execute(_SIZE).fetchone()[0])
+            table.add(part * rounds, rounds * live / 1e6 / (time.perf_counter() - began), ratio(largest / live))
 
 
 def fewer_embeddings() -> Workload:
