@@ -9,7 +9,6 @@ import hashlib
 import logging
 import os
 import pickle
-import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -24,9 +23,6 @@ from knnd import kernels
 
 log = logging.getLogger(__name__)
 
-_KERNELS = Path(kernels.__file__).parent
-_KERNEL_IMPORT = re.compile(r"^from knnd\.kernels([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-
 
 def cache_folder() -> Path:
     if folder := os.environ.get("KNND_CACHE_DIR"):
@@ -35,16 +31,10 @@ def cache_folder() -> Path:
 
 
 @cache
-def _source_hash(file: Path) -> str:
-    """Covers `file` and every kernel module that it imports, however indirectly."""
-    source = file.read_text()
-    digest = hashlib.sha256(source.encode())
-    for package, names in _KERNEL_IMPORT.findall(source):
-        base = _KERNELS.joinpath(*package.split("."))
-        for imported in (base.with_suffix(".py"), *(base / f"{name}.py" for name in re.findall(r"\w+", names))):
-            if imported.exists():
-                digest.update(_source_hash(imported).encode())
-    return digest.hexdigest()
+def _source_hash() -> str:
+    """Covers every kernel's source, since one kernel is compiled into another."""
+    files = sorted(Path(kernels.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -52,7 +42,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = function.__qualname__
-        self._source = _source_hash(Path(function.__code__.co_filename))
+        self._source = (_source_hash(), function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -52,7 +52,7 @@ def prepare_query(metric: Metric, vector: Floats) -> PreparedQuery:
 def distance(metric: Metric, prepared: PreparedQuery, vector: Floats) -> float:
     """The distance that is reported between a query and a stored vector."""
     if metric.kind == EUCLIDEAN:
-        return math.sqrt(_fold(EUCLIDEAN, metric.divisors, vector, prepared.vector, 1.0, 1.0))
+        return math.sqrt(fold(EUCLIDEAN, metric.divisors, vector, prepared.vector, 1.0, 1.0))
     return _other_distance(metric, prepared, vector)
 
 
@@ -62,7 +62,7 @@ def is_plainly_beyond(metric: Metric, prepared: PreparedQuery, vector: Floats, b
     if metric.kind == HAVERSINE:
         return bool(abs(vector[0] - prepared.vector[0]) * (RADIANS * EARTH_RADIUS * 0.999999) > bound + 1e-100)
     if metric.kind == MINKOWSKI:
-        return _fold(CHEBYSHEV, metric.divisors, vector, prepared.vector, 1.0, 1.0) * 0.999999 > bound
+        return fold(CHEBYSHEV, metric.divisors, vector, prepared.vector, 1.0, 1.0) * 0.999999 > bound
     return False
 
 
@@ -71,7 +71,7 @@ def inverse_length(metric: Metric, vector: Floats) -> float:
     """One over the vector's Euclidean length, even where its squares would underflow."""
     keep_loops_rolled()
     keep_out_of_line()
-    square = _fold(DOT, metric.divisors, vector, vector, 1.0, 1.0)
+    square = fold(DOT, metric.divisors, vector, vector, 1.0, 1.0)
     if square > _SAFE_SUM:
         return 1 / math.sqrt(square)
     square = 0.0
@@ -89,22 +89,22 @@ def _other_distance(metric: Metric, prepared: PreparedQuery, vector: Floats) -> 
     if kind == HAVERSINE:
         return _great_circle(prepared, vector)
     if kind == COSINE:
-        return 0.5 * _fold(COSINE, divisors, vector, query, inverse_length(metric, vector), prepared.factor)
+        return 0.5 * fold(COSINE, divisors, vector, query, inverse_length(metric, vector), prepared.factor)
     if kind == DOT:
-        return 0.0 - _fold(DOT, divisors, vector, query, 1.0, 1.0)
+        return 0.0 - fold(DOT, divisors, vector, query, 1.0, 1.0)
     if kind == MANHATTAN:
-        return _fold(MANHATTAN, divisors, vector, query, 1.0, 1.0)
+        return fold(MANHATTAN, divisors, vector, query, 1.0, 1.0)
     powers = _sum_of_powers(metric, vector, query, 1.0) if kind == MINKOWSKI else 0.0
     if _SAFE_SUM < powers < math.inf:
         return math.pow(powers, 1 / metric.p)
-    widest = _fold(CHEBYSHEV, divisors, vector, query, 1.0, 1.0)
+    widest = fold(CHEBYSHEV, divisors, vector, query, 1.0, 1.0)
     if kind == CHEBYSHEV or widest == 0:
         return widest
     return widest * math.pow(_sum_of_powers(metric, vector, query, widest), 1 / metric.p)
 
 
 @inline
-def _fold(kind: int, divisors: Floats, left: Floats, right: Floats, left_factor: float, right_factor: float) -> float:
+def fold(kind: int, divisors: Floats, left: Floats, right: Floats, left_factor: float, right_factor: float) -> float:
     """Combine the coordinates 16 at a time and then 4 at a time. `kind` is a constant, so one branch remains."""
     size, result = len(left), 0.0
     whole, scaled = size & -simd.LANES, kind < DOT and len(divisors) > 0
