@@ -15,6 +15,6 @@ def serve_eagerly(data_dir, port, log_file):
     with log_file.open("a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    new_store = partial(MemoryStore, schedule=Schedule(pause_seconds=0.01, tail_rows=32, cheap_rows=32))
-    service.Database = partial(Database, new_store=new_store, policy=SnapshotPolicy(0.1, least_log_bytes=0))
+    service.MemoryStore = partial(MemoryStore, schedule=Schedule(pause_seconds=0.01, tail_rows=32, cheap_rows=32))
+    service.Database = partial(Database, policy=SnapshotPolicy(0.1, least_log_bytes=0))
     run.serve(ServerConfig(data_dir=data_dir, port=port))
