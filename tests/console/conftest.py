@@ -24,11 +24,11 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, request, new_name):
+def page(browser, request, new_name, start_server):
     """An error in the console, a breach of the content policy or a request to another host fails the test.
 
     Chromium logs each failed request itself, so a test that provokes some lists them with `refusals`.
-    `new_name` is asked for so that its indexes are dropped after the page has closed.
+    `new_name` and `start_server` are asked for so that their indexes and servers end after the page has closed.
     """
     faults, expected = [], getattr(request.function, "refusals", None)
 

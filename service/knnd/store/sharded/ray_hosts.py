@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
+import pydantic.v1  # noqa: F401  Ray and FastAPI both import it late, which fails if two threads do so at once.
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
