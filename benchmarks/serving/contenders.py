@@ -15,8 +15,8 @@ import orjson
 import pybase64
 
 from benchmarks.serving import wrk
-from benchmarks.serving.wire import Wire, encode
-from benchmarks.serving.workload import K, Share, Workload
+from benchmarks.serving.wire import Wire, encode, head, is_whole_response
+from benchmarks.serving.workload import K, Ranks, Share, Workload
 from knnd.model.arrays import Floats
 from knnd.model.packed import pack
 from tests.servers import Server
@@ -53,6 +53,7 @@ class Contender(ExitStack):
 
     port: int
     path: str
+    is_whole = staticmethod(is_whole_response)
 
     def __init__(self, workload: Workload, folder: Path) -> None:
         super().__init__()
@@ -62,19 +63,23 @@ class Contender(ExitStack):
 
     def wait_until_built(self) -> None: ...
 
-    def body(self, query: Floats, share: Share) -> dict[str, Any]:
-        return {"vector": query, "k": K} | ({"filter": share.where} if share.where else {})
+    def body(self, query: Floats, ranks: Ranks | None) -> dict[str, Any]:
+        return {"vector": query, "k": K} | ({"filter": {"rank": {"$gte": ranks[0], "$lt": ranks[1]}}} if ranks else {})
+
+    def request(self, query: Floats, ranks: Ranks | None) -> bytes:
+        body = encode(self.body(query, ranks))
+        return head("POST", self.path, len(body)) + body
 
     def ids(self, answer: Any) -> list[int]:
         return [neighbor["id"] for neighbor in answer["neighbors"]]
 
     def answers(self, share: Share) -> Iterator[list[int]]:
         with closing(Wire(self.port)) as wire:
-            for query in self.workload.queries:
-                yield self.ids(wire.post(self.path, self.body(query, share)))
+            for turn in self.workload.turns(share):
+                yield self.ids(wire.post(self.path, self.body(*turn)))
 
     def load(self, share: Share, seconds: int) -> wrk.Load:
-        bodies = [encode(self.body(query, share)) for query in self.workload.queries]
+        bodies = [encode(self.body(*turn)) for turn in self.workload.turns(share)]
         return wrk.post_in_turn(self.port, self.path, bodies, seconds)
 
 
@@ -138,8 +143,9 @@ class Chroma(Contender):
                 metadata = self.workload.metadata(start, start + self._step)
                 wire.call("POST", f"{self._collection}/add", {"ids": ids, "embeddings": vectors, "metadatas": metadata})
 
-    def body(self, query: Floats, share: Share) -> dict[str, Any]:
-        return {"query_embeddings": [query], "n_results": K, "where": share.where, "include": ["distances"]}
+    def body(self, query: Floats, ranks: Ranks | None) -> dict[str, Any]:
+        where = ranks and {"$and": [{"rank": {"$gte": ranks[0]}}, {"rank": {"$lt": ranks[1]}}]}
+        return {"query_embeddings": [query], "n_results": K, "where": where, "include": ["distances"]}
 
     def ids(self, answer: Any) -> list[int]:
         return [int(point_id) for point_id in answer["ids"][0]]

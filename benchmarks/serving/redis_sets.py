@@ -1,38 +1,23 @@
-"""Redis vector sets. They do not speak HTTP, so a loop over as many connections stands in for wrk."""
+"""Redis vector sets, over their own protocol."""
 
-import selectors
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
 
-from benchmarks.serving import wrk
+from benchmarks.serving import closed_loop
 from benchmarks.serving.contenders import PROGRAMS, Contender, free_port, running
-from benchmarks.serving.workload import BUCKETS, K, Share, Workload
+from benchmarks.serving.workload import K, Ranks, Share, Workload
 from knnd.model.arrays import Floats
 
 
 def _command(*words: Any) -> bytes:
     texts = [word if isinstance(word, bytes) else str(word).encode() for word in words]
     return b"*%d\r\n" % len(texts) + b"".join(b"$%d\r\n%b\r\n" % (len(text), text) for text in texts)
-
-
-def _reply(connection: socket.socket) -> bytes:
-    """One line, or an array of strings that hold no line break."""
-    data = connection.recv(1 << 16)
-    while not data.endswith(b"\r\n") or (
-        data[0] == ord("*") and data.count(b"\n") <= 2 * int(data[1 : data.index(b"\r")])
-    ):
-        data += connection.recv(1 << 16)
-    if data.startswith(b"-"):
-        raise RuntimeError(data.decode())
-    return data
 
 
 class Redis(Contender):
@@ -51,50 +36,33 @@ class Redis(Contender):
         points = self.workload.points.astype(np.float32)
         precision = ["NOQUANT"] if points.shape[1] == 3 else []  # 8 bits cannot tell neighbouring cities apart.
         metadata = map(orjson.dumps, self.workload.metadata(0, len(points)))
-        self._in_parallel(
+        commands = (
             _command("VADD", "points", "FP32", point.tobytes(), row, "CAS", *precision, "SETATTR", text)
             for row, (point, text) in enumerate(zip(points, metadata, strict=True))
         )
+        closed_loop.send_all(self.port, commands, self.is_whole)
 
     def save(self) -> None:
-        self._connection.sendall(_command("SAVE"))
-        _reply(self._connection)
+        self._call(_command("SAVE"))
 
     def answers(self, share: Share) -> Iterator[list[int]]:
-        for query in self.workload.queries:
-            self._connection.sendall(self._query(query, share))
-            yield [int(line) for line in _reply(self._connection).split(b"\r\n")[2::4]]
+        for turn in self.workload.turns(share):
+            yield [int(line) for line in self._call(self.request(*turn)).split(b"\r\n")[2::4]]
 
-    def load(self, share: Share, seconds: int) -> wrk.Load:
-        commands, end = (
-            cycle([self._query(query, share) for query in self.workload.queries]),
-            time.monotonic() + seconds,
-        )
-        latencies = self._in_parallel(iter(lambda: next(commands) if time.monotonic() < end else None, None))
-        return wrk.Load(len(latencies) / seconds, 1000 * float(np.percentile(latencies, 99)))
-
-    def _query(self, query: Floats, share: Share) -> bytes:
-        where = () if share.percent == BUCKETS else ("FILTER", f".bucket < {share.percent}")
+    def request(self, query: Floats, ranks: Ranks | None) -> bytes:
+        where = ("FILTER", f".rank >= {ranks[0]} and .rank < {ranks[1]}") if ranks else ()
         vector = query.astype(np.float32).tobytes()
         return _command("VSIM", "points", "FP32", vector, "WITHSCORES", "COUNT", K, *where, *self._search)
 
-    def _in_parallel(self, commands: Iterator[bytes]) -> list[float]:
-        """Each connection has one command under way. Returns the latencies."""
-        latencies, began = [], {}
+    @staticmethod
+    def is_whole(data: bytes) -> bool:
+        """A reply is one line, or an array of strings that hold no line break."""
+        if data.startswith(b"-"):
+            raise RuntimeError(data.decode())
+        if not data.endswith(b"\r\n"):
+            return False
+        return not data.startswith(b"*") or data.count(b"\n") > 2 * int(data[1 : data.index(b"\r")])
 
-        def send_next(connection: socket.socket) -> None:
-            if command := next(commands, None):
-                began[connection] = time.perf_counter()
-                connection.sendall(command)
-
-        with ExitStack() as stack, selectors.DefaultSelector() as selector:
-            for _ in range(wrk.CONNECTIONS):
-                connection = stack.enter_context(socket.create_connection(("127.0.0.1", self.port)))
-                selector.register(connection, selectors.EVENT_READ, connection)
-                send_next(connection)
-            while began:
-                for key, _ in selector.select():
-                    _reply(key.data)
-                    latencies.append(time.perf_counter() - began.pop(key.data))
-                    send_next(key.data)
-        return latencies
+    def _call(self, command: bytes) -> bytes:
+        self._connection.sendall(command)
+        return closed_loop.read_reply(self._connection, self.is_whole)

@@ -1,14 +1,31 @@
 """An HTTP client that adds almost nothing to what it times."""
 
+import re
 import socket
 from typing import Any
 
 import httptools
 import orjson
 
+_LENGTH = re.compile(rb"content-length: (\d+)")
+
 
 def encode(body: Any) -> bytes:
     return body if isinstance(body, bytes) else orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def head(method: str, path: str, size: int) -> bytes:
+    start = f"{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+    return b"%bcontent-length: %d\r\n\r\n" % (start.encode(), size)
+
+
+def is_whole_response(data: bytes) -> bool:
+    """For a short response, which states its length."""
+    if (end := data.find(b"\r\n\r\n")) < 0:
+        return False
+    if not data.startswith(b"HTTP/1.1 200") or not (length := _LENGTH.search(data)):
+        raise AssertionError(f"a request failed under load: {data[:300]!r}")
+    return len(data) >= end + 4 + int(length[1])
 
 
 class Wire:
@@ -23,8 +40,7 @@ class Wire:
         self._complete = False
 
     def send(self, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
-        head = f"{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
-        start = b"%bcontent-length: %d\r\n\r\n" % (head.encode(), len(body))
+        start = head(method, path, len(body))
         for part in (start + body,) if len(body) < 1 << 16 else (start, body):
             self._socket.sendall(part)
         self._chunks, self._complete = [], False

@@ -20,12 +20,14 @@ from benchmarks.data.high_dimensional import glosses
 from benchmarks.data.sphere import unit_vectors
 from benchmarks.data.store import FOLDER
 from benchmarks.harness import Options, Table, ratio, timed
+from benchmarks.serving import closed_loop
 from benchmarks.serving.contenders import PROGRAMS, Chroma, Contender, Knnd, PlainFastApi
 from benchmarks.serving.redis_sets import Redis
 from benchmarks.serving.workload import Share, Workload
 
 POINTS, QUERIES = 100_000, 1_000
-LOAD_SECONDS, CHECK_SECONDS = 4, 2
+TURNS = 20_000  # Far more filters than a server keeps the rows of.
+LOAD_SECONDS, CHECK_SECONDS = 3, 1
 
 Start = Callable[[Workload, Path], Contender]
 REDIS: dict[str, Start] = {"Redis": Redis, "Redis, NOTHREAD": partial(Redis, search=("NOTHREAD",))}
@@ -49,7 +51,7 @@ def embeddings() -> Workload:
 
 CASES: dict[str, tuple[Callable[[], Workload], tuple[int, ...], dict[str, Start]]] = {
     "cities": (cities, (100,), {"knnd": Knnd, "FastAPI and scipy": PlainFastApi, "Chroma": Chroma}),
-    "sphere": (cities_on_the_sphere, (100,), {"knnd": Knnd, **REDIS}),
+    "sphere": (cities_on_the_sphere, (100, 50, 1), {"knnd": Knnd, **REDIS}),
     "glosses": (
         embeddings,
         (100, 50, 1),
@@ -63,7 +65,7 @@ def run(options: Options) -> None:
     ingests = []
     for data, (make_workload, percents, starts) in CASES.items():
         wanted = {name: start for name, start in starts.items() if options.wants(f"{data}: {name}")}
-        for name in [name for name in wanted if not shutil.which(PROGRAMS.get(name.split(",")[0], "wrk"))]:
+        for name in [name for name in wanted if not shutil.which(PROGRAMS.get(name.split(",")[0], sys.executable))]:
             print(f"{data}: {name} is left out, because a program that it needs is not installed", file=sys.stderr)
             del wanted[name]
         workload, first_rates = make_workload() if wanted else None, {}
@@ -73,7 +75,8 @@ def run(options: Options) -> None:
                     ingests.append((data, name, *seconds))
                 for share in map(Share, percents):
                     recall = workload.recall(checked_answers(contender, share), share)
-                    rate, p99_ms = contender.load(share, LOAD_SECONDS)
+                    requests = [contender.request(*turn) for turn in workload.turns(share, TURNS)]
+                    rate, p99_ms = closed_loop.for_seconds(contender.port, requests, contender.is_whole, LOAD_SECONDS)
                     lead = ratio(first_rates.setdefault(share, rate) / rate)
                     queries.add(data, f"{share.percent}%", name, rate, p99_ms, f"{recall:.4f}", lead)
     table = Table(f"Ingest of {POINTS:,} points, s", "data", "server", "acknowledged and searchable", "built")
