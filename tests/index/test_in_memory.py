@@ -51,3 +51,10 @@ def test_it_leaves_no_file_and_starts_no_thread_of_its_own(tmp_path, monkeypatch
 def test_a_cluster_needs_a_data_directory():
     with pytest.raises(InvalidInputError, match="needs a data directory"):
         Database(None, has_cluster=True)
+
+
+def test_more_shards_are_refused_in_words():
+    with Database(None) as database:
+        database.create(new())
+        with pytest.raises(InvalidInputError, match="need a cluster"):
+            database.configure("points", IndexChanges(shards=2))

@@ -170,7 +170,8 @@ class Database:
         if changes.shards is None or changes.shards == settings.shards:
             index.configure(others)
         else:
-            settings.changed(others)  # Refuses before any work.
+            settings.changed(others)  # Both refuse before any work.
+            self.check_shards(changes.shards)
             self._reshard(index, changes.shards, others)
         return index
 

@@ -16,7 +16,8 @@ from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.snapshots.saver import Saver
 from knnd.engine.snapshots.scheduler import SnapshotScheduler
 from knnd.engine.writes import Write, Written
-from knnd.errors import KnndError, OutOfSpaceError, UnavailableError
+from knnd.errors import ConflictError, KnndError, OutOfSpaceError, UnavailableError
+from knnd.model.names import are_same
 from knnd.model.settings import Changes, Settings
 from knnd.resources import cancellation
 from knnd.storage.failures import explained_failures, is_full
@@ -97,9 +98,16 @@ class Index:
             time.sleep(0.005)
 
     def write(
-        self, write: Write, precondition: Callable[[View], None] | None = None, attempt: Attempt | None = None
+        self,
+        write: Write,
+        precondition: Callable[[View], None] | None = None,
+        attempt: Attempt | None = None,
+        features: list[str] | None = None,
     ) -> Written:
-        """Store points. `precondition` sees the index under the commit lock, and raises to refuse the write."""
+        """Store points. `precondition` sees the index under the commit lock, and raises to refuse the write.
+
+        `features` names the columns of the write, which is refused if the index has other names by then.
+        """
 
         def admit(more: int) -> None:
             held.enter_context(self._store.admitting(more, 0))
@@ -107,6 +115,8 @@ class Index:
         def resolve(view: View, state: State) -> Change | None:
             if precondition:
                 precondition(view)
+            if features and not are_same(features, state.settings.features or features):
+                raise ConflictError("the index's features have just changed; try again", "categories_changed")
             return writes.resolve_write(write, view, state, admit)
 
         reads_all = precondition or write.changes or write.replace_all or write.replacing

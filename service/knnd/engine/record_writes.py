@@ -1,17 +1,16 @@
 """A write that names its features: as records, whose other keys are metadata, or as the columns of its vectors."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from knnd.engine import inputs, records
 from knnd.engine.writes import Write
 from knnd.errors import InvalidInputError, Place
-from knnd.model.names import folded, spellings
+from knnd.model.names import are_same, spellings
 from knnd.model.settings import Changes, Settings
 from knnd.store import metadata
 from knnd.store.features.columns import FeatureColumns
-from knnd.store.protocol import State, View
+from knnd.store.protocol import State
 from knnd.store.texts import Texts
 
 _SLICE = 4_096
@@ -53,18 +52,14 @@ def with_records(write: Write, value: Any, state: State) -> Write:
     return replace(write, vectors=features, metadata=texts, blank_keeps=write.metadata is None)
 
 
-def naming(write: Write, names: list[str], state: State) -> tuple[Write, Callable[[View], None] | None]:
-    """A write whose columns have these names, and its precondition. An index without names takes them."""
-
-    def check(settings: Settings) -> None:
-        if settings.features and list(map(folded, settings.features)) != list(map(folded, names)):
-            problem = " differs from the index's features; send the columns in its order, or send records"
-            raise InvalidInputError((Place("features"), problem), "unknown_column")
-
-    check(state.settings)
-    if state.settings.features:
-        return write, None
-    return replace(write, changes=Changes(features=names)), lambda view: check(view.state.settings)
+def with_features(write: Write, names: list[str], state: State) -> Write:
+    """`write`, whose columns have these names. An index without names takes them."""
+    if not state.settings.features:
+        return replace(write, changes=Changes(features=names))
+    if not are_same(names, state.settings.features):
+        problem = " differs from the index's features; send the columns in its order, or send records"
+        raise InvalidInputError((Place("features"), problem), "unknown_column")
+    return write
 
 
 def _other_keys(spelled: list[records.Record], settings: Settings) -> list[dict[str, Any]]:

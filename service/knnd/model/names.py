@@ -14,6 +14,10 @@ def is_same(name: str, known: str | None) -> bool:
     return known is not None and folded(name) == folded(known)
 
 
+def are_same(names: list[str], known: list[str]) -> bool:
+    return names == known or list(map(folded, names)) == list(map(folded, known))
+
+
 def spellings(known: str | None, names: Iterable[Any]) -> list[str]:
     """Those of `names` that stand for `known`, the exact one first."""
     same = [name for name in names if isinstance(name, str) and is_same(name, known)] if known else []

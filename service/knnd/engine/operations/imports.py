@@ -29,7 +29,7 @@ from knnd.importing.step5_metadata.categories import feature_columns
 from knnd.importing.step5_metadata.columns import ColumnReader
 from knnd.importing.step5_metadata.ids import read_ids
 from knnd.model.imports import Import
-from knnd.model.names import folded
+from knnd.model.names import are_same
 from knnd.model.settings import Changes, NewIndex, Settings, parse_new_index
 from knnd.storage.failures import explained_failures
 from knnd.store.protocol import View
@@ -236,7 +236,7 @@ def _settings(source: Source, roles: Roles, old: Settings | None, request: Impor
     names = [column.name for column in projection.features]
     has_names = (source.has_names and not projection.is_vector) or bool(request.categorical)
     if old and old.features:
-        is_renamed = has_names and list(map(folded, names)) != list(map(folded, old.features))
+        is_renamed = has_names and not are_same(names, old.features)
         has_names = is_renamed and source.has_names and request.mode == "replace"
         names = names if has_names else old.features
     if has_names:

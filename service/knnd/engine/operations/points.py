@@ -41,15 +41,15 @@ def write(target: Target, request: NewPoints) -> Answer:
         conditions=_conditions(request, state),
         replacing=_replacing(request, state),
     )
-    precondition = None
+    features = request.features
     if request.records is not None:
-        change = record_writes.with_records(change, request.records, state)
-    elif request.features is not None:
-        change, precondition = record_writes.naming(change, request.features, state)
+        change, features = record_writes.with_records(change, request.records, state), state.settings.features
+    elif features is not None:
+        change = record_writes.with_features(change, features, state)
     if not change.lengths:
         raise InvalidInputError("a write needs vectors, or ids with labels or metadata", "missing_vector")
     with records.errors_as_given(request):
-        written = target.index.write(change, precondition, target.attempt)
+        written = target.index.write(change, attempt=target.attempt, features=features)
     answer: Answer = {"ids": written.ids, "count": written.count}
     if request.replace is not None:
         answer["deleted"] = written.deleted
