@@ -1,5 +1,6 @@
 """Values of NumPy, pandas and Arrow keep their meaning on the way to the server."""
 
+import io
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -119,3 +120,18 @@ def test_a_column_of_vectors(client, name, column):
 def test_a_column_of_vectors_with_a_gap_is_refused(client, name, column):
     with pytest.raises(InvalidInputError, match="vectors"):
         client.write(name, column)
+
+
+def test_a_list_of_a_frames_rows_is_matched_by_name(client, name):
+    rows = [row for _, row in pd.DataFrame(ROWS, columns=["y", "x"]).iterrows()]
+    client.write(name, rows)
+    assert client.list_points(name)["vectors"].tolist() == [[2, 1], [4, 3]]
+    assert client.query_batch(name, rows, k=1)["distances"].tolist() == [[0], [0]]
+
+
+def test_records_that_repeat_an_id_are_refused_across_requests(server, new_name):
+    with Client(server.url, chunk_bytes=2_000) as client:
+        client.import_file(name := new_name(), io.BytesIO(b"sku,x\n-1,0.5\n"), id="sku")
+        with pytest.raises(InvalidInputError, match="0 more than once"):
+            client.write(name, pd.DataFrame({"SKU": [*range(499), 0], "x": 1.5}).to_dict("records"))
+        assert client.describe(name)["count"] == 1

@@ -20,19 +20,23 @@ async def with_input(
     """The fields of a request: its options, and `values`, which were given as `field` ("vector" or "vectors").
 
     Dicts are records. Named columns are matched to the index's features, which costs a call. They become records if
-    the index has categories or imputes, and a write gives their names to an index that has none. A write also takes
-    the index's label and id columns, if it is given no others.
+    they come as a list of rows, or if the index has categories or imputes. A write gives their names to an index that
+    has none, and takes the index's label and id columns if it is given no others.
     """
     as_records = "record" if field == "vector" else "records"
     if (given := options.get(as_records)) is not None:
         return {field: values, **options, as_records: records_of(given)}
     if values is None or type(values).__name__ == "ndarray":
         return {field: values, **options}
-    if _is_record(values if field == "vector" or not isinstance(values, list | tuple) else next(iter(values), None)):
+    is_list_of_rows = field == "vectors" and isinstance(values, list | tuple)
+    first = next(iter(values), None) if is_list_of_rows else values
+    if _is_record(first):
         return {**options, as_records: values}
-    if not has_names(values):
+    if not has_names(first):
         return {field: values, **options}
     labels, settings = _labels(values), await door.call(Call(operations.DESCRIBE_INDEX, index))
+    if is_list_of_rows and settings["features"]:
+        return {**options, as_records: [*map(records_of, values)]}
     if not (features := settings["features"]):
         return {field: values, **({"features": labels} if is_write and _are_names(labels, settings) else {}), **options}
     if is_write:

@@ -14,6 +14,7 @@ from knnd.client.door import Door
 from knnd.client.types import Written
 from knnd.errors import InvalidInputError, KnndError, TooLargeError
 from knnd.model import limits
+from knnd.model.names import spellings
 
 _LISTS = ("ids", "skipped")
 _SAMPLE_ROWS = 64
@@ -31,8 +32,8 @@ async def write(
     stored, answers = 0, []
     try:
         for rows, body in _requests(fields, given, total, door.chunk_bytes):
-            if stored == 0 and rows < total and "ids" in given:
-                _refuse_repeated(given["ids"])
+            if stored == 0 and rows < total:
+                _refuse_repeated(await _ids_of(door, name, given))
             own_key = _key_of_part(key, stored) if key and stored else key
             call = Call(operations.WRITE_VECTORS, name, {**fields, **given}, idempotency_key=own_key, body=body)
             answers.append(await door.call(call))
@@ -97,6 +98,16 @@ def _bodies(
             if start == total:
                 return
         rows = fitting(rows, body)
+
+
+async def _ids_of(door: Door, name: str, given: Mapping[str, Column]) -> Column:
+    """The ids that were given, or else those that the records hold in the index's id column."""
+    if "ids" in given or "records" not in given:
+        return given.get("ids", ())
+    records = [record for record in given["records"] if isinstance(record, dict)]
+    id_column = (await door.call(Call(operations.DESCRIBE_INDEX, name)))["id_column"]
+    keys = spellings(id_column, set().union(*records)) if id_column else []
+    return [record[key] for key in keys for record in records if record.get(key) is not None]
 
 
 def _refuse_repeated(ids: Column) -> None:
