@@ -1,8 +1,8 @@
 """knnd as a LangChain vector store. Needs the `langchain` extra."""
 
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from langchain_core.documents import Document
@@ -111,7 +111,6 @@ class KnndVectorStore(VectorStore):
     def similarity_search_with_score_by_vector(
         self, embedding: list[float], k: int = 4, **options: Any
     ) -> list[tuple[Document, float]]:
-        options.pop("score_threshold", None)  # LangChain applies it to the relevance scores.
         with _if_it_exists():
             neighbors = self.client.query(self.name, embedding, k=k, include=["metadata"], **options)["neighbors"]
             return [(self._document(each["id"], each["metadata"]), each["distance"]) for each in neighbors]
@@ -151,6 +150,11 @@ class KnndVectorStore(VectorStore):
         return Document(metadata.pop(self._text_key, ""), id=str(id), metadata=metadata)
 
 
-def _if_it_exists() -> suppress:
-    """To LangChain, a store whose index has not been made yet is an empty one."""
-    return suppress(NotFoundError)
+@contextmanager
+def _if_it_exists() -> Iterator[None]:
+    """To LangChain, a store whose index has not been made yet is an empty one. A wrong URL is still an error."""
+    try:
+        yield
+    except NotFoundError as error:
+        if error.code != "index_not_found":
+            raise

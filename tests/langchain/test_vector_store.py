@@ -9,7 +9,7 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_tests.integration_tests import VectorStoreIntegrationTests
 
 import knnd
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, NotFoundError
 from knnd.langchain import KnndVectorStore
 
 EMBEDDING = DeterministicFakeEmbedding(size=6)
@@ -72,3 +72,20 @@ def test_nothing_is_lost_to_a_clash_or_a_missing_selector(stores):
     with pytest.raises(InvalidInputError):
         stores[0].delete()
     assert len(stores[0].get_by_ids(TEXTS)) == 40
+
+
+def test_a_wrong_address_is_no_empty_store(server):
+    with knnd.Client(f"{server.url}/elsewhere") as client:
+        store = KnndVectorStore(EMBEDDING, client)
+        for call in (
+            lambda: store.similarity_search("a"),
+            lambda: store.get_by_ids(["a"]),
+            lambda: store.delete(["a"]),
+        ):
+            with pytest.raises(NotFoundError):
+                call()
+
+
+def test_a_threshold_is_never_ignored(stores):
+    with pytest.raises(InvalidInputError, match="score_threshold"):
+        stores[0].as_retriever(search_kwargs={"score_threshold": 0.99}).invoke("text 7")
