@@ -1,149 +1,172 @@
-"""Queries under a stream of replacements and under filters, in process, beside the same queries on a quiet index."""
+"""Single queries under a stream of one-point writes, and under filters, beside the same queries without."""
 
+import itertools
+import multiprocessing
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 
-from benchmarks.data.high_dimensional import glosses
-from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
-from knnd.engine.database import Database
-from knnd.engine.index import Index
-from knnd.engine.writes import Write
-from knnd.model.arrays import Floats, Mask
-from knnd.model.settings import NewIndex
-from knnd.search.protocol import SearchParams
-from knnd.store import id_rules, metadata, reads
-from knnd.store.filters.conditions import Filter
-from knnd.store.filters.parser import parse_filter
-from knnd.store.points import Columns
-from knnd.store.protocol import Found
+import knnd
+from benchmarks.data.generated import embedding_like, uniform
+from benchmarks.harness import Options, Table, check_distances, race, ratio, timed
+from benchmarks.serving.wire import Wire
+from knnd.model.arrays import Floats, Ints
+from tests.servers import temporary_server
 
+NAME = "live"
+RATE, WRITERS = 1_000, 8
+QUIET_SECONDS, BUSY_SECONDS = 0.5, 4
+BUCKETS = 1_000
 SHARES = (0.001, 0.01, 0.1, 0.5, 0.99)
-LEVELS = 1000
-STREAM_SECONDS = 10
-SINGLES = 200
-WRITERS = 8
+TENTH = {"bucket": {"$lt": BUCKETS // 10}}
+SPARE, QUERIES = 20_000, 1_000
 
 
-class Case:
-    """String ids and three fields: `bucket` is random, `band` follows the first coordinate, `label` is text."""
-
-    def __init__(self, name: str, vectors: Floats, count: int, batch: int) -> None:
-        self.name, self.vectors = name, vectors[:count].copy()
-        self.queries, self.spare = vectors[count : count + batch], vectors[count + batch :]
-        self.ids = id_rules.parse_ids([f"point-{i}" for i in range(count)], None)
-        self.fields = {
-            "bucket": np.random.default_rng(0).integers(0, LEVELS, count),
-            "band": self.vectors[:, 0].argsort().argsort() * LEVELS // count,
-        }
-
-    @contextmanager
-    def index(self) -> Iterator[Index]:
-        pairs = zip(self.fields["bucket"].tolist(), self.fields["band"].tolist(), strict=True)
-        texts = metadata.encode([{"label": f"c{bucket % 7}", "bucket": bucket, "band": band} for bucket, band in pairs])
-        new = NewIndex(name="live", dimension=self.vectors.shape[1], dtype=self.vectors.dtype.name)
-        with tempfile.TemporaryDirectory() as folder, closing(Database(folder)) as catalog:
-            index = catalog.create(new, Write(self.ids, self.vectors, texts))
-            index.wait_until_built()
-            index.snapshot()
-            yield index
-
-    def check(self, index: Index, where: Filter | None = None, matching: Mask | None = None) -> None:
-        candidates = self.vectors if matching is None else self.vectors[matching]
-        expected = np.sort(np.linalg.norm(candidates - self.queries[0].astype(float), axis=1))[:10]
-        check_distances(self.name, search(index, self.queries, where).distances[:10], expected)
+class Case(NamedTuple):
+    count: int  # type: ignore[assignment]
+    dimension: int
+    recall: float = 1.0
 
 
-def search(index: Index, queries: Floats, where: Filter | None = None) -> Found:
-    return reads.neighbors(
-        index.view, vectors=queries, request=SearchParams(k=10), where=where, columns=Columns(ids=True)
-    )
+CASES = {"tree, 1M x 3": Case(1_000_000, 3), "scan, 100k x 256": Case(100_000, 256)}
+CASES["graph, 100k x 256"] = Case(100_000, 256, 0.95)
 
 
-def one_by_one(index: Index, queries: Floats, where: Filter | None = None) -> None:
-    for i in range(SINGLES):
-        search(index, queries[i : i + 1], where)
+def fields(numbers: Ints) -> dict[str, Any]:
+    """String ids and three metadata fields, which follow from the points' numbers."""
+    metadata = [{"label": f"c{n % 7}", "bucket": n * 7919 % BUCKETS, "year": 2000 + n % 25} for n in numbers.tolist()]
+    return {"ids": [f"point-{n}" for n in numbers.tolist()], "metadata": metadata}
 
 
-def mean_microseconds(index: Index, case: Case, seconds: float) -> tuple[float, float]:
-    """For a query in a batch, and for a single one. Means, so that the slow moments count."""
-    batches, singles, end = [], [], time.perf_counter() + seconds
-    while time.perf_counter() < end:
-        batches.append(timed(partial(search, index, case.queries)).seconds / len(case.queries))
-        singles.append(timed(partial(one_by_one, index, case.queries)).seconds / SINGLES)
-    return 1e6 * float(np.mean(batches)), 1e6 * float(np.mean(singles))
+def stream(writers: list[Callable[..., object]], numbers: Ints, vectors: Floats) -> float:
+    """Write these points one at a time, at `RATE` if the writers can keep up. Returns the rate reached."""
+    writes = [{"vectors": vectors[at : at + 1], **fields(numbers[at : at + 1])} for at in range(len(numbers))]
+    began = time.perf_counter()
+
+    def work(writer: int) -> None:
+        for at in range(writer, len(writes), len(writers)):
+            time.sleep(max(0, began + at / RATE - time.perf_counter()))
+            writers[writer](**writes[at])
+
+    with ThreadPoolExecutor(len(writers)) as threads:
+        list(threads.map(work, range(len(writers))))
+    return len(writes) / (time.perf_counter() - began)
+
+
+def stream_over_http(port: int, numbers: Ints, vectors: Floats) -> float:
+    def write(wire: Wire, **body: Any) -> None:
+        wire.call("POST", f"/indexes/{NAME}/vectors", body)
+
+    return stream([partial(write, Wire(port)) for _ in range(WRITERS)], numbers, vectors)
 
 
 @contextmanager
-def replacing(index: Index, case: Case, per_write: int) -> Iterator[Callable[[], float]]:
-    """Replace 1,000 points a second, durably. Yields a function that tells the rate reached."""
-    stop, began, done = threading.Event(), time.perf_counter(), [0] * WRITERS
-
-    def stream(writer: int) -> None:
-        random, own_rows = np.random.default_rng(writer), np.arange(writer, len(case.vectors), WRITERS)
-        while not stop.wait(began + (done[writer] * WRITERS + writer * per_write) / 1000 - time.perf_counter()):
-            rows = random.choice(own_rows, per_write, replace=False)
-            case.vectors[rows] = case.spare[random.integers(len(case.spare), size=per_write)]
-            index.write(Write(case.ids.take(rows), case.vectors[rows]))
-            done[writer] += per_write
-
-    with ThreadPoolExecutor(WRITERS) as threads:
-        streams = threads.map(stream, range(WRITERS))
-        try:
-            yield lambda: sum(done) / (time.perf_counter() - began)
-        finally:
-            stop.set()
-            list(streams)
+def opened() -> Iterator[tuple[Any, Callable[..., Any]]]:
+    """A door, and a way to start a stream of writes. Here the writers are threads of the process that queries."""
+    with tempfile.TemporaryDirectory() as folder, knnd.open(folder) as door, ThreadPoolExecutor(1) as thread:
+        yield door, partial(thread.submit, stream, [partial(door.write, NAME)] * WRITERS)
 
 
-def time_replacements(index: Index, case: Case, table: Table) -> None:
-    quiet = mean_microseconds(index, case, 1.5)
-    for per_write in (10, 1):
-        with replacing(index, case, per_write) as rate:
-            busy = mean_microseconds(index, case, STREAM_SECONDS)
-            reached = rate()
-        case.check(index)
-        cells = [cell for calm, slow in zip(quiet, busy, strict=True) for cell in (calm, slow, ratio(slow / calm))]
-        table.add(case.name, per_write, reached, *cells)
+@contextmanager
+def served() -> Iterator[tuple[Any, Callable[..., Any]]]:
+    """Here they have a process of their own, as the server has."""
+    with temporary_server() as server, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with closing(knnd.Client(server.url)) as door:
+            yield door, partial(process.submit, stream_over_http, urlsplit(server.url).port)
 
 
-def time_filters(index: Index, case: Case, table: Table, repeats: int) -> None:
-    for path, values in case.fields.items():
-        for share in SHARES:
-            extras = []
-            for nudge in range(9):  # Filters that match the same rows, but have not been seen.
-                where = parse_filter({path: {"$lt": share * LEVELS - nudge / 10}})
-                first, again = (timed(partial(search, index, case.queries[:1], where)).seconds for _ in range(2))
-                extras.append((first - again) * 1e3 / (len(values) / 1e6))
-            case.check(index, where, values < share * LEVELS)
-            costs = []
-            for work in (partial(search, index, case.queries), partial(one_by_one, index, case.queries)):
-                times = race({"all": work, "some": partial(work, where)}, repeats)
-                costs.append(ratio(times["some"].seconds / times["all"].seconds))
-            table.add(case.name, path, f"{share:.1%}", *costs, float(np.median(extras)))
+class Live:
+    """An index behind a door, and a copy of its vectors to check the answers by."""
+
+    def __init__(self, case: Case, door: Any, start_stream: Callable[..., Any]) -> None:
+        self.case, self.door, self.start_stream = case, door, start_stream
+        total, self.random = case.count + SPARE + QUERIES, np.random.default_rng(0)
+        data = uniform(total, case.dimension).vectors if case.dimension < 32 else embedding_like(total, case.dimension)
+        self.vectors, self.spare, self.queries = np.split(data, [case.count, -QUERIES])
+        door.create(NAME, case.dimension, dtype=data.dtype.name, recall=case.recall)
+        door.write(NAME, self.vectors, **fields(np.arange(case.count)))
+        door.wait_until_built(NAME)
+        self.under_writes({}, is_new=False, seconds=0.2)
+
+    def query_seconds(self, options: dict[str, Any], is_over: Callable[[], bool]) -> float:
+        """The mean, so that the slow moments count."""
+        began = time.perf_counter()
+        for done, query in enumerate(itertools.cycle(self.queries), 1):
+            self.door.query(NAME, query, k=10, **options)
+            if not done % 16 and is_over():
+                break
+        return (time.perf_counter() - began) / done
+
+    def quiet_seconds(self, options: dict[str, Any]) -> float:
+        end = time.perf_counter() + QUIET_SECONDS
+        return self.query_seconds(options, lambda: time.perf_counter() > end)
+
+    def under_writes(self, options: dict[str, Any], is_new: bool, seconds: float) -> tuple[float, float]:
+        """The seconds of a query, and the writes a second."""
+        count, stored = int(RATE * seconds), len(self.vectors)
+        numbers = np.arange(stored, stored + count) if is_new else self.random.choice(stored, count, replace=False)
+        vectors, self.spare = self.spare[:count], np.roll(self.spare, -count, axis=0)
+        writing = self.start_stream(numbers, vectors)
+        query_seconds = self.query_seconds(options, writing.done)
+        self.vectors = np.concatenate([self.vectors, vectors]) if is_new else self.vectors
+        self.vectors[numbers] = vectors
+        self.check(vectors[-1], BUCKETS // 10 if options else None)
+        return query_seconds, writing.result()
+
+    def check(self, query: Floats, buckets: int | None) -> None:
+        where = None if buckets is None else {"bucket": {"$lt": buckets}}
+        found = self.door.query(NAME, query, k=10, filter=where, exact=True)["neighbors"]
+        matching = self.vectors[np.arange(len(self.vectors)) * 7919 % BUCKETS < (buckets or BUCKETS)]
+        expected = np.sort(np.linalg.norm(matching - query.astype(float), axis=1))[:10]
+        check_distances(NAME, np.array([neighbor["distance"] for neighbor in found]), expected)
+
+
+def time_writes(live: Live) -> Iterator[tuple[object, ...]]:
+    for options in ({}, {"filter": TENTH}):
+        live.door.wait_until_built(NAME)
+        quiet = min(live.quiet_seconds(options) for _ in range(2))
+        (new, rate), (replaced, other_rate) = (live.under_writes(options, each, BUSY_SECONDS) for each in (True, False))
+        costs = ratio(new / quiet), ratio(replaced / quiet)
+        yield "10%" if options else "none", 1e6 * quiet, *costs, min(rate, other_rate)
+
+
+def time_filters(live: Live, repeats: int) -> Iterator[tuple[object, ...]]:
+    def singles(where: dict[str, Any] | None, count: int = 200) -> None:
+        for query in live.queries[:count]:
+            live.door.query(NAME, query, k=10, filter=where)
+
+    def batch(where: dict[str, Any] | None) -> None:
+        live.door.query_batch(NAME, live.queries, k=10, filter=where)
+
+    for share in SHARES:
+        extras = []
+        for nudge in range(9):  # Filters that match the same rows, but have not been seen.
+            where = {"bucket": {"$lt": round(share * BUCKETS) - nudge / 10}}
+            first, again = (timed(partial(singles, where, 1)).seconds for _ in range(2))
+            extras.append(1e3 * (first - again))
+        live.check(live.queries[0], round(share * BUCKETS))
+        races = (race({"all": partial(work, None), "some": partial(work, where)}, repeats) for work in (batch, singles))
+        costs = [ratio(times["some"].seconds / times["all"].seconds) for times in races]
+        yield f"{share:.1%}", *costs, float(np.median(extras))
 
 
 def run(options: Options) -> None:
-    filters = Table("Filters", "Data", "Field", "Matching", "Batch", "Single", "New filter, ms per million points")
-    columns = ("Batch quiet, us", "Batch busy", "Cost", "Single quiet, us", "Single busy", "Cost")
-    streams = Table("Replacements", "Data", "Points a write", "Points a second", *columns)
-    cases = (
-        Case("uniform 1M x 3", np.random.default_rng(1).random((1_040_000, 3)), 1_000_000, 10_000),
-        Case("glosses 100k x 256", glosses(), 100_000, 256),
-    )
-    with using_threads(1):
-        for table, name in ((filters, "filters"), (streams, "replacements")):
-            for case in cases:
-                if options.wants(f"{name} {case.name}"):
-                    with case.index() as index:
-                        case.check(index, parse_filter({"label": "c0"}), case.fields["bucket"] % 7 == 0)
-                        if table is filters:
-                            time_filters(index, case, table, options.repeats)
-                        else:
-                            time_replacements(index, case, table)
+    writes = Table("Under writes", "Index", "Door", "Filter", "Quiet, us", "New points", "Replacements", "Writes a second")
+    for (name, case), (door, opening) in itertools.product(CASES.items(), {"open": opened, "Client": served}.items()):
+        if options.wants(f"writes {name} {door}"):
+            with opening() as doors:
+                for row in time_writes(Live(case, *doors)):
+                    writes.add(name, door, *row)
+    filters = Table("Filters", "Index", "Matching", "Batch", "Single", "A new filter, ms")
+    for name, case in CASES.items():
+        if case.recall == 1 and options.wants(f"filters {name}"):
+            with opened() as doors:
+                for row in time_filters(Live(case, *doors), options.repeats):
+                    filters.add(name, *row)
