@@ -158,7 +158,9 @@ def time_filters(live: Live, repeats: int) -> Iterator[tuple[object, ...]]:
 
 
 def run(options: Options) -> None:
-    writes = Table("Under writes", "Index", "Door", "Filter", "Quiet, us", "New points", "Replacements", "Writes a second")
+    writes = Table(
+        "Under writes", "Index", "Door", "Filter", "Quiet, us", "New points", "Replacements", "Writes a second"
+    )
     for (name, case), (door, opening) in itertools.product(CASES.items(), {"open": opened, "Client": served}.items()):
         if options.wants(f"writes {name} {door}"):
             with opening() as doors:

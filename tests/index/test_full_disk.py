@@ -11,7 +11,7 @@ import pytest
 
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.storage.directory.reserve import DiskReserve
-from tests.index.catalogs import everything_after_a_kill, new, opened, some_ids, writing
+from tests.index.catalogs import attempt, everything_after_a_kill, new, opened, some_ids, writing
 from tests.storage.disks import FailingDisk
 
 
@@ -49,3 +49,15 @@ def test_a_snapshot_falls_due_once_dead_points_take_more_than_the_disk_has_left(
     monkeypatch.setattr(DiskReserve, "free_bytes", 4_096)
     index.snapshot_if_due(SnapshotPolicy())
     assert index.log_bytes == 0
+
+
+def test_a_sweep_that_finds_nothing_does_not_keep_deletes_from_a_full_disk(data_path, set_clock):
+    with opened(data_path, disk=(disk := FailingDisk())) as catalog:
+        index = catalog.create(new(), writing(np.zeros((10, 2))))
+        index.write(writing(ids=[0], ttl=1_000))
+        index.write(writing(ids=[0], ttl=5_000))
+        disk.fail(0, errno.ENOSPC, lasting=False)
+        set_clock.time += 2_000
+        assert index.delete(some_ids(1), None) == 1
+        disk.fail(0, errno.ENOSPC, lasting=False)
+        assert index.delete(some_ids(1), None, attempt("key")) == 0

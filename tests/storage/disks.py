@@ -6,6 +6,7 @@ import os
 import sqlite3
 
 from knnd.storage.directory.disk import Disk
+from knnd.storage.directory.log import APPEND
 
 
 class WatchedDisk(Disk):
@@ -54,14 +55,14 @@ class _WatchedConnection:
         self.close = connection.close
 
     def execute(self, statement, values=()):
-        verb = statement.split()[0]
+        verb = "COMMIT" if statement == APPEND else statement.split()[0]
         if verb in ("PRAGMA", "BEGIN"):
             return self._connection.execute(statement.replace("synchronous = FULL", "synchronous = OFF"))
         return self._disk.step(f"sqlite {verb}", lambda: self._run(statement, values))
 
     def _run(self, statement, values):
         cursor = self._connection.execute(statement, values)
-        if statement == "COMMIT":
+        if statement in ("COMMIT", APPEND):
             self._disk.synced(self._path)
         return cursor
 

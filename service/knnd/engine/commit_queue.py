@@ -142,7 +142,7 @@ class CommitQueue:
         if not (group := self._resolve_group(view)):
             return True
         try:
-            change = change_batching.merged([request.change for request in group if request.change])
+            change = change_batching.joined([request.change for request in group if request.change])
             if len(group) > 1:
                 change = replace(change, state=replace(change.state, sequence=view.state.sequence + 1))
             change = _with_receipts(change, view)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ _CHUNK_VALUES = 1 << 18
 _NO_POINTS = Points()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Never changed, but freezing is slow.
 class Write:
     """For a known id, a column that is None keeps its old value."""
 
@@ -46,26 +46,24 @@ class Write:
     conditions: Conditions | None = None
     replacing: Filter | None = None  # Its matches are deleted, unless the write names them.
     receipt: Receipt | None = None  # Of the write that makes an index. Others get theirs as they commit.
+    lengths: dict[str, int] = field(init=False)  # Of the columns that are given.
+    size: tuple[int, int] = field(init=False)  # The number of points, and the bytes of their texts.
 
-    @property
-    def lengths(self) -> dict[str, int]:
+    def __post_init__(self) -> None:
         columns = {"vectors": self.vectors, "ids": self.ids, "metadata": self.metadata, "labels": self.labels}
-        return {name: len(column) for name, column in columns.items() if column is not None}
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """The number of points, and the bytes of their texts."""
-        text_bytes = sum(column.nbytes for column in (self.ids, self.metadata) if isinstance(column, Texts))
-        return max(self.lengths.values(), default=0), text_bytes
+        self.lengths = {name: len(column) for name, column in columns.items() if column is not None}
+        text_bytes = sum([column.nbytes for column in (self.ids, self.metadata) if isinstance(column, Texts)])
+        self.size = max(self.lengths.values(), default=0), text_bytes
 
     def take(self, rows: Ints) -> "Write":
+        vectors = self.vectors
+        if vectors is not None:
+            vectors = vectors[rows] if isinstance(vectors, np.ndarray) else vectors.take(rows)
         return replace(
             self,
             ids=None if self.ids is None else self.ids.take(rows),
-            vectors=self.vectors[rows]
-            if isinstance(self.vectors, np.ndarray)
-            else self.vectors and self.vectors.take(rows),
-            metadata=self.metadata and self.metadata.take(rows),
+            vectors=vectors,
+            metadata=None if self.metadata is None else self.metadata.take(rows),
             labels=None if self.labels is None else [self.labels[row] for row in rows.tolist()],
         )
 
@@ -110,9 +108,9 @@ def _rows_to_write(write: Write, view: View, state: State) -> Ints | None:
 
 def _resolve_plain(write: Write, view: View, state: State, admit: Admit) -> Change | None:
     settings = state.settings if write.changes is None else state.settings.changed(write.changes)
-    for field in ("label_column", "id_column"):  # Callers rely on a name, so it keeps its first spelling.
-        if (name := getattr(write, field)) and not is_same(name, getattr(settings, field)):
-            settings = settings.model_copy(update={field: name})
+    for role in ("label_column", "id_column"):  # Callers rely on a name, so it keeps its first spelling.
+        if (name := getattr(write, role)) and not is_same(name, getattr(settings, role)):
+            settings = settings.model_copy(update={role: name})
     if write.replace_all and settings.features != state.settings.features and not isinstance(settings.scale, list):
         settings = settings.model_copy(update={"divisors": None})  # They were fitted to other features.
     count = _count(write)
@@ -132,7 +130,9 @@ def _resolve_plain(write: Write, view: View, state: State, admit: Admit) -> Chan
         return None
     next_expiry = min(state.next_expiry, lifetimes.earliest(points.lifetimes)) if points else state.next_expiry
     receipts = state.receipts.adding([write.receipt]) if write.receipt else state.receipts
-    after = State(settings, state.sequence + 1, id_kind, next_id, column_types, 0, next_expiry, receipts)
+    after = State(
+        settings, state.sequence + 1, id_kind, next_id, column_types, next_expiry=next_expiry, receipts=receipts
+    )
     return Change(after, clear=write.replace_all, written=points)
 
 

@@ -99,7 +99,7 @@ class MemoryBudget:
             self._require(size)
             self._under_way += size
         try:
-            if self._cached > self._free - self._copying:
+            if self._cached > self._free - self._copying:  # Something that can give way is in the way.
                 self._free_dead_rows()
                 self._trim_caches()
             yield
@@ -116,6 +116,7 @@ class MemoryBudget:
         if self.limit is None or size < _SMALL_COPY_BYTES:
             yield
             return
+        # A process may take twice the limit, and this much of the second half is not spoken for.
         spare = int((1 - _WORK_SHARE - _DEAD_SHARE) * self.limit)
         with self._lock:
             while self._copying and self._copying + size > self._free + spare and not hurried():

@@ -1,6 +1,7 @@
 """Merging several small changes into one, which costs about as much to log or apply as each of them would."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,23 +31,28 @@ def is_full(points: int, state: State) -> bool:
     return points > _RUN_POINTS or points * state.settings.dimension > _RUN_VALUES
 
 
-def merged(changes: Sequence[Change]) -> Change:
-    """One change with the effect of applying these in order. If there are several, none may stand alone."""
+def joined(changes: Sequence[Change]) -> Change:
+    """One change with the effect of these, which concern different points. Of several, none may stand alone."""
     if len(changes) == 1:
         return changes[0]
     deletions = [change.deleted for change in changes if change.deleted is not None]
     writes = [change.written for change in changes if change.written]
     deleted = concatenate_ids(deletions) if deletions else None
     receipts = tuple(receipt for change in changes for receipt in change.receipts)
-    if not writes:
-        return Change(changes[-1].state, deleted=deleted, receipts=receipts)
+    written = Points.concatenate(writes) if writes else None
+    return Change(changes[-1].state, deleted=deleted, written=written, receipts=receipts)
+
+
+def merged(changes: Sequence[Change]) -> Change:
+    """As `joined`, with the effect of applying them in order if they concern the same points."""
+    if not (whole := joined(changes)).written or len(changes) == 1:
+        return whole
     columns = [(ids, ids is not change.deleted) for change in changes for ids in ids_of(change)]
     is_written = np.repeat([written for _, written in columns], [len(ids) for ids, _ in columns])
     twins = previous_duplicates(concatenate_ids([ids for ids, _ in columns]))
     is_final = np.ones(len(twins), bool)
     is_final[twins[twins >= 0]] = False
-    written = Points.concatenate(writes).take(np.flatnonzero(is_final[is_written]))
-    return Change(changes[-1].state, deleted=deleted, written=written or None, receipts=receipts)
+    return replace(whole, written=whole.written.take(np.flatnonzero(is_final[is_written])) or None)
 
 
 def in_runs(changes: Iterator[Change], state: State) -> Iterator[Change]:

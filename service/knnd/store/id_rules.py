@@ -60,6 +60,8 @@ def check_kind(ids: Ids, kind: IdKind | None) -> None:
 
 
 def check_sizes(ids: Texts) -> None:
+    if len(ids) == 1 and 1 <= len(ids.data) <= limits.ID_BYTES:  # The usual write, which NumPy would slow down.
+        return
     sizes = ids.offsets[1:] - ids.offsets[:-1]
     if (bad := (sizes < 1) | (sizes > limits.ID_BYTES)).any():
         row = int(bad.argmax())

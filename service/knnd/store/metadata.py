@@ -24,7 +24,8 @@ _UNSTORABLE = "holds a number that is not finite, an integer beyond 64 bits, tex
 def encode(objects: Sequence[Metadata | None], first: int = 0) -> Texts:
     """One JSON text for each object. An error numbers the objects from `first`."""
     starts = range(0, len(objects), _SLICE)
-    return _joined([_encode_slice([item or {} for item in objects[at : at + _SLICE]], first + at) for at in starts])
+    parts = [_encode_slice([item or {} for item in objects[at : at + _SLICE]], first + at) for at in starts]
+    return Texts.concatenate(parts)
 
 
 def with_labels(texts: Texts, labels: Sequence[Any]) -> Texts:
@@ -35,7 +36,7 @@ def with_labels(texts: Texts, labels: Sequence[Any]) -> Texts:
         for item, label in zip(objects, labels[start : start + _SLICE], strict=True):
             item["label"] = label
         parts.append(_encode_slice(objects, start))
-    return _joined(parts)
+    return Texts.concatenate(parts)
 
 
 def merged(texts: Texts, patches: Texts) -> Texts:
@@ -49,10 +50,6 @@ def merged(texts: Texts, patches: Texts) -> Texts:
     return _within_limit(data, offsets, 0)
 
 
-def _joined(parts: list[Texts]) -> Texts:
-    return parts[0] if len(parts) == 1 else Texts.concatenate(parts)
-
-
 def _encode_slice(objects: list[Metadata], first: int) -> Texts:
     listed = _lossless_json(objects)
     if listed is None:
@@ -60,7 +57,7 @@ def _encode_slice(objects: list[Metadata], first: int) -> Texts:
     data, offsets = np.empty(len(listed), np.uint8), np.empty(len(objects) + 1, np.int64)
     levels = np.empty(len(objects), np.int64)
     json_paths.split_objects(np.frombuffer(listed, np.uint8), data, offsets, levels)
-    if levels.max() > limits.METADATA_LEVELS:
+    if len(listed) > 2 * limits.METADATA_LEVELS and levels.max() > limits.METADATA_LEVELS:
         raise _refusal(first + int(levels.argmax()), f"is nested more than {limits.METADATA_LEVELS} levels deep")
     return _within_limit(data, offsets, first)
 

@@ -100,7 +100,7 @@ class Points:
     gaps: Texts = _NO_TEXTS  # Comes with the vectors: which numbers were imputed. It may be empty if none was.
 
     def __len__(self) -> int:
-        return max(len(self.ages), len(self.ids))
+        return len(self.ages) or len(self.ids)
 
     @property
     def nbytes(self) -> int:
@@ -121,7 +121,7 @@ class Points:
     @staticmethod
     def concatenate(parts: Sequence["Points"]) -> "Points":
         """Join at least one part. Each must have the same columns."""
-        parts = [part for part in parts if len(part)] or parts[:1]
+        parts = list(filter(len, parts)) or parts[:1]
         if len(parts) == 1:
             return parts[0]
         return Points(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from knnd.model.arrays import Bytes, Ints
 from knnd.resources import threads
 
 _NO_TEXT = np.empty(0, np.uint8)
+_START = np.zeros(1, np.int64)
 
 
 @dataclass(slots=True, eq=False)
@@ -27,8 +28,7 @@ class Texts:
 
     @classmethod
     def of(cls, texts: Sequence[bytes]) -> Self:
-        offsets = np.zeros(len(texts) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=offsets[1:])
+        offsets = np.fromiter(accumulate(map(len, texts), initial=0), np.int64, len(texts) + 1)
         return cls(np.frombuffer(bytearray().join(texts), np.uint8), offsets)
 
     @classmethod
@@ -36,10 +36,14 @@ class Texts:
         return cls(_NO_TEXT, np.zeros(count + 1, np.int64))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Texts"]) -> Self:
-        starts = np.cumsum([0, *(len(part.data) for part in parts)])
-        offsets = [starts[:1], *(part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))]
-        return cls(np.concatenate([_NO_TEXT, *(part.data for part in parts)]), np.concatenate(offsets))
+    def concatenate(cls, parts: Sequence["Texts"]) -> "Texts":
+        if len(parts) == 1:
+            return parts[0]
+        data = [part.data for part in parts]
+        offsets = [
+            part.offsets[1:] + at for part, at in zip(parts, accumulate(map(len, data), initial=0), strict=False)
+        ]
+        return cls(np.concatenate([_NO_TEXT, *data]), np.concatenate([_START, *offsets]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -83,6 +87,8 @@ class Texts:
         return Texts(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def bytes_of(self, positions: Ints) -> int:
+        if len(positions) == 1:
+            return self.offsets.item(positions[0] + 1) - self.offsets.item(positions[0])  # type: ignore[no-any-return]
         return int(self._offsets_of(positions)[-1])
 
     def _offsets_of(self, positions: Ints) -> Ints:

@@ -21,6 +21,7 @@ PRAGMAS = (
     "cell_size_check = ON",
     "cache_size = -128",  # KiB. Rows are written once and seldom read.
     "cache_spill = OFF",  # Or a large row would cost another sync.
+    "temp_store = MEMORY",
 )
 _MOST_OPEN = 64  # For the whole process, as the limit on open files is. Each connection has two.
 
@@ -34,11 +35,12 @@ class LazyConnection:
     Hold `lock` around every call but `disconnect_if_idle`.
     """
 
-    def __init__(self, disk: Disk, path: Path) -> None:
+    def __init__(self, disk: Disk, path: Path, set_up: str) -> None:
+        """`set_up` is a statement for each new connection."""
         self.path = path
         self.lock = threading.Lock()
         self.is_closed = False
-        self._disk = disk
+        self._disk, self._set_up = disk, set_up
         self._connection: sqlite3.Connection | None = None
 
     def execute(self, query: str, *values: object) -> sqlite3.Cursor:
@@ -87,6 +89,7 @@ class LazyConnection:
             try:
                 for pragma in PRAGMAS:
                     self._connection.execute(f"PRAGMA {pragma}")
+                self._connection.execute(self._set_up)
             except BaseException:
                 self.disconnect()
                 raise

@@ -58,8 +58,8 @@ class IndexFiles(SoleWriter):
 
     def append(self, change: Change, before: State) -> None:
         section = codec.change_section(change, before)
-        if change.deleted is None or change.written:
-            self._reserve.require(self, self.size.nbytes + sum(array.nbytes for array in section.arrays.values()))
+        if change.written:
+            self._reserve.require(self, self.size.nbytes + section.array_bytes)
         self._log.append(section)
 
     @contextmanager

@@ -16,6 +16,9 @@ from knnd.storage.failures import DISK_ERRORS, FormatError, naming_file_in_error
 from knnd.storage.format import codec
 from knnd.storage.format.container import Section
 
+# With the trigger, a commit is one statement. Each costs several hand-overs of the GIL, which queries would wait for.
+APPEND = "INSERT INTO main.log VALUES (?, ?, ?)"
+_MOVE_HEAD = "CREATE TEMP TRIGGER move_head AFTER INSERT ON main.log BEGIN UPDATE head SET sequence = NEW.sequence; END"
 _LARGEST_ROW = 1 << 20
 _ROWS_PER_READ = 16
 _FILE_PREFIX = "change-"
@@ -30,7 +33,7 @@ class WriteLog:
 
     def __init__(self, disk: Disk, folder: Path) -> None:
         self._disk = disk
-        self._database = LazyConnection(disk, folder / "log.sqlite")
+        self._database = LazyConnection(disk, folder / "log.sqlite", _MOVE_HEAD)
         self._lock = self._database.lock
         self._unsettled = False  # A commit has failed, and may still have reached the disk.
         self._name_is_synced = False  # A trim, perhaps by a killed process, may have left its rename unsynced.
@@ -73,10 +76,9 @@ class WriteLog:
             sequence = self.last + 1
             try:
                 size, record = self._record(sequence, change)
-                with self._database.transaction() as database:
-                    database.execute("INSERT INTO log VALUES (?, ?, ?)", (sequence, size, record))
-                    database.execute("UPDATE head SET sequence = ?", (sequence,))
+                self._database.execute(APPEND, sequence, size, record)
             except BaseException:
+                self._database.disconnect()  # The next connection trusts nothing that this one had cached.
                 self._unsettled = True
                 with suppress(*DISK_ERRORS):
                     self._settle()
@@ -175,8 +177,7 @@ class WriteLog:
     def _record(self, sequence: int, change: Section) -> tuple[int, bytes | str]:
         """The size of a change, and what its row holds: the change, or the name of the file written for it."""
         pieces = codec.encode_record(sequence, change)
-        size = sum(array.nbytes for array in change.arrays.values())
-        if size > _LARGEST_ROW:
+        if (size := change.array_bytes) > _LARGEST_ROW:
             write_durably(self._disk, self._file(sequence), pieces)
             return size, self._file(sequence).name
         record = b"".join(pieces)

@@ -31,6 +31,7 @@ _MAGIC = b"knnd"
 _NUMBER = struct.Struct("<I")
 _PLAIN_DTYPE = re.compile(r"[<|][biufSU][1-9]\d*")
 _PIECE_BYTES = 1 << 20  # Small enough to stay in the CPU's cache between its checksum and its copy.
+_SMALL_BYTES = 16 << 10  # Copying so little is quicker than making a view of it.
 
 
 class Section(NamedTuple):
@@ -39,31 +40,26 @@ class Section(NamedTuple):
     fields: dict[str, Any]
     arrays: Mapping[str, Array]
 
+    @property
+    def array_bytes(self) -> int:
+        return sum([array.nbytes for array in self.arrays.values()])
+
 
 def encode(kind: Kind, sections: Iterable[Section]) -> Iterator[Buffer]:
-    """Stream a container of these sections. Contiguous arrays are not copied."""
-    checksum = 0
-    for piece in _content(kind, sections):
-        if piece is None:
-            yield _NUMBER.pack(checksum)
-        else:
-            checksum = zlib.crc32(piece, checksum)
-            yield piece
-
-
-def _content(kind: Kind, sections: Iterable[Section]) -> Iterator[Buffer | None]:
-    """A container's bytes, with None in the place of each checksum."""
-    yield _MAGIC + kind + _NUMBER.pack(VERSION)
+    """Stream a container of these sections. Large contiguous arrays are not copied."""
+    yield (start := _MAGIC + kind + _NUMBER.pack(VERSION))
+    checksum = zlib.crc32(start)
     for fields, arrays in sections:
         layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
         header = orjson.dumps({"fields": fields, "arrays": layout})
-        yield _NUMBER.pack(len(header)) + header
-        yield None
+        header = _NUMBER.pack(len(header)) + header
+        yield header + _NUMBER.pack(checksum := zlib.crc32(header, checksum))
         for array in arrays.values():
-            yield from _pieces(array)
-        yield None
-    yield _NUMBER.pack(0)
-    yield None
+            for piece in _pieces(array) if array.nbytes > _SMALL_BYTES else [array.tobytes()]:
+                checksum = zlib.crc32(piece, checksum)
+                yield piece
+        yield _NUMBER.pack(checksum)
+    yield (end := _NUMBER.pack(0)) + _NUMBER.pack(zlib.crc32(end, checksum))
 
 
 def _pieces(array: Array) -> Iterator[memoryview]:

@@ -70,17 +70,28 @@ class AppendOnlyTexts:
         self._expected_length = self._length + extra
 
     def extend(self, texts: Texts) -> None:
-        if self._texts is None and len(texts.data):
-            self._offsets.extend(np.zeros(self._length + 1, np.int64))
-        if len(self._offsets):
-            if (coming := self._expected_length - self._length) > len(texts) > 0:
-                self._offsets.reserve(coming)
-                self._data.reserve(coming * min(len(texts.data) // len(texts), _LONGEST_EXPECTED_TEXT))
-            self._offsets.extend(texts.offsets[1:] + len(self._data))
-            self._data.extend(texts.data)
-            self._texts = Texts(self._data.filled, self._offsets.filled)
+        count, data, offsets = len(texts), self._data, self._offsets
+        if self._texts is not None or len(texts.data):
+            if self._texts is None:
+                offsets.extend(np.zeros(self._length + 1, np.int64))
+            if (coming := self._expected_length - self._length) > count > 0:
+                offsets.reserve(coming)
+                data.reserve(coming * min(len(texts.data) // count, _LONGEST_EXPECTED_TEXT))
+            offsets.extend(texts.offsets[1:] + len(data.filled))
+            data.extend(texts.data)
+            self._texts = Texts(data.filled, offsets.filled)
             self.nbytes = self._texts.nbytes
-        self._length += len(texts)
+        self._length += count
+
+    def extend_by(self, count: int, texts: Texts) -> None:
+        """Add `count` texts: these, or blanks if there are none."""
+        if self._texts is None and not len(texts.data):
+            self._length += count
+        else:
+            self.extend(texts if len(texts) else Texts.blank(count))
+
+    def bytes_before(self, row: int) -> int:
+        return 0 if self._texts is None else self._texts.bytes_between(0, row) + self._texts.offsets.itemsize * row
 
     def bytes_of(self, rows: Ints) -> int:
         return 0 if self._texts is None else self._texts.bytes_of(rows) + self._texts.offsets.itemsize * len(rows)

@@ -23,6 +23,7 @@ from knnd.store.texts import Texts
 
 PIECE_BYTES = 256 << 10
 _PIECE_ROWS = 32_768
+_LAG_BYTES = 32 << 10  # So much metadata may stay unread for as long as no answer needs it.
 _KEPT_FIELDS = 32
 _RARE = 1 / 16  # Posting lists are made for a condition that accepts at most this share of the values.
 _RETRY_SECONDS = 60.0  # After a column did not fit. Each try pushes other caches out.
@@ -36,6 +37,7 @@ class FieldColumn:
         self._lock = threading.Lock()
         self._kept: Extraction | None = None
         self._retry_at = 0.0
+        self._read_bytes = 0  # Of the metadata.
 
     @property
     def nbytes(self) -> int:
@@ -68,6 +70,7 @@ class FieldColumn:
                     except BaseException:
                         self.drop()  # Its columns may be out of step.
                         raise
+                    self._read_bytes = self._metadata.bytes_before(kept.rows)
             self._account.cache_grew(kept.nbytes - before)
         return kept.extracted
 
@@ -127,6 +130,8 @@ class FieldColumn:
 
     def take(self, rows: Ints, known_rows: int) -> Field:
         """The field of these rows, from the column if it has their whole values, and otherwise from their JSON."""
+        if (field := self._take_as_it_is(rows)) is not None:
+            return field
         if (extracted := self.catch_up(known_rows)) and not extracted.is_abridged:
             return extracted.field.take(rows)
         distinct, positions = np.unique(rows, return_inverse=True)
@@ -135,6 +140,16 @@ class FieldColumn:
             cancellation.check()
             some.extend(metadata.take(run))
         return some.extracted.field.take(positions)
+
+    def _take_as_it_is(self, rows: Ints) -> Field | None:
+        """Spare a query the catching up after each write, since its answer seldom has one of the newest rows."""
+        kept = self._kept
+        if kept is None or self._metadata.nbytes - self._read_bytes > _LAG_BYTES or len(rows) > _PIECE_ROWS:
+            return None
+        try:
+            return None if (extracted := kept.extracted).is_abridged else extracted.field.take(rows)
+        except IndexError:
+            return None
 
     @property
     def _is_too_large(self) -> bool:

@@ -55,7 +55,7 @@ class HashIndex:
     def extend(self, keys: Ids) -> Ints:
         """Append keys, and return for each the row that held it before, or -1."""
         start, stop = self._length, self._length + len(keys)
-        self.reserve(len(keys))
+        self.reserve(stop - start)
         self._column.extend(keys)
         kernels.insert(*self._table, _SEED, _arrays(self.filled), start, stop)
         self._length = stop

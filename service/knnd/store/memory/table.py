@@ -82,20 +82,20 @@ class Table:
 
     def append(self, points: Points, expected: int = 0) -> Ints:
         """Add rows, and return those that held the same ids before. The table will grow to `expected` rows."""
-        ids, start = points.ids, len(self)
+        ids, start, count = points.ids, len(self), len(points.ids)
         if self._ids is None:
             self._ids = HashIndex(isinstance(ids, Texts))
-        if expected > start + len(ids):
+        if expected > start + count:
             for column in (self.vectors, self.died, self._ids, self._metadata):
                 column.reserve(expected - start)
         self._ids_are_rows = self._ids_are_rows and _count_up_from(ids, start)
-        if len(ids) < _WORTH_TWO_THREADS:
+        if count < _WORTH_TWO_THREADS:
             self._append_all_but_ids(points)
             earlier = self._ids.extend(ids)
         else:
             tasks: list[Callable[[], Any]] = [partial(self._append_all_but_ids, points), partial(self._ids.extend, ids)]
             earlier = threads.run(lambda task: task(), tasks)[1]
-        self.died.extend(np.zeros(len(ids), np.int64))
+        self.died.extend(np.zeros(count, np.int64))
         self.nbytes = (
             self.vectors.nbytes + self.died.nbytes + self._metadata.nbytes + self._ages.nbytes + self._ids.nbytes
         ) + (self._gaps.nbytes + self.lifetimes.nbytes)
@@ -103,8 +103,8 @@ class Table:
 
     def _append_all_but_ids(self, points: Points) -> None:
         self.vectors.extend(points.vectors)
-        self._metadata.extend(points.metadata if len(points.metadata) else Texts.blank(len(points)))
-        self._gaps.extend(points.gaps if len(points.gaps) else Texts.blank(len(points)))
+        self._metadata.extend_by(len(points.vectors), points.metadata)
+        self._gaps.extend_by(len(points.vectors), points.gaps)
         if self.keeps_ages:
             self._ages.extend(points.ages)
         if len(points.lifetimes) or len(self.lifetimes):
@@ -119,7 +119,7 @@ class Table:
         died[alive] = sequence
         if self._ids is not None:
             columns = (self.vectors, self.died, self._metadata, self._gaps, self._ages, self.lifetimes, self._ids)
-            self.dead_bytes += sum(column.bytes_of(alive) for column in columns) + _HASH_BYTES_PER_ROW * len(alive)
+            self.dead_bytes += sum([column.bytes_of(alive) for column in columns]) + _HASH_BYTES_PER_ROW * len(alive)
         return len(alive)
 
     def find(self, ids: Ids, rows: int) -> Ints:
