@@ -13,6 +13,7 @@ import numpy as np
 import orjson
 
 from knnd.model.arrays import Array, Floats, Ints
+from knnd.store import reads
 from knnd.store.features.encoder import Encoder
 from knnd.store.points import Columns, Field, Ids, Points
 from knnd.store.protocol import Found, View
@@ -102,8 +103,7 @@ class NeighborList:
         positions = np.arange(self.span.start + start, self.span.start + stop)
         some = self.found.points.take(positions)
         if self.missing:
-            rest = self.view.get(some.ids, self.missing)[1]
-            some = replace(some, vectors=rest.vectors, gaps=rest.gaps, metadata=rest.metadata)
+            some = reads.completed(self.view, some, self.missing)
         return dumps(neighbor_objects(self.view, some, self.found.distances[positions]))
 
 

@@ -68,7 +68,7 @@ class _Trial(NamedTuple):
         assert groups is not None
         own = np.repeat(groups[scored], np.diff(found.offsets))
         kept = np.flatnonzero(groups[self.population.ages.searchsorted(found.points.ages)] != own)
-        return Found(kept.searchsorted(found.offsets), found.distances[kept], found.points.take(kept), found.exact)
+        return found.take(kept.searchsorted(found.offsets), kept)
 
 
 def evaluate(view: View, experiment: Experiment) -> Evaluation:

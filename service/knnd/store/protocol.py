@@ -5,14 +5,17 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
+
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.model.settings import Settings
 from knnd.resources.memory_budget import MemoryBudget
+from knnd.search.batch import offsets_of
 from knnd.search.protocol import Choice, Neighbors, SearchParams
 from knnd.search.space import Space
 from knnd.store.filters.conditions import Filter
@@ -75,6 +78,22 @@ class Found(NamedTuple):
     distances: Floats
     points: Points
     exact: bool
+
+    def take(self, offsets: Ints, positions: Ints) -> "Found":
+        """The entries at these positions, which `offsets` deal out to the queries."""
+        return Found(offsets, self.distances.take(positions), self.points.take(positions), self.exact)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Found"]) -> "Found":
+        """The answer to the queries of at least one part, in order."""
+        if len(parts) == 1:
+            return parts[0]
+        return Found(
+            offsets_of(np.concatenate([part.offsets[1:] - part.offsets[:-1] for part in parts])),
+            np.concatenate([part.distances for part in parts]),
+            Points.concatenate([part.points for part in parts]),
+            all(part.exact for part in parts),
+        )
 
 
 class Status(NamedTuple):

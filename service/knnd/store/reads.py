@@ -1,5 +1,7 @@
 """Reads that work on any view, local or sharded."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from knnd.errors import NotFoundError
@@ -73,7 +75,7 @@ def neighbors_of_stored(
         offsets = _offsets_without(found.offsets, np.flatnonzero(dropped))
     kept = np.flatnonzero(~dropped)
     check_total(len(kept), request.limit)
-    return Found(offsets, found.distances[kept], found.points.take(kept), found.exact)
+    return found.take(offsets, kept)
 
 
 def _offsets_without(offsets: Ints, dropped: Ints) -> Ints:
@@ -97,6 +99,12 @@ def roster(view: View, where: Filter | None) -> Roster:
 def ranking(view: View, where: Filter | None) -> Ranking:
     """The matching points, numbered in id order."""
     return view.remembered((Ranking, where), lambda: Ranking(roster(view, where)))
+
+
+def completed(view: View, points: Points, wanted: Columns) -> Points:
+    """Points that a search found, with the vectors and the metadata that are `wanted`."""
+    rest = view.get(points.ids, Columns(vectors=wanted.vectors, metadata=wanted.metadata))[1]
+    return replace(points, vectors=rest.vectors, gaps=rest.gaps, metadata=rest.metadata)
 
 
 def stored(view: View, ids: Ids, columns: Columns = STORED) -> Points:

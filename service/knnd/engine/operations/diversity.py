@@ -1,12 +1,11 @@
 """`diversity`: neighbours that are near the query and far from each other."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from knnd.engine.operations.selections import Chosen, Queries, Selection
+from knnd.engine.operations.selections import Queries, Selection
 from knnd.errors import InvalidInputError, Place
 from knnd.kernels.topk import diverse
 from knnd.model import limits
@@ -14,7 +13,7 @@ from knnd.model.arrays import Floats, Ints
 from knnd.resources import cancellation
 from knnd.search.space import Space
 from knnd.store.points import Columns, Points
-from knnd.store.protocol import View
+from knnd.store.protocol import Found, View
 
 _CANDIDATES_PER_NEIGHBOR, _FEWEST_CANDIDATES = 5, 20
 _STEP_VALUES = 1 << 24  # Coordinates that are compared between two looks for a cancellation.
@@ -41,20 +40,20 @@ class Diverse(Selection):
     def depth(self, view: View) -> int:
         return self.candidates
 
-    def columns(self, wanted: Columns) -> Columns:
-        return wanted._replace(vectors=True)
+    def columns(self, fields: tuple[str, ...]) -> Columns:
+        return Columns(ids=True, vectors=True, fields=fields)
 
     def cost(self, view: View) -> float:
         return super().cost(view) + self.k * self.candidates * (10 + view.space.dimension) * 1e-9
 
-    def choose(self, queries: Queries) -> Iterator[Chosen]:
-        found, space = queries.nearest(self.candidates), queries.view.space
+    def choose(self, queries: Queries, depth: int) -> Found:
+        found, space = queries.nearest(depth), queries.view.space
         picks = [
             start + self._picks(space, found.points.vectors[start:stop], found.distances[start:stop])
             for start, stop in pairwise(found.offsets.tolist())
         ]
         found = found._replace(points=Points(found.points.ids, ages=found.points.ages, fields=found.points.fields))
-        yield Chosen.among(found, list(map(len, picks)), np.concatenate([np.empty(0, np.int64), *picks]))
+        return found.take(np.cumsum([0, *map(len, picks)]), np.concatenate([np.empty(0, np.int64), *picks]))
 
     def _picks(self, space: Space, vectors: Floats, distances: Floats) -> Ints:
         """The positions of the chosen candidates, in the order of choice. The nearest comes first."""

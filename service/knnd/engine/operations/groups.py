@@ -4,57 +4,52 @@ One search for more than k points mostly settles it. Groups that are still missi
 all other groups, and members that are missing among the points of their own, so no group is too large or too far.
 """
 
-import threading
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import chain, count, islice, pairwise
 
 import numpy as np
-from cachetools import LRUCache
 
 from knnd.engine.answers import GROUP
-from knnd.engine.operations.selections import Chosen, Queries, Selection
+from knnd.engine.operations.group_keys import in_one_of, keys_of
+from knnd.engine.operations.selections import Queries, Selection
 from knnd.errors import InvalidInputError, Place
-from knnd.kernels.columns.instants import NO_INSTANT
 from knnd.model import limits
-from knnd.resources import cancellation, reservation
-from knnd.store.columns.normalization import Instants, all_composed, composed
+from knnd.resources import cancellation
 from knnd.store.filters.conditions import AllOf, Filter, Not
-from knnd.store.filters.on_values import HasValue, ItselfOneOf, one_of
-from knnd.store.points import Columns, Field, Points
+from knnd.store.filters.on_values import HasValue
+from knnd.store.points import Columns
 from knnd.store.protocol import Found, View
 
 _GROWTH = 4
 _DEPTH_PER_MEMBER = 5  # Where groups are few and large, this fills them without a second search.
 _MARGIN, _FADING = 1.25, 0.98
 _DEEPEST_START = 2_000
-_PARSED_GROWTH = 4
+_MOST_DEPTHS = 1_024
 
 # How many points recent queries had to pass to meet k groups. Starting that deep saves a second search.
-_depths: LRUCache[Hashable, float] = LRUCache(1_024)
-_depths_lock = threading.Lock()
+_depths: dict[Hashable, float] = {}
+
+_Groups = dict[Hashable, list[int]]  # Each group's members, as positions among the candidates. The nearest is first.
 
 
-@dataclass(frozen=True, slots=True)
-class _Key:
-    """The key of a value that cannot be its own: a boolean, which Python takes for a number, or an instant."""
+class _Candidates:
+    """The points that may be chosen for some queries: all of their first search, then the members from later ones."""
 
-    meaning: Hashable
-    value: Any = field(compare=False)
+    def __init__(self, first: Found) -> None:
+        self._parts, self._positions = [first], count(len(first.distances))
+
+    def add(self, found: Found, groups: _Groups) -> _Groups:
+        """Keep the members of a later search, and return the groups with their new positions."""
+        members = np.fromiter(chain.from_iterable(groups.values()), np.int64)
+        self._parts.append(found.take(np.array([0, len(members)]), members))
+        return {key: list(islice(self._positions, len(each))) for key, each in groups.items()}
+
+    def take(self, offsets: list[int], positions: list[int]) -> Found:
+        return Found.concatenate(self._parts).take(np.array(offsets), np.array(positions, np.int64))
 
 
 @dataclass(slots=True)
-class _Group:
-    """A group's nearest members so far, as positions in the candidates of one search."""
-
-    value: Any
-    found: Found
-    members: list[int]
-    is_complete: bool = False
-
-
-@dataclass(frozen=True)
 class Grouping(Selection):
     """Chooses the `size` nearest points of each of the k nearest groups. Without k, of all groups in the radius."""
 
@@ -73,123 +68,89 @@ class Grouping(Selection):
     def depth(self, view: View) -> int:
         if self.k is None:
             return limits.K
-        with _depths_lock:
-            usual = _depths.get((view.state.settings.name, self), 0)
         least = self.k * (2 if self.size == 1 else _DEPTH_PER_MEMBER * self.size)
-        return min(limits.K, max(least, int(_MARGIN * usual)))
+        return min(limits.K, max(least, int(_MARGIN * _depths.get(self._name_in(view), 0))))
 
-    def columns(self, wanted: Columns) -> Columns:
-        return wanted._replace(fields=tuple({*wanted.fields, self.path}))
+    def columns(self, fields: tuple[str, ...]) -> Columns:
+        return Columns(ids=True, fields=fields if self.path in fields else (*fields, self.path))
 
-    def choose(self, queries: Queries) -> Iterator[Chosen]:
-        depth = self.k and self.depth(queries.view)
-        found = queries.nearest(depth)
-        keys = _keys(found.points.fields[self.path])
-        if not len(queries):
-            yield self._named(Chosen.among(found, [], np.empty(0, np.int64)))
-        for number, (start, stop) in enumerate(pairwise(found.offsets.tolist())):
+    def choose(self, queries: Queries, depth: int) -> Found:
+        first = queries.nearest(self.k and depth)
+        candidates, keys = _Candidates(first), keys_of(first.points.fields[self.path])
+        offsets, chosen = [0], list[int]()
+        for number, (start, stop) in enumerate(pairwise(first.offsets.tolist())):
             cancellation.check()
-            groups = self._grouped(found, keys, range(start, stop), depth, self.k)
-            exact = found.exact
-            if self.k and depth and stop - start == depth:
-                one = queries if len(queries) == 1 else queries.some(number, number + 1)
-                exact &= self._add_groups(one, groups, start, depth) & self._add_members(one, groups)
-            yield self._named(_gathered(list(groups.values()), found, exact))
+            groups = self._grouped(keys[start:stop], start, self.k)
+            if self.k and stop - start == depth:  # More points lie beyond.
+                wanting = self._add_groups(queries, number, candidates, groups, range(start, stop))
+                self._add_members(queries, number, candidates, groups, wanting)
+            chosen += chain.from_iterable(groups.values())
+            offsets.append(len(chosen))
+        found = candidates.take(offsets, chosen)
+        found.points.fields = {**found.points.fields, GROUP: found.points.fields[self.path]}
+        return found
 
-    def _grouped(
-        self, found: Found, keys: list[Hashable], span: range, depth: int | None, most: int | None
-    ) -> dict[Hashable, _Group]:
-        """The first `most` groups among one query's candidates, of which it had asked for `depth`."""
-        groups: dict[Hashable, _Group] = {}
-        places = len(span) if most is None else most * self.size
-        for position, key in enumerate(keys[span.start : span.stop], span.start):
+    def _grouped(self, keys: list[Hashable], start: int, most: int | None) -> _Groups:
+        """The first `most` groups among one query's candidates, whose positions count from `start`."""
+        groups: _Groups = {}
+        size, places = self.size, len(keys) if most is None else most * self.size
+        for position, key in enumerate(keys, start):
             if key not in groups:
                 if key is None or len(groups) == most:
                     continue
-                groups[key] = _Group(key.value if isinstance(key, _Key) else key, found, [])
-            if len(members := groups[key].members) < self.size:
+                groups[key] = []
+            if len(members := groups[key]) < size:
                 members.append(position)
                 if not (places := places - 1):
                     break
-        for group in groups.values():
-            group.is_complete = len(group.members) == self.size or len(span) != depth
         return groups
 
-    def _search(self, query: Queries, depth: int, among: Filter, most: int) -> tuple[dict[Hashable, _Group], Found]:
-        found = query.nearest(depth, among)
-        keys = _keys(found.points.fields[self.path])
-        return self._grouped(found, keys, range(len(keys)), depth, most), found
+    def _search(self, queries: Queries, number: int, depth: int, among: Filter, most: int) -> tuple[Found, _Groups]:
+        found = queries.some(number, number + 1).nearest(depth, among)
+        return found, self._grouped(keys_of(found.points.fields[self.path]), 0, most)
 
-    def _add_groups(self, query: Queries, groups: dict[Hashable, _Group], start: int, depth: int) -> bool:
-        """Search on until there are k groups, or no more. Returns whether those searches were exact."""
+    def _add_groups(
+        self, queries: Queries, number: int, candidates: _Candidates, groups: _Groups, span: range
+    ) -> list[Hashable]:
+        """Search on from the candidates `span` until there are k groups. Returns those that may lack members."""
         assert self.k
-        exact, passed = True, 0  # The points of the searches before the last.
+        depth, latest, passed = len(span), groups, -span.start  # Added to a position in `latest`, it counts points.
+        wanting, reach = self._not_full(groups), span.stop
         while len(groups) < self.k:
             cancellation.check()
-            passed, start, depth = passed + depth, 0, min(limits.K, _GROWTH * depth)
-            others = AllOf((HasValue(self.path), Not(self._one_of(list(groups.values())))))
-            more, found = self._search(query, depth, others, self.k - len(groups))
-            groups |= more
-            exact &= found.exact
-            if len(found.distances) < depth or not more:
+            passed, depth = passed + reach, min(limits.K, _GROWTH * depth)
+            others = AllOf((HasValue(self.path), Not(in_one_of(self.path, groups))))
+            found, latest = self._search(queries, number, depth, others, self.k - len(groups))
+            groups |= candidates.add(found, latest)
+            if (reach := len(found.distances)) < depth or not latest:
                 break
+            wanting += self._not_full(latest)
         if len(groups) == self.k:
-            passed += next(reversed(groups.values())).members[0] - start + 1
-            with _depths_lock:
-                key = query.view.state.settings.name, self
-                _depths[key] = min(_DEEPEST_START, max(passed, _FADING * _depths.get(key, 0)))
-        return exact
+            self._note_depth(queries.view, passed + next(reversed(latest.values()))[0] + 1)
+        return wanting
 
-    def _add_members(self, query: Queries, groups: dict[Hashable, _Group]) -> bool:
-        """Fill up the groups. Each search completes at least one. Returns whether those searches were exact."""
-        exact, depth = True, 0
-        while wanting := [group for group in groups.values() if not group.is_complete]:
+    def _add_members(
+        self, queries: Queries, number: int, candidates: _Candidates, groups: _Groups, wanting: list[Hashable]
+    ) -> None:
+        """Fill up the groups `wanting`. Each search completes at least one, unless it is approximate."""
+        depth = 0
+        while wanting:
             cancellation.check()
             depth = min(limits.K, _GROWTH * max(depth, len(wanting) * self.size))
-            better, found = self._search(query, depth, self._one_of(wanting), len(wanting))
-            groups |= {key: group for key, group in better.items() if group.is_complete}
-            exact &= found.exact
-            if len(found.distances) < depth or not any(group.is_complete for group in better.values()):
-                break
-        return exact
+            found, latest = self._search(queries, number, depth, in_one_of(self.path, wanting), len(wanting))
+            is_all = len(found.distances) < depth
+            complete = {key: members for key, members in latest.items() if is_all or len(members) == self.size}
+            groups |= candidates.add(found, complete)
+            wanting = [key for key in wanting if key not in complete] if complete and not is_all else []
 
-    def _one_of(self, groups: list[_Group]) -> Filter:
-        return one_of(self.path, [group.value for group in groups], ItselfOneOf)
+    def _not_full(self, groups: _Groups) -> list[Hashable]:
+        return [key for key, members in groups.items() if len(members) < self.size]
 
-    def _named(self, chosen: Chosen) -> Chosen:
-        fields = {**chosen.points.fields, GROUP: chosen.points.fields[self.path]}
-        return chosen._replace(points=replace(chosen.points, fields=fields))
+    def _note_depth(self, view: View, passed: int) -> None:
+        if len(_depths) >= _MOST_DEPTHS:
+            _depths.clear()
+        name = self._name_in(view)
+        _depths[name] = min(_DEEPEST_START, max(passed, _FADING * _depths.get(name, 0)))
 
-
-def _gathered(groups: list[_Group], first: Found, exact: bool) -> Chosen:
-    """The members of the groups, one group after the other."""
-    searches = {id(group.found): group.found for group in groups} or {id(first): first}
-    starts = dict(
-        zip(searches, accumulate((len(each.distances) for each in searches.values()), initial=0), strict=False)
-    )
-    members = np.array([starts[id(group.found)] + member for group in groups for member in group.members], np.int64)
-    distances = np.concatenate([found.distances for found in searches.values()])
-    points = Points.concatenate([found.points for found in searches.values()])
-    return Chosen([len(members)], distances[members], points.take(members), exact)
-
-
-def _keys(values: Field) -> list[Hashable]:
-    """For each point a key that is equal where a filter finds the values equal, or None if it is in no group."""
-    codes = values.codes.tolist()
-    used = list(set(codes))
-    texts = values.values.take(np.array(used, np.int64))
-    with reservation.temporary():
-        reservation.hold(_PARSED_GROWTH * texts.nbytes)
-        keys = texts.parsed()
-    if not (all_composed(texts) and {int, float, str}.issuperset(map(type, keys))):
-        keys = list(map(_key, keys))
-    instants = Instants.of(texts)
-    for at in (instants.fractions != NO_INSTANT).nonzero()[0].tolist():
-        keys[at] = _Key((int(instants.seconds[at]), int(instants.fractions[at])), keys[at])
-    return list(map(dict(zip(used, keys, strict=True)).__getitem__, codes))
-
-
-def _key(value: Any) -> Hashable:
-    if isinstance(value, bool):
-        return _Key(value, value)
-    return composed(value) if isinstance(value, str) else value if isinstance(value, int | float) else None
+    def _name_in(self, view: View) -> Hashable:
+        return view.state.settings.name, self.k, self.path

@@ -50,11 +50,12 @@ class PredictionPlan(SearchPlan[Asked]):
     def eligible(self) -> Filter | None:
         return self.task.eligible(self.targets, self.where)
 
-    def columns(self, search: SearchParams) -> Columns:
+    def columns(self, k: int | None) -> Columns:
         if not self.is_single:
             return Columns(fields=self.targets)
-        neighbors = search.k and search.k * self.queries
-        return answers.neighbor_columns(self.view, neighbors, self.request.__dict__["include"], self.targets)
+        return answers.neighbor_columns(
+            self.view, k and k * self.queries, self.request.__dict__["include"], self.targets
+        )
 
     def find(self, search: SearchParams) -> Found:
         found = super().find(search)

@@ -113,8 +113,8 @@ class SearchPlan(Plan, Generic[Asked]):
         return self.where
 
     @abstractmethod
-    def columns(self, search: SearchParams) -> Columns:
-        """What the answers need to know about each neighbour."""
+    def columns(self, k: int | None) -> Columns:
+        """What the answers need to know about each neighbour, if a query has up to k."""
 
     @abstractmethod
     def answers(self, found: Found) -> list[Answer]: ...
@@ -125,9 +125,11 @@ class SearchPlan(Plan, Generic[Asked]):
     def find(self, search: SearchParams) -> Found:
         try:
             if self.selection:
-                columns = self.columns(search._replace(k=self.selection.most))
-                return self.selection.find(Queries(self.view, search, columns, self.eligible, self.vectors, self.ids))
-            return reads.neighbors(self.view, search, self.columns(search), self.eligible, self.vectors, self.ids)
+                wanted = self.columns(self.selection.most)
+                columns = self.selection.columns(wanted.fields)
+                queries = Queries(self.view, search, columns, self.eligible, self.vectors, self.ids)
+                return self.selection.find(queries, wanted)
+            return reads.neighbors(self.view, search, self.columns(search.k), self.eligible, self.vectors, self.ids)
         except InvalidInputError as error:
             if self.is_single:
                 error.relocate(lambda _: Place("vector" if self.request.__dict__["record"] is None else "record"))
@@ -142,7 +144,7 @@ class SearchPlan(Plan, Generic[Asked]):
         return self.cost_of(self.search)
 
     def cost_of(self, search: SearchParams) -> float:
-        columns, queries = self.columns(search), self.queries
+        columns, queries = self.columns(search.k), self.queries
         if self.request.__dict__.get("include"):
             columns = columns._replace(vectors=True)
         if self.ids is not None and search.k:
@@ -178,8 +180,8 @@ class QueryPlan(SearchPlan[Query]):
         super().__init__(target, request, _DEFAULT_K, request.ef)
         self.selection = _selection(request, self.search.k, self.view.state)
 
-    def columns(self, search: SearchParams) -> Columns:
-        return answers.neighbor_columns(self.view, search.k and search.k * self.queries, self.request.include)
+    def columns(self, k: int | None) -> Columns:
+        return answers.neighbor_columns(self.view, k and k * self.queries, self.request.include)
 
     def answers(self, found: Found) -> list[Answer]:
         lists = answers.neighbor_lists(self.view, found, self.request.include)
@@ -205,7 +207,7 @@ class QueryBatchPlan(SearchPlan[BatchQuery]):
         super().__init__(target, request, _DEFAULT_K, request.ef)
         self.selection = _selection(request, self.search.k, self.view.state)
 
-    def columns(self, search: SearchParams) -> Columns:
+    def columns(self, k: int | None) -> Columns:
         return Columns(ids=True, fields=("label",) if "label" in (self.request.include or ()) else ())
 
     def answers(self, found: Found) -> list[Answer]:

@@ -2,21 +2,18 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from knnd.model.arrays import Floats, Ints
+from knnd.model.arrays import Floats
 from knnd.resources import cancellation, reservation
-from knnd.search.batch import offsets_of
 from knnd.search.protocol import SearchParams
 from knnd.search.rounds import check_total
 from knnd.store import reads
 from knnd.store.filters.conditions import Filter
 from knnd.store.filters.parser import all_of
-from knnd.store.points import Columns, Ids, Points
+from knnd.store.points import Columns, Ids
 from knnd.store.protocol import Found, View
 
 _ROUND_BYTES = 16 << 20
@@ -39,6 +36,8 @@ class Queries:
         return 0 if given is None else len(given)
 
     def some(self, start: int, stop: int) -> "Queries":
+        if stop - start >= len(self):
+            return self
         positions = np.arange(start, min(stop, len(self)))
         vectors = None if self.vectors is None else self.vectors[positions]
         ids = None if self.ids is None else self.ids.take(positions)
@@ -47,20 +46,8 @@ class Queries:
     def nearest(self, k: int | None, also: Filter | None = None) -> Found:
         """Candidates, which do not count against the limit on the answer unless only the radius bounds them."""
         search = self.search._replace(k=k, limit=sys.maxsize) if k else self.search
-        return reads.neighbors(self.view, search, self.columns, all_of(self.where, also), self.vectors, self.ids)
-
-
-class Chosen(NamedTuple):
-    """The neighbours that were chosen for some queries, end to end."""
-
-    counts: list[int]
-    distances: Floats
-    points: Points
-    exact: bool
-
-    @classmethod
-    def among(cls, found: Found, counts: list[int], positions: Ints) -> "Chosen":
-        return cls(counts, found.distances[positions], found.points.take(positions), found.exact)
+        where = self.where if also is None else all_of(self.where, also)
+        return reads.neighbors(self.view, search, self.columns, where, self.vectors, self.ids)
 
 
 class Selection(ABC):
@@ -76,38 +63,33 @@ class Selection(ABC):
         """About how many candidates a query draws."""
 
     @abstractmethod
-    def columns(self, wanted: Columns) -> Columns:
-        """What has to be known about each candidate."""
+    def columns(self, fields: tuple[str, ...]) -> Columns:
+        """What has to be known about each candidate: its id, these fields, and whatever the choice is made by."""
 
     @abstractmethod
-    def choose(self, queries: Queries) -> Iterator[Chosen]:
-        """The answers, in the order of the queries, without vectors."""
+    def choose(self, queries: Queries, depth: int) -> Found:
+        """The answers, without vectors."""
 
     def cost(self, view: View) -> float:
         """Roughly the seconds that choosing takes for one query."""
         return 20e-6 + 0.2e-6 * self.depth(view)
 
-    def find(self, queries: Queries) -> Found:
+    def find(self, queries: Queries, wanted: Columns) -> Found:
         """The answer to all the queries. They go in rounds, so that few candidates are held at once."""
-        view, wanted = queries.view, queries.columns
-        queries = replace(queries, columns=self.columns(wanted._replace(vectors=False, metadata=False)))
-        size = self.depth(view) * (_NEIGHBOR_BYTES + queries.columns.vectors * 8 * view.space.dimension)
-        step, parts, total = max(1, _ROUND_BYTES // size), list[Chosen](), 0
-        if len(queries) > step and queries.vectors is not None:
+        view, count, parts, total = queries.view, len(queries), list[Found](), 0
+        depth = self.depth(view)
+        size = depth * (_NEIGHBOR_BYTES + queries.columns.vectors * 8 * view.space.dimension)
+        step = max(1, _ROUND_BYTES // size)
+        if count > step and queries.vectors is not None:
             view.space.checked(queries.vectors)  # So that an error counts its row from the first query.
-        for start in range(0, max(1, len(queries)), step):
+        for start in range(0, max(1, count), step):
             cancellation.check()
             with reservation.temporary():
-                reservation.hold(size * min(step, len(queries)))
-                chosen = list(self.choose(queries if len(queries) <= step else queries.some(start, start + step)))
-            count = sum(len(part.distances) for part in chosen)
-            check_total(total := total + count, queries.search.limit)
-            reservation.hold(count * _NEIGHBOR_BYTES)
-            parts += chosen
-        points = Points.concatenate([part.points for part in parts])
-        if (wanted.vectors or wanted.metadata) and len(points):
-            bulky = view.get(points.ids, Columns(vectors=wanted.vectors, metadata=wanted.metadata))[1]
-            points = replace(points, vectors=bulky.vectors, gaps=bulky.gaps, metadata=bulky.metadata)
-        offsets = offsets_of(np.array([count for part in parts for count in part.counts], np.int64))
-        distances = np.concatenate([part.distances for part in parts])
-        return Found(offsets, distances, points, all(part.exact for part in parts))
+                reservation.hold(size * min(step, count))
+                parts.append(chosen := self.choose(queries.some(start, start + step), depth))
+            check_total(total := total + len(chosen.distances), queries.search.limit)
+            reservation.hold(len(chosen.distances) * _NEIGHBOR_BYTES)
+        found = Found.concatenate(parts)
+        if (wanted.vectors or wanted.metadata) and total:
+            return found._replace(points=reads.completed(view, found.points, wanted))
+        return found

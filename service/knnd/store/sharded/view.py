@@ -64,7 +64,7 @@ class ShardedView:
         else:
             if where is None and request.radius is None and request.k is not None:
                 check_total(len(queries) * (min(request.k, self.count()) - request.spare), request.limit)
-            found = _joined(self._rounds(queries, request, where, columns))
+            found = Found.concatenate(self._rounds(queries, request, where, columns))
         return found if len(found.distances) else found._replace(points=self._typed(found.points))
 
     def count_within(self, queries: Floats, radius: float | Floats, where: Filter | None) -> Ints:
@@ -170,18 +170,6 @@ def _merged(parts: Sequence[Found], k: int | None) -> Found:
     chosen = np.empty(offsets[-1], np.int64)
     merge_lists(bounds[:-1].copy(), bounds[1:], distances, points.ages, offsets, chosen)
     return Found(offsets, distances.take(chosen), points.take(chosen), all(part.exact for part in parts))
-
-
-def _joined(answers: Sequence[Found]) -> Found:
-    """The answer to all their queries, in order."""
-    if len(answers) == 1:
-        return answers[0]
-    return Found(
-        offsets_of(np.concatenate([np.diff(answer.offsets) for answer in answers])),
-        np.concatenate([answer.distances for answer in answers]),
-        Points.concatenate([answer.points for answer in answers]),
-        all(answer.exact for answer in answers),
-    )
 
 
 def _oldest_first(parts: Sequence[Points], end_age: int) -> Points:
