@@ -34,39 +34,41 @@ def dumps(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-@dataclass(frozen=True, slots=True)
-class StoredVectors:
-    """The vectors of some points, fetched only as they are read, since they may take gigabytes."""
+@dataclass(frozen=True)
+class _Stored:
+    """A column of some points that is fetched only as it is read, since it may take gigabytes."""
 
     view: View
     ids: Ids
     at_hand: Points | None = None  # The same points, if they were few enough to fetch already.
+
+    def _points(self, start: int, stop: int, wanted: Columns) -> Points:
+        if self.at_hand and stop - start == len(self.ids):
+            return self.at_hand
+        return self.view.get(self.ids.take(np.arange(start, stop)), wanted)[1] if stop > start else Points()
+
+
+class StoredVectors(_Stored):
+    """The vectors of some points."""
 
     def rows(self, start: int, stop: int) -> Floats:
         if start == stop:
             return np.empty((0, self.view.space.dimension), self.view.space.dtype)
-        return np.ascontiguousarray(_stretch(self, start, stop, Columns(vectors=True)).vectors)
+        return np.ascontiguousarray(self._points(start, stop, Columns(vectors=True)).vectors)
 
 
-@dataclass(frozen=True, slots=True)
-class StoredMetadata:
-    """The metadata of some points, fetched only as it is read."""
-
-    view: View
-    ids: Ids
-    at_hand: Points | None = None  # The same points, if they were few enough to fetch already.
+class StoredMetadata(_Stored):
+    """The metadata of some points."""
 
     def rows(self, start: int, stop: int) -> Texts:
-        return _stretch(self, start, stop, Columns(metadata=True)).metadata
+        return self._points(start, stop, Columns(metadata=True)).metadata
 
 
 class StoredRecords(StoredMetadata):
-    """The records of some points, decoded only as they are read."""
-
-    __slots__ = ()
+    """The records of some points, as JSON."""
 
     def rows(self, start: int, stop: int) -> Texts:
-        points = _stretch(self, start, stop, Columns(vectors=True))
+        points = self._points(start, stop, Columns(vectors=True))
         return Texts.of([*map(dumps, Encoder.of(self.view.state.settings).records(points))] if len(points) else [])
 
 
@@ -182,9 +184,3 @@ def neighbor_objects(view: View, points: Points, distances: Floats) -> list[dict
         for entry, text in zip(entries, points.metadata.to_bytes(), strict=True):
             entry["metadata"] = orjson.Fragment(text or b"{}")
     return entries
-
-
-def _stretch(column: StoredVectors | StoredMetadata, start: int, stop: int, wanted: Columns) -> Points:
-    if column.at_hand and stop - start == len(column.ids):
-        return column.at_hand
-    return column.view.get(column.ids.take(np.arange(start, stop)), wanted)[1] if stop > start else Points()

@@ -29,18 +29,6 @@ Include = Annotated[
     Annotated[list[Literal["vector", "metadata", "label"]], Field(fail_fast=True)] | None,
     Field(description="More about each neighbour."),
 ]
-Beam = Annotated[int | None, Field(ge=1, le=limits.K, description="Overrides the HNSW beam that `recall` chose.")]
-
-GroupBy = Annotated[
-    Path | None, Field(description="A metadata field. Gives the nearest k groups by it, one after the other.")
-]
-GroupSize = Annotated[int | None, Field(ge=1, le=limits.K, description="Points of each group; 1 by default.")]
-Diversity = Annotated[
-    float | None, Field(ge=0, le=1, description="Maximal marginal relevance: 0 is the plain answer, 1 the most varied.")
-]
-Candidates = Annotated[
-    int | None, Field(ge=1, le=limits.K, description="How many `diversity` chooses from; 5k by default, at least 20.")
-]
 
 
 class Search(Request):
@@ -69,7 +57,24 @@ class Many(Search):
     ids: Ids = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
 
 
-class Query(One):
+class Retrieval(Request):
+    """What a search adds when its neighbours are themselves the answer."""
+
+    ef: int | None = Field(None, ge=1, le=limits.K, description="Overrides the HNSW beam that `recall` chose.")
+    include: Include = None
+    group_by: Path | None = Field(
+        None, description="A metadata field. Gives the nearest k groups by it, one after the other."
+    )
+    group_size: int | None = Field(None, ge=1, le=limits.K, description="Points of each group; 1 by default.")
+    diversity: float | None = Field(
+        None, ge=0, le=1, description="Maximal marginal relevance: 0 is the plain answer, 1 the most varied."
+    )
+    candidates: int | None = Field(
+        None, ge=1, le=limits.K, description="How many `diversity` chooses from; 5k by default, at least 20."
+    )
+
+
+class Query(Retrieval, One):
     """Find the neighbours of one query."""
 
     model_config = examples(
@@ -77,15 +82,8 @@ class Query(One):
         {"id": "a", "radius": 5, "filter": {"year": {"$gte": 2020}}, "include": ["metadata"]},
     )
 
-    ef: Beam = None
-    include: Include = None
-    group_by: GroupBy = None
-    group_size: GroupSize = None
-    diversity: Diversity = None
-    candidates: Candidates = None
 
-
-class BatchQuery(Many):
+class BatchQuery(Retrieval, Many):
     """Find the neighbours of each query."""
 
     model_config = examples(
@@ -93,12 +91,6 @@ class BatchQuery(Many):
         {"vectors": {"dtype": "float32", "shape": [1, 2], "data": "AABAQAAAkEA="}},
     )
 
-    ef: Beam = None
-    include: Include = None
-    group_by: GroupBy = None
-    group_size: GroupSize = None
-    diversity: Diversity = None
-    candidates: Candidates = None
     packed: AsPacked = None
 
 

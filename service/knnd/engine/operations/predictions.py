@@ -35,8 +35,8 @@ class PredictionPlan(SearchPlan[Asked]):
     task: Task
 
     def __init__(self, target: Target, request: Asked) -> None:
-        settings = target.index.view.state.settings
-        super().__init__(target, request, settings.k)
+        super().__init__(target, request)
+        settings = self.view.state.settings
         self.targets = _targets(request.target, self.view.state)
         self.weights = request.weights or settings.weights
         if settings.metric == "dot":
@@ -51,11 +51,9 @@ class PredictionPlan(SearchPlan[Asked]):
         return self.task.eligible(self.targets, self.where)
 
     def columns(self, k: int | None) -> Columns:
-        if not self.is_single:
+        if not isinstance(request := self.request, (Classify, Regress)):
             return Columns(fields=self.targets)
-        return answers.neighbor_columns(
-            self.view, k and k * self.queries, self.request.__dict__["include"], self.targets
-        )
+        return answers.neighbor_columns(self.view, k and k * self.queries, request.include, self.targets)
 
     def find(self, search: SearchParams) -> Found:
         found = super().find(search)

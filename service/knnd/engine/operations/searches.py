@@ -17,7 +17,7 @@ from knnd.engine.operations.selections import Queries, Selection
 from knnd.engine.plans import Plan, Target
 from knnd.errors import InvalidInputError, Place
 from knnd.model.arrays import Floats
-from knnd.model.searches import BatchQuery, Many, One, Query
+from knnd.model.searches import BatchQuery, Many, One, Query, Retrieval
 from knnd.search.protocol import SearchParams
 from knnd.store import id_rules, reads
 from knnd.store.filters.conditions import Filter
@@ -53,7 +53,7 @@ def nearest(view: View, vector: Floats, k: int | None) -> Answer:
     return {"neighbors": answers.neighbor_objects(view, points, distances), "exact": exact}
 
 
-def _selection(request: Query | BatchQuery, k: int | None, state: State) -> Selection | None:
+def _selection(request: Retrieval, k: int | None, state: State) -> Selection | None:
     """How the answer is chosen, unless it is simply the nearest points."""
     if request.group_by is None and request.group_size is not None:
         raise InvalidInputError((Place("group_size"), " needs ", Place("group_by")))
@@ -76,10 +76,13 @@ class SearchPlan(Plan, Generic[Asked]):
     queries = 1
     selection: Selection | None = None
 
-    def __init__(self, target: Target, request: Asked, default_k: int, ef: int | None = None) -> None:
+    def __init__(self, target: Target, request: Asked, default_k: int | None = None, ef: int | None = None) -> None:
+        """Without `default_k`, the index's setting is the default."""
         self.request, self.view = request, target.index.view
         self._read_queries(request, self.view.state)
-        k = default_k if request.k is None and request.radius is None else request.k
+        k = request.k
+        if k is None and request.radius is None:
+            k = default_k or self.view.state.settings.k
         radius: Any = request.radius
         if self.is_single or radius is None:
             self.search = _parameters(k, radius, bool(request.exact), ef, target.result_limit)
@@ -131,9 +134,9 @@ class SearchPlan(Plan, Generic[Asked]):
                 return self.selection.find(queries, wanted)
             return reads.neighbors(self.view, search, self.columns(search.k), self.eligible, self.vectors, self.ids)
         except InvalidInputError as error:
-            if self.is_single:
-                error.relocate(lambda _: Place("vector" if self.request.__dict__["record"] is None else "record"))
-            elif self.request.__dict__["records"] is not None:
+            if isinstance(request := self.request, One):
+                error.relocate(lambda _: Place("vector" if request.record is None else "record"))
+            elif request.records is not None:
                 error.relocate(records.as_records)
             raise
 
@@ -145,7 +148,7 @@ class SearchPlan(Plan, Generic[Asked]):
 
     def cost_of(self, search: SearchParams) -> float:
         columns, queries = self.columns(search.k), self.queries
-        if self.request.__dict__.get("include"):
+        if getattr(self.request, "include", None):
             columns = columns._replace(vectors=True)
         if self.ids is not None and search.k:
             search = search._replace(k=search.k + 1)  # As it is searched: each point finds itself too.
