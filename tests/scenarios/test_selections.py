@@ -101,8 +101,8 @@ def test_a_list_leaves_out_columns_or_only_counts(door, shop):
         for include in ([], ["vector"], ["metadata"]):
             page = door.list_points(shop, filter={"year": 2001}, limit=4, include=include, **selection)
             assert (page["ids"].tolist(), page["cursor"]) == (whole["ids"].tolist(), whole["cursor"])
-            assert page["vectors"].tolist() == (whole["vectors"].tolist() if "vector" in include else [])
-            assert page["metadata"] == (whole["metadata"] if "metadata" in include else [])
+            assert ("vectors" in page, "metadata" in page) == ("vector" in include, "metadata" in include)
+            assert all(np.array_equal(page[name], whole[name]) for name in page)
         counted = door.list_points(shop, filter={"year": 2001}, limit=0, **selection)
         assert (len(counted["ids"]), counted["total"], counted["cursor"]) == (0, (YEARS == 2001).sum(), None)
 

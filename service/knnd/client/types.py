@@ -185,8 +185,8 @@ class Page(TypedDict):
     """Some points, in id order."""
 
     ids: "Array"
-    vectors: "Array"
-    metadata: list[dict[str, Any]]
+    vectors: NotRequired["Array"]
+    metadata: NotRequired[list[dict[str, Any]]]
     records: NotRequired[list[dict[str, Any]]]
     total: int
     cursor: str | None

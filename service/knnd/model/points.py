@@ -107,7 +107,7 @@ class Listing(Request):
     filter: Where = None
     limit: int | None = Field(None, ge=0, le=limits.LIST_PAGE, description="100 by default; 0 only counts.")
     include: Annotated[list[Literal["vector", "metadata"]], Field(fail_fast=True)] | None = Field(
-        None, description="Both by default. The page has an empty list for one that is left out."
+        None, description="What the page has beside the ids; both by default."
     )
     cursor: str | None = Field(None, max_length=8_192, description="From the page before.")
     sample: bool | None = Field(None, description="Return `limit` points drawn evenly from all, in place of a page.")
@@ -120,8 +120,8 @@ class Page(Result):
     model_config = examples({"ids": ["a"], "vectors": [[2, 3]], "metadata": [{}], "total": 1, "cursor": None})
 
     ids: Annotated[list[Id], ARRAY]
-    vectors: Annotated[list[list[float]], ARRAY]
-    metadata: list[dict[str, Any]]
+    vectors: Annotated[list[list[float]] | None, ARRAY] = Field(None, description="Unless `include` leaves them out.")
+    metadata: list[dict[str, Any]] | None = Field(None, description="Unless `include` leaves it out.")
     records: list[dict[str, Any]] | None = Field(None, description="If the index has categories, or imputes.")
     total: int = Field(description="Matching points on all pages.")
     cursor: str | None = Field(description="Null on the last page.")

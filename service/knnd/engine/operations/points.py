@@ -113,11 +113,11 @@ def list_page(target: Target, request: Listing) -> Answer:
         points = points.take(np.arange(limit))
         cursor = cursors.text(id_at(points.ids, limit - 1))
     ids, at_hand = points.ids, points if is_at_hand else None
-    none = _none(view).ids  # A column that is left out stays, empty, so that every page has one type.
-    stored: Answer = {
-        "vectors": StoredVectors(view, ids if wanted.vectors else none, at_hand),
-        "metadata": StoredMetadata(view, ids if wanted.metadata else none, at_hand),
-    }
+    stored: Answer = {}
+    if wanted.vectors:
+        stored["vectors"] = StoredVectors(view, ids, at_hand)
+    if wanted.metadata:
+        stored["metadata"] = StoredMetadata(view, ids, at_hand)
     if wanted.vectors and has_records(view):
         stored["records"] = StoredRecords(view, ids, at_hand)
     return {"ids": ids, **stored, "total": total, "cursor": cursor}

@@ -24,7 +24,7 @@ export async function main(baseUrl: string, name: string) {
   const scores = ok(await api.POST("/indexes/{name}/outliers", { params, body: { k: 1 } }));
   const missing = await api.GET("/indexes/{name}/vectors/{id}", { params: { path: { name, id: "c" } } });
 
-  const vector: number[] = page.vectors[0];
+  const vector: number[] | undefined = page.vectors?.[0];
   const nearest: number | string = batch.ids[0][0];
   const numbers: number[] = [batch.distances[0][0], counts.counts[0], pairs.distances.length, scores.scores[0]];
   return [
