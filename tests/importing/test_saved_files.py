@@ -156,6 +156,18 @@ def test_missing_values(load):
     assert 'line 3, column "x"' in load.fresh().refusal(content.replace("2.5", "2.5x"), missing="skip")
 
 
+@pytest.mark.parametrize("header", ["x,y", ",".join(f"c{at}" for at in range(40))])
+def test_infinity_as_a_marker_hides_no_typo(load, header):
+    rows = "".join(f"{cell}{',0.5' * header.count(',')}\n" for cell in ("1.5", "2.5", "inf", "3.5"))
+    assert load(f"{header}\n{rows}", missing="skip", na="inf").report.skipped == 1
+    assert "line 3" in load.fresh().refusal(f"{header}\n{rows}".replace("2.5", "2.5x"), missing="skip", na="inf")
+
+
+def test_a_marker_is_read_with_the_files_decimal_mark(load):
+    stored = load('x\n9.999\n"9,999"\n1.5\n', missing="skip", na="9,999", decimal=".")
+    assert stored.vectors == [[9.999], [1.5]]
+
+
 def test_lines_are_counted_past_skipped_rows(load):
     message = load.refusal("id,x\na,\nb,1\nc,\nd,\nb,2\n", id="id", missing="skip")
     assert "the id on line 3 and the id on line 6" in message

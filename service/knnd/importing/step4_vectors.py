@@ -39,12 +39,11 @@ def read(source: Source, projection: Projection, options: ReadOptions, allowance
     values, skipped = bytearray(), [np.empty(0, np.int64)]
     parts: list[list[pa.Array]] = []
     scattered: list[SparseCells] = []
-    missing_numbers = _numbers_among(options.na)
     row = points = kept_bytes = other_bytes = 0
     for vectors, kept, entries in source.blocks(projection):
         count, whole = len(vectors), np.ones(len(vectors), bool)
-        if missing_numbers:
-            vectors = np.where(np.isin(vectors, np.array(missing_numbers, vectors.dtype)), np.nan, vectors)
+        if any(options.na):
+            vectors = _with_marked_gaps(vectors, projection, options.na)
         if projection.categorical:
             vectors = _with_category_gaps(vectors, kept, projection, options)
         if not np.isfinite(vectors).all():
@@ -107,12 +106,16 @@ def _with_category_gaps(vectors: Floats, kept: list[pa.Array], projection: Proje
     return vectors
 
 
-def _numbers_among(markers: list[str]) -> list[float]:
+def _with_marked_gaps(vectors: Floats, projection: Projection, markers: list[str]) -> Floats:
+    """The matrix with NaN for each number that is a marker, however the file spells it."""
     numbers = []
     for marker in markers:
         with suppress(ValueError):
-            numbers.append(float(marker.replace(",", ".")))
-    return numbers
+            numbers.append(float(marker.replace(projection.decimal, ".")))
+    # In a column of text, infinity stands for a cell that could not be read.
+    is_typed = [(column.syntax, column.content) == ("typed", "number") for column in projection.features]
+    is_marked = np.isin(vectors, np.array(numbers, vectors.dtype)) & (np.isfinite(vectors) | is_typed)
+    return np.where(is_marked, np.nan, vectors)
 
 
 def _whole_rows(source: Source, projection: Projection, options: ReadOptions, vectors: Floats, first: int) -> Mask:

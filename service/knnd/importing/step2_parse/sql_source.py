@@ -84,6 +84,7 @@ class SqlSource(Source):
         return f"CASE WHEN strlen({text}) < 100 AND {self._is_missing_sql(text)} THEN NULL ELSE {split} END"
 
     def _number_sql(self, text: str, projection: Projection) -> str:
+        """A cell as a number: NaN if it is missing, and infinity if it cannot be read."""
         mark = projection.decimal
         plain = text if mark == "." else f"CASE WHEN NOT contains({text}, '.') THEN replace({text}, ',', '.') END"
         readings = [plain, f"replace({plain}, '\u2212', '-')"]
@@ -96,11 +97,15 @@ class SqlSource(Source):
             digits = f"regexp_replace({text}, {literal(cells.group_mark(mark))}, '', 'g')"
             readings.append(f"CASE WHEN {grouped} THEN replace({digits}, ',', '.') END")
         casts = ", ".join(f"TRY_CAST({reading} AS DOUBLE)" for reading in readings)
-        number = f"coalesce({casts}, CASE WHEN {self._is_missing_sql(text)} THEN 'nan' ELSE 'inf' END::DOUBLE)"
-        refused = f"contains({text}, '_') AND NOT {self._is_missing_sql(text)}"  # DuckDB would read 1_5 as 15.
+        is_missing = self._is_missing_sql(text)
+        no_number = f"CASE WHEN {is_missing} THEN 'nan' ELSE 'inf' END::DOUBLE"
+        cases = [f"WHEN contains({text}, '_') THEN {no_number}"]  # DuckDB would read 1_5 as 15.
+        if any(map(cells.is_number_like, self._options.na)):
+            cases.append(f"WHEN {is_missing} THEN 'nan'::DOUBLE")
         if projection.inferred:
-            refused = f"({refused}) OR ({text} >= '00' AND {text} < '0:' AND NOT contains({text}, '{mark}'))"  # A code.
-        return f"CASE WHEN {refused} THEN 'inf'::DOUBLE ELSE {number} END"
+            is_code = f"{text} >= '00' AND {text} < '0:' AND NOT contains({text}, '{mark}')"
+            cases.append(f"WHEN {is_code} THEN 'inf'::DOUBLE")
+        return f"CASE {' '.join(cases)} ELSE coalesce({casts}, {no_number}) END"
 
     def _is_missing_sql(self, text: str) -> str:
         markers = ", ".join(map(literal, sorted(self._options.markers)))
