@@ -67,3 +67,11 @@ def test_booleans_are_features_of_a_mixed_table(load, options):
 def test_amounts_are_no_classes(load):
     assert not hasattr(load.fresh()("x,label\n" + "".join(f"0.5,{row}00\n" for row in range(1, 30))).report, "classes")
     assert not hasattr(load("x,label\n1,0.5\n2,3\n").report, "classes")
+
+
+@pytest.mark.parametrize(
+    ("stored", "are_classes"), [([1.5, 7, 9.25], False), (list(range(20, 70)) * 4, False), ([1, 2, 5] * 9, True)]
+)
+def test_the_index_decides_whether_a_small_file_holds_classes(load, stored, are_classes):
+    load("x,label\n" + "".join(f"0.5,{label}\n" for label in stored))
+    assert hasattr(load("x,label\n0.5,1\n0.5,2\n0.5,5\n", mode="append").report, "classes") == are_classes

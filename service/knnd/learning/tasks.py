@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnd.errors import InvalidInputError
+from knnd.errors import InvalidInputError, Option
 from knnd.learning.prediction import CLASSIFY
 from knnd.model.arrays import Floats
 from knnd.model.predictions import TaskName
@@ -28,19 +28,20 @@ def suited_task(view: View, target: str, where: Filter | None) -> TaskName:
     numbers = values[~np.isnan(values)]
     if 2 * len(numbers) <= len(values):
         return "classify"
-    if (numbers != np.trunc(numbers)).any():
-        return "regress"
     distinct = np.unique(numbers)
-    if task := _task_of_whole_numbers(distinct, len(numbers)):
+    if task := task_of_numbers(distinct, len(numbers)):
         return task
-    raise InvalidInputError(
+    problem = (
         f'"{target}" holds {len(distinct):,} different whole numbers, from {distinct[0]:.15g} to {distinct[-1]:.15g}, '
-        "which may be classes or quantities; give task as classify or regress",
-        "ambiguous_task",
+        "which may be classes or quantities; give "
     )
+    raise InvalidInputError((problem, Option("task", "classify"), " or ", Option("task", "regress")), "ambiguous_task")
 
 
-def _task_of_whole_numbers(distinct: Floats, points: int) -> TaskName | None:
+def task_of_numbers(distinct: Floats, points: int) -> TaskName | None:
+    """The task that suits so many points with these values, in ascending order. None if either may."""
+    if (distinct != np.trunc(distinct)).any():
+        return "regress"
     count = len(distinct)
     if count <= 2:
         return "classify"

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from knnd.engine import repeated_imports
@@ -28,6 +29,8 @@ from knnd.importing.step5_metadata import fields, labels, stored_types
 from knnd.importing.step5_metadata.categories import feature_columns
 from knnd.importing.step5_metadata.columns import ColumnReader
 from knnd.importing.step5_metadata.ids import read_ids
+from knnd.importing.step5_metadata.stored_types import StoredType
+from knnd.learning.tasks import task_of_numbers
 from knnd.model.imports import Import
 from knnd.model.names import are_same
 from knnd.model.settings import Changes, NewIndex, Settings, parse_new_index
@@ -226,8 +229,18 @@ def _store(
         *labels.notes_on(described.classes or []),
         *step6_notes.on_points(answer["replaced"], before if replacing else 0),
     ]
-    classes = {} if described.classes is None else {"classes": described.classes}
-    return {**answer, **classes, "notes": notes}
+    if described.classes is not None and _are_classes(described.classes, stored.get("label")):
+        answer["classes"] = described.classes
+    return {**answer, "notes": notes}
+
+
+def _are_classes(counts: list[dict[str, Any]], stored: StoredType | None) -> bool:
+    """Whether an evaluation would take the file's labels, together with a sample of the index's, for classes."""
+    if any(type(each["label"]) not in (int, float) for each in counts):
+        return True
+    earlier = [label for label in (stored.sample if stored else ()) if type(label) in (int, float)]
+    distinct = np.unique(np.array([*earlier, *(each["label"] for each in counts)], np.float64))
+    return task_of_numbers(distinct, len(earlier) + sum(each["count"] for each in counts)) == "classify"
 
 
 def _settings(source: Source, roles: Roles, old: Settings | None, request: Import) -> dict[str, Any]:

@@ -12,14 +12,11 @@ from knnd.importing.step5_metadata.json_values import Values
 from knnd.model.names import folded
 
 _MOST_CLASSES = 1_000
-_FEW_NUMBERS = 10  # More are classes only if they recur as often, on average.
 
 
 def classes_of(labels: Values, positions: pa.Array) -> list[dict[str, Any]] | None:
-    """Each class with its count, the largest first. Fractions, prices and very many values are no classes."""
+    """Each label with its count, the commonest first. None if there are very many, or they are of several types."""
     if len(labels.json) > _MOST_CLASSES or not labels.type:
-        return None
-    if labels.type == "number" and len(labels.json) > max(_FEW_NUMBERS, len(positions) // _FEW_NUMBERS):
         return None
     counts: Counter[Any] = Counter()
     for text, count in zip(labels.json.to_pylist(), np.bincount(positions).tolist(), strict=False):
@@ -27,8 +24,6 @@ def classes_of(labels: Values, positions: pa.Array) -> list[dict[str, Any]] | No
             counts.update({orjson.loads(text): count} if text else {})
         except orjson.JSONDecodeError:  # Storing it will name the row.
             return None
-    if any(isinstance(label, float) and not label.is_integer() for label in counts):
-        return None
     return [{"label": label, "count": count} for label, count in counts.most_common()]
 
 

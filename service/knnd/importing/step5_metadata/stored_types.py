@@ -1,6 +1,6 @@
 """The types that an index's fields have already. An import keeps to them, so that a class never splits in two."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 from knnd.importing.step5_metadata.json_values import ColumnType
@@ -14,10 +14,16 @@ _BOOLEAN_SPELLINGS = ("true", "false"), ("True", "False"), ("TRUE", "FALSE")
 
 
 class StoredType(NamedTuple):
-    """The type of a field and, for text, how it spells true and false."""
+    """The type of a field, and its values in the oldest points."""
 
     type: ColumnType
-    booleans: tuple[str, str] = _BOOLEAN_SPELLINGS[0]
+    sample: Sequence[Any] = ()
+
+    @property
+    def booleans(self) -> tuple[str, str]:
+        """How a field of text spells true and false."""
+        used = (pair for pair in _BOOLEAN_SPELLINGS if pair[0] in self.sample or pair[1] in self.sample)
+        return next(used, _BOOLEAN_SPELLINGS[0])
 
 
 def of_index(view: View, replacing: bool) -> Mapping[str, StoredType]:
@@ -37,6 +43,5 @@ def of_index(view: View, replacing: bool) -> Mapping[str, StoredType]:
         values = seen.get(name, [])
         kinds = {_TYPE_OF.get(type(value)) for value in values}
         if kind := recorded.get(name) or (kinds.pop() if len(kinds) == 1 else None):
-            spellings = (pair for pair in _BOOLEAN_SPELLINGS if pair[0] in values or pair[1] in values)
-            types[name] = StoredType(kind, next(spellings, _BOOLEAN_SPELLINGS[0]))
+            types[name] = StoredType(kind, values)
     return types
