@@ -38,8 +38,8 @@ def record_of(words: Sequence[str], index: "Description") -> Any:
 
 
 def _value(text: str, categories: Sequence[Any]) -> Any:
-    """Nothing after the equals sign is a gap. A category such as 007 stays text."""
-    if text in categories:
+    """Nothing after the equals sign is a gap. Categories compare as text, so their digits stay as typed."""
+    if text in categories or (categories and text.removeprefix("-").isdecimal()):
         return text
     if text in ("", "null"):
         return None

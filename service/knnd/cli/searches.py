@@ -23,6 +23,7 @@ Values = Annotated[
 Column = tuple[str, Any]
 Tabulate = Callable[[Any, Column], list[Column]]  # From a batch's result, and the column that names the file's rows.
 
+_VECTOR = re.compile(r"\[?\s*[-+]?[\d.][-+\d.,eE\s]*\]?")
 _MOST_PROBABILITIES_SHOWN = 10
 _NO_NEIGHBOR = "No neighbour is in reach."
 
@@ -60,11 +61,7 @@ class Search:
     @property
     def file(self) -> str | None:
         [value, *others] = self.values or [""]
-        if records.is_record(self.values):
-            return None
-        if others or not value or re.fullmatch(r"\[?[-+]?[\d.][-+\d.,eE\s]*\]?", value):
-            return None
-        return value
+        return None if others or not value or _VECTOR.fullmatch(value) or records.is_record(self.values) else value
 
     def include(self, extra: str) -> None:
         self.request["include"] = sorted({*self.request.get("include", ()), extra})
