@@ -6,13 +6,20 @@ import { axisName } from "../format.js";
 
 const MOST_FEATURES_OFFERED = 200;
 
+const numberCount = (index) => (index.features?.length ?? index.dimension) - index.categorical.length;
+
 export function setUpControls(host, parts, index) {
-  const { across, up, weights, outliers } = parts.form.elements;
+  const { weights, outliers } = parts.form.elements;
   for (const node of host.querySelectorAll("[data-only]")) node.hidden = node.dataset.only === "plane" ? index.dimension !== 2 : index.dimension <= 2;
-  const axes = Array.from({ length: Math.max(2, index.dimension) }, (_, axis) => [axis, axisName(index, axis)]);
-  offer(across, index.dimension > 2 ? [["pca", "PCA projection"], ...axes] : axes);
-  offer(up, axes, 1);
   weights.disabled = outliers.disabled = index.metric === "dot";
+}
+
+/** A vector may end in spare columns for categories to come, which are no axes until values take them. */
+export function offerAxes({ across, up }, index) {
+  const used = numberCount(index) + (index.categories?.length ?? 0);
+  const axes = Array.from({ length: Math.max(2, used) }, (_, axis) => [axis, axisName(index, axis)]);
+  offer(across, index.dimension > 2 ? [["pca", "PCA projection"], ...axes] : axes);
+  offer(up, axes, up.value || 1);
 }
 
 /** Set k and the weights to the index's own. */
@@ -38,7 +45,7 @@ export function chosenField(select, index, points) {
 }
 
 function featureFields(index) {
-  const numbers = (index.features?.length ?? index.dimension) - index.categorical.length;
+  const numbers = numberCount(index);
   const number = (_, axis) => ({ title: axisName(index, axis), isQuantity: true, read: ({ vector }) => Number(vector[axis].toPrecision(7)) });
   const category = (title) => {
     const columns = (index.categories ?? []).map((each, at) => ({ ...each, axis: numbers + at })).filter(({ feature }) => feature === title);

@@ -8,7 +8,7 @@ import { fill, html, muted, show } from "../dom.js";
 import { taskOf } from "../fields.js";
 import { latestOnly } from "../status.js";
 import { wordedError } from "../wording.js";
-import { chosenField, setUpControls, showValues, takeSettings } from "./controls.js";
+import { chosenField, offerAxes, setUpControls, showValues, takeSettings } from "./controls.js";
 import { listen, ZOOM_STEP } from "./gestures.js";
 import { drawAnswer, drawOutliers, drawRing } from "./marks.js";
 import { listOutliers, loadOutliers } from "./outliers.js";
@@ -55,6 +55,7 @@ export function showExplorer(host, name, lifetime) {
     const before = index;
     index = app.find(name);
     if (index.k !== before.k || index.weights !== before.weights) takeSettings(parts, index);
+    offerAxes(controls, index);
     const loaded = await loadSample(index, signal);
     const refit = !sample?.total || String(index.divisors) !== String(before.divisors);
     sample = loaded;
@@ -170,6 +171,7 @@ export function showExplorer(host, name, lifetime) {
   }
 
   setUpControls(host, parts, index);
+  offerAxes(controls, index);
   takeSettings(parts, index);
   displayAnswer(null);
   parts.form.oninput = ({ target }) => {
