@@ -70,6 +70,9 @@ def test_an_import_shows_its_classes_and_notes(knnd, tmp_path):
     printed = knnd("import t t.csv --label species --id name --missing skip")
     assert "a (2), b (1)" in printed
     assert 'Note: Left out of the features as text, and kept as metadata: "island"' in printed
+    assert "To bring them in, use --categorical." in printed
+    (tmp_path / "u.csv").write_text("x,`scale`\n1.5,a\n")
+    assert '"`scale`". To bring' in knnd("import u u.csv")
     assert "4 rows (1 added, 3 replaced)" in knnd("import t t.csv --missing impute")
 
 
@@ -112,3 +115,20 @@ def test_any_index_is_exported_and_imported_back(knnd, suffix, seed):
         database.write("old", np.random.default_rng(seed).normal(size=(6, 2)).round(3), ids=ids, metadata=metadata)
         database.configure("old", scale=scale)
     assert_round_trip(knnd, suffix)
+
+
+def test_digits_on_the_command_line_name_one_category(knnd, tmp_path):
+    (tmp_path / "shops.csv").write_text(f"shop,x,label\n7,0.5,a\n{2**53},0.5,b\n{2**53 + 1},0.5,c\n")
+    knnd("import shops shops.csv --categorical shop")
+
+    def nearest(shop):
+        return json.loads(knnd(f"query shops shop={shop} x=0.5 -k 1 --json"))["neighbors"][0]
+
+    assert nearest(2**53 + 1)["id"] == 2
+    assert nearest("7")["distance"] == nearest("7.0")["distance"] == 0 < nearest("007")["distance"]
+
+
+def test_a_vector_may_be_pasted_as_numpy_prints_it(knnd, tmp_path):
+    (tmp_path / "points.csv").write_text("x,y\n0.5,2\n1.5,-2\n")
+    knnd("import points points.csv")
+    assert json.loads(knnd("query points '[ 1.5 -2. ]' -k 1 --json"))["neighbors"][0]["id"] == 1

@@ -88,7 +88,7 @@ def test_the_user_says_what_whole_numbers_are_if_the_server_cannot(page, visit, 
     assert shown_command(page)[0].endswith("/regress")
     page.get_by_role("link", name="Evaluate").click()
     page.get_by_role("button", name="Run evaluation").click()
-    expect(page.locator("#problem")).to_contain_text("say which under “Values are”")
+    expect(page.locator("#problem")).to_contain_text("give “Values are: classes” or “Values are: quantities”")
 
 
 def test_a_tap_on_a_phone_brings_the_whole_answer_into_view(page, visit, client, new_name):
@@ -119,3 +119,16 @@ def test_two_fingers_zoom(page, visit, client, new_name):
         fingers = [{"x": 600 + side * gap, "y": 450} for side in (-1, 1) if gap]
         device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
     assert width() == pytest.approx(before / 2, rel=0.05)
+
+
+def test_a_spare_column_is_an_axis_only_once_a_category_takes_it(page, visit, client, new_name):
+    name = client.create(new_name(), 2, features=["x", "town"], categorical=["town"])["name"]
+    for towns in ("abcdefgh", "i"):
+        client.write(name, records=[{"x": 0.5, "town": town} for town in towns])
+    dimension = client.describe(name)["dimension"]
+    visit(name)
+    axes = page.locator("[name=across] option")
+    expect(axes).to_have_text(["PCA projection", "x", *(f"town = {town}" for town in "abcdefghi")])
+    client.write(name, records=[{"x": 0.5, "town": "j"}])
+    assert client.describe(name)["dimension"] == dimension
+    expect(axes.last).to_have_text("town = j")

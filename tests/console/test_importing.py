@@ -133,10 +133,11 @@ def test_errors_name_the_controls(page, start, text, advice):
 
 def test_notes_name_the_controls(page, start):
     rows = "".join(f"{row},{row % 3}.5,{row * 7 % 12 * 1000},{row},true,w{row % 2},{MARKUP}\n" for row in range(12))
-    start("shop_id,x,price,serial,open,town,kind\n" + rows)
+    start("shop_id,x,price,serial,open,`drop`,kind\n" + rows)
     finish(page)
-    endings = ["brings them in.", "brings them in.", "“category” makes them features.", "“metadata” leaves them out."]
-    expect(page.locator(".report .notes li")).to_contain_text([*endings, "Evaluate finds a scale"])
+    endings = [f"use the role “{role}”." for role in ("feature", "feature", "category", "metadata")]
+    expect(page.locator(".report .notes li")).to_contain_text([*endings, "An evaluation finds the “scale”"])
+    expect(page.locator(".report .notes li").nth(2)).to_contain_text('"`drop`"')
     expect(page.locator(".report .legend")).to_have_text(f"{MARKUP} 12")
 
 

@@ -46,7 +46,7 @@ def test_a_file_of_queries_has_the_categories_of_the_index(load, tmp_path):
 def test_notes_say_what_a_replacement_keeps(load):
     load("x\n1.5\n2.5\n", missing="impute", settings={"scale": "minmax"})
     extra, scale, medians, _ = load("id,x,y\n1,100,5\n2,300,7\n", mode="replace").report.notes
-    assert 'kept as metadata: "y". mode=recreate' in extra
+    assert 'kept as metadata: "y". `mode=recreate`' in extra
     assert (scale[:18], medians[:21]) == ("The scale is still", "The medians are still")
     refitted = load("x\n100\n300\n", mode="replace", missing="impute", settings={"scale": "minmax"})
     assert len(refitted.report.notes) == 1

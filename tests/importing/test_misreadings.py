@@ -220,7 +220,7 @@ def test_a_clean_table_gets_no_note(load):
 )
 def test_a_column_that_is_left_out_is_noted_and_can_be_named(load, name, features, first):
     format = name.rpartition(".")[2]
-    assert f'"{features[1]}"' in note(load.fresh()(file(name), format=format), "features can name them")
+    assert f'"{features[1]}"' in note(load.fresh()(file(name), format=format), "use `features`")
     assert load(file(name), format=format, features=features).vectors[0] == first
     assert load(file(name), format=format, mode="replace").vectors[0] == first
 

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shlex
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
@@ -156,7 +155,7 @@ def _without_keys(error: CycloptsError) -> str:
 def _with_flags(error: KnndError, given: Collection[str]) -> str:
     """An error's message, with fields spelt as options: `--k` for `k`, and `--mode append` for `mode=append`."""
     error.relocate(lambda place: flag(place.field) if place.field in given and place.row is None else place)
-    error.reword(lambda option: flag(option.name) + ("" if option.value is None else f" {shlex.quote(option.value)}"))
+    error.reword(lambda option: flag(*option))
     return error.detail
 
 

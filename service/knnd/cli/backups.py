@@ -1,10 +1,9 @@
 """`knnd backup` and `knnd restore`, for one index or for everything."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Unpack
 
 from knnd.cli import fields, output
-from knnd.cli.options import Force, UsageError, option
+from knnd.cli.options import Force, UsageError, input_file, option
 from knnd.cli.output import counted, printable
 from knnd.cli.session import DEFAULT_SESSION, Session
 
@@ -50,7 +49,7 @@ def restore(
     file = _file(index, file, all)
     if all and "shards" in options:
         raise UsageError("--shards applies to one index only")
-    source, client = sys.stdin.buffer if file == "-" else file, session.client(may_create=True)
+    source, client = input_file(file), session.client(may_create=True)
     with output.progress_bar("Uploading", then="Restoring") as progress:
         if all:
             restored = client.restore_all(source, replace=bool(options.get("replace")), progress=progress)

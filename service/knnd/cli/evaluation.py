@@ -41,8 +41,7 @@ def _report(result: "Evaluation", name: str) -> None:
     print(f"Always predicting the {guess} of {targets_named} scores {result['baseline']:.4f}.")
     if result["duplicates"]:
         print(f"{result['duplicates']:,} of the points have an identical twin, which flatters the score.")
-    for note in result["notes"]:
-        print(f"Note: {output.printable(note)}")
+    output.print_notes(result["notes"])
     print(f"Saved as the settings of {name}." if result["applied"] else "Add --apply to save it.")
 
 

@@ -78,7 +78,7 @@ def write_csv(pages: Iterable[Page], features: Sequence[str], file: IO[bytes]) -
             if others:
                 rest = [{name: each[name] for name in others if name in each} for each in page["metadata"]]
                 columns.append(spreadsheet.cells(rest))
-            file.write(spreadsheet.lines(spreadsheet.rows(columns)))
+            file.write(spreadsheet.lines(columns))
     parsed = [name for name, column in {id_column: ids, **raw, **own}.items() if column.is_json]
     roles: Options = [("features", name) for name in vector]
     if len(vector) > _MOST_FEATURES_NAMED:

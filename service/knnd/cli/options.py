@@ -1,9 +1,11 @@
 """How an option is declared, and how its text becomes a value. The engine checks the value."""
 
 import re
+import shlex
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import orjson
 from cyclopts import Parameter, Token
@@ -24,8 +26,13 @@ def option(help: str, read: Callable[..., Any] | None = None, **details: Any) ->
     return Parameter(help=help, converter=convert if read else None, **details)
 
 
-def flag(field: str) -> str:
-    return f"--{field.replace('_', '-')}"
+def flag(field: str, value: str | None = None) -> str:
+    """A field of the API, and perhaps its value, as they are typed here."""
+    return f"--{field.replace('_', '-')}" + ("" if value is None else f" {shlex.quote(value)}")
+
+
+def input_file(path: str) -> str | IO[bytes]:
+    return sys.stdin.buffer if path == "-" else path
 
 
 def integer(text: str) -> int:

@@ -1,5 +1,6 @@
 """What the commands print: tables and progress for people, JSON for scripts."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,10 +9,13 @@ from typing import IO, TYPE_CHECKING, Any
 
 import orjson
 
+from knnd.cli.options import flag
 from knnd.errors import ConflictError
 
 if TYPE_CHECKING:
     from knnd.client.calls import Progress
+
+_ADVISED_OPTION = re.compile(r'`(\w+)(?:=(\w+))?`(?=[^"]*$)')  # It follows all quoted text, which is the user's.
 
 
 def printable(text: str) -> str:
@@ -54,6 +58,12 @@ def print_table(rows: Sequence[Sequence[Any]], right: Sequence[int] = ()) -> Non
     for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         print("  ".join(gaps[at] + cell if at in right else cell + gaps[at] for at, cell in enumerate(row)).rstrip())
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    """A result's notes, with the options that they advise spelt as flags."""
+    for text in notes:
+        print("Note:", printable(_ADVISED_OPTION.sub(lambda found: flag(*found.groups()), text)))
 
 
 def as_json(value: Any) -> bytes:

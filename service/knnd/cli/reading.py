@@ -1,7 +1,6 @@
 """The rows of a local file as queries, read by the same code as an import."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from knnd.cli.options import input_file
 from knnd.client import files
 from knnd.client.types import Description
 from knnd.errors import InvalidInputError
@@ -105,7 +105,7 @@ def _plain_file(file: str) -> Iterator[Path]:
     if file != "-" and Path(file).is_file():
         yield Path(file)
         return
-    with files.reading(sys.stdin.buffer if file == "-" else file) as source, tempfile.NamedTemporaryFile() as copy:
+    with files.reading(input_file(file)) as source, tempfile.NamedTemporaryFile() as copy:
         shutil.copyfileobj(source, copy)
         copy.flush()
         yield Path(copy.name)

@@ -21,7 +21,7 @@ def write(file: IO[bytes], columns: Sequence[tuple[str, Array]]) -> None:
     file.write(header([name for name, _ in columns]))
     step = max(1, _CELLS_AT_ONCE // len(columns))
     for start in range(0, len(columns[0][1]), step):
-        file.write(lines(rows(cells(values[start : start + step]) for _, values in columns)))
+        file.write(lines(cells(values[start : start + step]) for _, values in columns))
 
 
 def cells(values: Sequence[Any] | Array) -> list[str]:
@@ -48,16 +48,13 @@ def number_rows(matrix: Array) -> list[str]:
     return orjson.dumps(np.ascontiguousarray(matrix), option=orjson.OPT_SERIALIZE_NUMPY).decode()[2:-2].split("],[")
 
 
-def rows(columns: Iterable[Sequence[str]]) -> list[str]:
-    return list(map(",".join, zip(*columns, strict=True)))
-
-
-def lines(texts: Sequence[str], ending: str = "\n") -> bytes:
-    return ending.join([*texts, ""]).encode()
+def lines(columns: Iterable[Sequence[str]]) -> bytes:
+    """A line for each row of these columns of cells."""
+    return "\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
 
 
 def header(names: Sequence[str]) -> bytes:
-    return lines([",".join(cells(names))])
+    return f"{','.join(cells(names))}\n".encode()
 
 
 def _numbers(values: Sequence[Any] | Array) -> list[str]:

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
 
 from knnd.cli import fields, output
-from knnd.cli.options import Force, Name, UsageError, flag, option
+from knnd.cli.options import Force, Name, UsageError, flag, input_file, option
 from knnd.cli.output import counted, print_json, print_table, printable, shown
 from knnd.cli.session import DEFAULT_SESSION, Session
 
 if TYPE_CHECKING:
     from knnd.cli.exporting import Options
-    from knnd.client.calls import File
     from knnd.client.types import Description, Imported, Page
 
 Source = Annotated[str, option("The file, or - for standard input.")]
@@ -32,14 +31,14 @@ def import_file(
     with output.progress_bar("Uploading", then="Importing") as progress:
         client = session.client(may_create=True)
         result = client.import_file(
-            name, _source(file), progress=progress, idempotency_key=idempotency_key, **cast("Any", options)
+            name, input_file(file), progress=progress, idempotency_key=idempotency_key, **cast("Any", options)
         )
     if session.json:
         print_json(result)
     elif options.get("preview"):
         columns = result["columns"]
         print_table([[each["name"] for each in columns], [f"({each['role']})" for each in columns], *result["rows"]])
-        _print_notes(result)
+        output.print_notes(result["notes"])
     else:
         _report_import(result, name)
 
@@ -92,10 +91,6 @@ def export(
     session.report({"exported": count, "file": file, **commands}, "\n  ".join(lines))
 
 
-def _source(file: str) -> "File":
-    return sys.stdin.buffer if file == "-" else file
-
-
 def _report_import(result: "Imported", name: str) -> None:
     skipped = f" and skipped {result['skipped']:,}" if result["skipped"] else ""
     replaced = f" ({result['added']:,} added, {result['replaced']:,} replaced)" if result["replaced"] else ""
@@ -110,12 +105,7 @@ def _report_import(result: "Imported", name: str) -> None:
             ["  classes", output.abridged([f"{shown(each['label'])} ({each['count']:,})" for each in classes])]
         )
     print_table(table)
-    _print_notes(result)
-
-
-def _print_notes(result: "Imported") -> None:
-    for note in result["notes"]:
-        print(f"Note: {printable(note)}")
+    output.print_notes(result["notes"])
 
 
 def _settings(index: "Description") -> "Options":

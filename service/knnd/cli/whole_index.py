@@ -44,7 +44,7 @@ def pairs(
                 continue
             if not place:
                 results.write(spreadsheet.header(list(columns)))
-            results.write(spreadsheet.lines(spreadsheet.rows(map(spreadsheet.cells, columns.values()))))
+            results.write(spreadsheet.lines(map(spreadsheet.cells, columns.values())))
 
 
 def outliers(

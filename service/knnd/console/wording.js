@@ -3,22 +3,10 @@
 import { sentence } from "./format.js";
 
 const ROLES = { features: "feature", categorical: "category", exclude: "metadata", drop: "ignored" };
-// Notes and a few errors are plain sentences, which end in their advice.
-const ENDINGS = [
-  ["features can name them.", "The role “feature” brings them in."],
-  ["categorical makes them features.", "The role “category” makes them features."],
-  ["exclude leaves them out.", "The role “metadata” leaves them out."],
-  ["scale evens them out.", "Evaluate finds a scale that evens them out."],
-  ["Try scoring balanced_accuracy or f1, and class_weight balanced.", "Try “Scoring: Balanced accuracy” or “F1”, and “Class weights: balanced”."],
-  ["Try class_weight balanced.", "Try “Class weights: balanced”."],
-  ["give task as regress.", "choose “Values are: quantities”."],
-  ["give task as classify or regress", "say which under “Values are”"],
-];
+const ADVISED_IN_NOTE = /`(\w+)(?:=(\w+))?`(?=[^"]*$)/g; // It follows all quoted text, which is the user's.
 
-export function wordedNote(note) {
-  const [ending, worded] = ENDINGS.find(([each]) => note.endsWith(each)) ?? [];
-  return ending ? note.slice(0, -ending.length) + worded : note;
-}
+/** The notes of a result, with the options that they advise called as the controls of `form` are. */
+export const wordedNotes = (notes, form) => notes.map((note) => note.replace(ADVISED_IN_NOTE, (_, name, value) => controlName(form, name, value)));
 
 /** The server counts characters, where a string's positions count UTF-16 units. */
 export function advisedOptions({ message, options = [] }) {
@@ -32,16 +20,17 @@ export function advisedOptions({ message, options = [] }) {
 export function wordedError(error, form) {
   const letters = [...error.message];
   for (const { name, value, start, end } of advisedOptions(error).reverse()) {
-    letters.splice(start, end - start, name in ROLES ? `the role “${ROLES[name]}”` : controlName(form, name, value));
+    letters.splice(start, end - start, controlName(form, name, value));
   }
   let message = letters.join("");
   for (const place of error.places ?? []) {
     if (message.startsWith(place)) message = (/^(record|vector)s?\b/.test(place) ? "this query" : controlName(form, place)) + message.slice(place.length);
   }
-  return new Error(sentence(wordedNote(message)));
+  return new Error(sentence(message));
 }
 
 function controlName(form, name, value) {
+  if (Object.hasOwn(ROLES, name)) return `the role “${ROLES[name]}”`;
   const control = form.elements.namedItem(name);
   const title = control?.labels[0]?.firstChild.textContent.trim() ?? name;
   const choice = [...(control?.options ?? [])].find((option) => option.value === value)?.text ?? value;

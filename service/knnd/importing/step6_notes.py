@@ -1,4 +1,7 @@
-"""Notes on the columns of an import: choices that were made for the caller, and features that look like mistakes."""
+"""Notes on the columns of an import: choices that were made for the caller, and features that look like mistakes.
+
+Options stand in backticks, after anything that is quoted from the file, so that each door can give them its own names.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,6 +21,12 @@ _COUNTED_ROWS = 10  # Fewer rows may be distinct by chance.
 _ID_NAME = re.compile(r"(?i).*(id|key|code|number)|no\.?|nr\.?|.*[ _.](no|nr)\.?")
 _SERIAL_DATES = 36_526, 51_136  # The years 2000 to 2039, as a spreadsheet counts days.
 _OUTWEIGHS = 0.9  # Of the variance of all features.
+_LEFT_OUT = {  # For each kind of column: why it is no feature, and the option that makes it one.
+    "number": ("ids or codes", "features"),
+    "boolean": ("booleans", "features"),
+    "quoted": ("numbers in quotes", "features"),
+    "other": ("text", "categorical"),
+}
 
 
 def on_columns(roles: Roles, empty: list[SourceColumn]) -> Iterator[str]:
@@ -25,16 +34,11 @@ def on_columns(roles: Roles, empty: list[SourceColumn]) -> Iterator[str]:
     if not roles.projection.inferred or roles.projection.is_vector:
         return
     unasked = set(roles.metadata).difference(roles.excluded, empty)
-    reasons = {
-        "number": "Left out of the features as ids or codes, and kept as metadata: {}. features can name them.",
-        "boolean": "Left out of the features as booleans, and kept as metadata: {}. features can name them.",
-        "quoted": "Left out of the features as numbers in quotes, and kept as metadata: {}. features can name them.",
-        "other": "Left out of the features as text, and kept as metadata: {}. categorical makes them features.",
-    }
     kinds = {column: _kind(column) for column in roles.metadata if column in unasked}
-    for kind, note in reasons.items():
+    for kind, (reason, option) in _LEFT_OUT.items():
         if columns := [column for column in kinds if kinds[column] == kind]:
-            yield note.format(listed(columns))
+            advice = f"To bring them in, use `{option}`."
+            yield f"Left out of the features as {reason}, and kept as metadata: {listed(columns)}. {advice}"
 
 
 def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[str]:
@@ -55,7 +59,7 @@ def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[s
     if projection.inferred and len(vectors) > 1:
         whole = [axes[at] for at in np.flatnonzero((sample == sample.round()).all(axis=0).filled(False))]
         if numbering := [features[axis] for axis in whole if _is_numbering(features[axis], vectors[:, axis], step)]:
-            yield f"These features look like row numbers or ids: {listed(numbering)}. exclude leaves them out."
+            yield f"These features look like row numbers or ids: {listed(numbering)}. To leave them out, use `exclude`."
         if dates := [features[axis] for axis in whole if _are_serial_dates(vectors[::step, axis])]:
             yield f"These features look like dates that a spreadsheet wrote as numbers: {listed(dates)}."
     if (
@@ -68,24 +72,25 @@ def on_features(roles: Roles, vectors: Floats, settings: Settings) -> Iterator[s
         total = variances.sum() + len(projection.categorical)  # The columns of a category vary by less than 1 in all.
         if variances.max() > _OUTWEIGHS * total:
             name, share = listed([features[axes[variances.argmax()]]]), variances.max() / total
-            yield f"{name} outweighs the other features, with {share:.0%} of the variance. scale evens them out."
+            advice = "An evaluation finds the `scale` that evens them out."
+            yield f"{name} outweighs the other features, with {share:.0%} of the variance. {advice}"
 
 
 def on_index(roles: Roles, request: Import, old: Settings, new: Settings, had_labels: bool) -> Iterator[str]:
     """Where the file and an index that was there before may not suit each other. `metadata` may hold labels."""
     if had_labels and not roles.label and not any(column.name == "metadata" for column in roles.metadata):
         name = cells.quoted(old.label_column or "label")
-        yield f"The file has no column {name}, so its points have no label. label names one."
+        yield f"The file has no column {name}, so its points have no label. To name one, use `label`."
     if request.mode != "replace" or new.features != old.features:
         return
     if old.features and not request.features and not roles.projection.is_vector:
         unasked = (column for column in roles.metadata if column not in roles.excluded)
         if numbers := [column for column in unasked if column.content == "number" and not is_row_name(column)]:
-            yield f"Not among the features, so kept as metadata: {listed(numbers)}. mode=recreate takes new ones."
+            yield f"Not among the features, so kept as metadata: {listed(numbers)}. `mode=recreate` takes new ones."
     if old.scale in ("standard", "minmax") and old.divisors and request.scale is None:
-        yield "The scale is still that of the earlier points. scale fits it afresh."
+        yield "The scale is still that of the earlier points. `scale` fits it afresh."
     if old.imputes and old.medians and request.missing != "impute":
-        yield "The medians are still those of the earlier points. missing=impute fits them afresh."
+        yield "The medians are still those of the earlier points. `missing=impute` fits them afresh."
 
 
 def on_points(replaced: int, removed: int) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a person should check before trusting an evaluation, in plain sentences."""
+"""What a person should check before trusting an evaluation, in plain sentences. Options stand in backticks."""
 
 from collections.abc import Iterator
 
@@ -39,9 +39,10 @@ def _on_rare_classes(outcome: Evaluation) -> Iterator[str]:
     found = f"The best setting finds {round(worst.recall * worst.count):,} of the {worst.count:,} points"
     found += f" of the rare class {_quoted(worst.label)}"
     if outcome.scoring == "accuracy":
-        yield f"{found}, which accuracy hardly shows. Try scoring balanced_accuracy or f1, and class_weight balanced."
+        advice = "Try `scoring=balanced_accuracy` or `scoring=f1`, and `class_weight=balanced`."
+        yield f"{found}, which accuracy hardly shows. {advice}"
     elif all(each.class_weight != "balanced" for each in outcome.results):
-        yield f"{found}. Try class_weight balanced."
+        yield f"{found}. Try `class_weight=balanced`."
 
 
 def on_classes(known: KnownClasses) -> Iterator[str]:
@@ -52,7 +53,7 @@ def on_classes(known: KnownClasses) -> Iterator[str]:
         example = _quoted(labels[unseen[0]])
         yield f"No stored point has the label of {len(unseen):,} of the held-out points, such as {example}."
     elif 2 * (alone := int((np.bincount(known.stored) == 1).sum())) > len(known.stored):
-        yield f"{alone:,} of the points are alone in their class. If the labels are quantities, give task as regress."
+        yield f"{alone:,} of the points are alone in their class. If the labels are quantities, give `task=regress`."
 
 
 def on_points(left_out: int, ungrouped: int) -> Iterator[str]:

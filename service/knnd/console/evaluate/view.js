@@ -6,7 +6,7 @@ import { fill, html, list, muted, offer, show } from "../dom.js";
 import { loadFields, titleOf } from "../fields.js";
 import * as format from "../format.js";
 import { latestOnly, onPress } from "../status.js";
-import { wordedError, wordedNote } from "../wording.js";
+import { wordedError, wordedNotes } from "../wording.js";
 import { scoreChart } from "./chart.js";
 import { scoreText, scorings, scoringTitle, settingsText } from "./scores.js";
 import { confusion, perClass, perTarget } from "./tables.js";
@@ -40,7 +40,7 @@ export function showEvaluation(host, name, lifetime) {
     const { sequence } = app.find(name);
     const result = await call("POST", indexPath(name, "/evaluate"), body, { signal });
     const details = [result.confusion && confusion(result.confusion), result.per_class && perClass(result), result.per_target && perTarget(result, named)];
-    const best = html("section", { class: "card actions best" }, summary(result, named), applier(result.best, sequence, signal));
+    const best = html("section", { class: "card actions best" }, summary(result, named, parts.form), applier(result.best, sequence, signal));
     fill(parts.result, best, html("div", { class: "results" }, scoreChart(result, signal), details));
     markIfStale();
     best.scrollIntoView({ block: "nearest" });
@@ -76,7 +76,7 @@ export function showEvaluation(host, name, lifetime) {
   follow(name, load, lifetime);
 }
 
-function summary(result, named) {
+function summary(result, named, form) {
   const { best, baseline, evaluated, duplicates, method, task, target, notes } = result;
   const guess = task === "regress" ? "the mean" : "the commonest class";
   const twins = duplicates ? [`${format.count(duplicates)} of the points have an identical twin, which flatters the score.`] : [];
@@ -87,6 +87,6 @@ function summary(result, named) {
     html("p", { class: "verdict" }, `k = ${best.k}, ${settingsText(best)}`),
     html("p", {}, `${scoringTitle(result)} `, html("b", {}, scoreText(result, best.score)), ` on ${format.counted(evaluated, "point")}, ${method}.`),
     html("p", {}, `Baseline ${scoreText(result, baseline)}, from always predicting ${guess}.`),
-    list([...twins, ...notes.map(wordedNote)]),
+    list([...twins, ...wordedNotes(notes, form)]),
   );
 }

@@ -5,7 +5,7 @@ import { app } from "../app.js";
 import { fill, list, pause, show } from "../dom.js";
 import * as format from "../format.js";
 import { latestOnly, onPress, report } from "../status.js";
-import { advisedOptions, wordedError, wordedNote } from "../wording.js";
+import { advisedOptions, wordedError, wordedNotes } from "../wording.js";
 import { Columns } from "./columns.js";
 import { createDemo } from "./demo.js";
 import { ChangedFile, formatOf, stemOf, whileUnchanged } from "./file.js";
@@ -62,7 +62,7 @@ export function showImport(host, name, lifetime) {
     if (!controls.name.validity.valid) throw new Error(`${controls.name.title}.`);
     const { table, options, error } = await preview(file, form, columns.choices, signal);
     columns.show(table);
-    fill(parts.notes, list(table?.notes.map(wordedNote) ?? []));
+    fill(parts.notes, list(wordedNotes(table?.notes ?? [], parts.form)));
     if (!table) parts.reading.open = true;
     if (error) throw error;
     previewed = options;
@@ -93,7 +93,7 @@ export function showImport(host, name, lifetime) {
     showProgress(0);
     try {
       const outcome = await whileUnchanged(file, () => call("POST", importPath(options), file, { onProgress: showProgress }));
-      await (lifetime.aborted ? app.refresh() : app.open(options.name, describeImport(outcome)));
+      await (lifetime.aborted ? app.refresh() : app.open(options.name, describeImport(outcome, parts.form)));
     } catch (error) {
       if (lifetime.aborted) report("left", new Error(`${file.name} was not imported. ${wordedError(error, parts.form).message}`));
       else showProblem(error);

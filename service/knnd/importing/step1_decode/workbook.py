@@ -90,7 +90,7 @@ def _chosen(sheets: list[Any], wanted: str | None, notes: list[str]) -> Any:
     if wanted is None:
         first, *others = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
         if others:
-            notes.append(f"Of the sheets {names}, only {cells.quoted(first.title)} was read; sheet picks another.")
+            notes.append(f"Of the sheets {names}, only {cells.quoted(first.title)} was read; `sheet` picks another.")
         return first
     position = position_of(wanted, {folded(sheet.title): at for at, sheet in enumerate(sheets)})
     if position is None:

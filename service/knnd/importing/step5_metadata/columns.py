@@ -72,7 +72,7 @@ class ColumnReader:
         if found.type != "number" and texts.null_count and not self.options.na:
             written = json_values.cleaned(distinct, frozenset([""]))
             marked = pc.and_(texts.is_null(), written.is_valid())
-            self._note(column, written, marked, positions, "counted as missing; na names the markers")
+            self._note(column, written, marked, positions, "counted as missing; `na` names the markers")
         if found.type == "number" and (column is self.roles.label or column in self.roles.projection.categorical):
             self._note_merged_numbers(column, texts, found, positions)
         return found
