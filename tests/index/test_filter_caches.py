@@ -89,7 +89,7 @@ def test_caches_are_counted_and_can_be_dropped():
     view, where = view_of([{"n": row % 2} for row in range(50_000)]), parse_filter({"n": 1})
     view.count(parse_filter({"n": 0}))
     before = view.cache_bytes
-    view.search(np.zeros((1, 2)), SearchParams(k=1), where, Columns())
+    view.search(np.zeros((2, 2)), SearchParams(k=1), where, Columns())
     assert view.cache_bytes - before > 50_000 + 4 * 25_000
     view.drop_caches()
     assert view.cache_bytes == 0
@@ -99,7 +99,8 @@ def test_caches_are_counted_and_can_be_dropped():
 def test_the_estimate_builds_nothing(monkeypatch):
     view, where = view_of([{"n": row, "label": "x" * 20} for row in range(20_000)]), parse_filter({"n": 1})
     view = replace(view, segments=(view.seal(0),))
-    view.search(np.zeros((1, 2)), SearchParams(k=1), where, LABEL)
+    for _ in range(20):
+        view.search(np.zeros((1, 2)), SearchParams(k=1), where, LABEL)
     view = extended(view, [{"n": 1}])
     assert view.query_seconds(where, LABEL) < 1e-3
     for other in range(40):

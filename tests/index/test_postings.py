@@ -20,7 +20,7 @@ from tests.index.test_filters import matching
 @pytest.fixture
 def always_listed(monkeypatch):
     monkeypatch.setattr(cache, "_WORTH_LISTING", 1)
-    monkeypatch.setattr(cache, "_MASK_SECONDS", 1.0)
+    monkeypatch.setattr(cache, "MASK_SECONDS", 1.0)
 
 
 def tenants_of(item):

@@ -50,7 +50,7 @@ class Extracted(NamedTuple):
             starts, stops = self.list_offsets[first], self.list_offsets[self.list_rows.searchsorted(rows, "right")]
             codes = np.concatenate([codes, self.list_codes[positions_within(starts, stops)]])
             owners = np.repeat(np.arange(len(rows)), stops - starts)
-        accepted = self.values.evaluate(condition, codes).take(codes)
+        accepted = self.values.test(condition, codes)
         if owners is not None:
             accepted[owners[accepted[len(rows) :]]] = True
         return accepted[: len(rows)]

@@ -1,6 +1,6 @@
 """The dictionary of a metadata field: its distinct values, numbered by codes, in the forms that conditions compare."""
 
-from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,19 +17,39 @@ BEHIND_A_LIST = 1  # The row has no value of its own, and what its list holds de
 
 _MOST_DECODED_BYTES = 16 << 10  # Of JSON and offsets: about a thousand class names.
 _DECODED_VALUE_BYTES = 80
+_ALL = slice(None)
 
 
-class Values(NamedTuple):
-    """Distinct values for a condition to test."""
+class Values:
+    """Values for a condition to test: those of a dictionary at `codes`. Each form is gathered only if it is read."""
 
-    texts: Texts  # As JSON.
-    numbers: Floats
-    instants: Floats  # See `Instants.rounded`.
-    among: Callable[[Texts], Mask]  # Which of the values are one of these JSON texts.
+    def __init__(self, known: "KnownValues", codes: Ints | slice = _ALL) -> None:
+        self._known, self._codes = known, codes
+
+    @cached_property
+    def texts(self) -> Texts:
+        """As JSON."""
+        return self._known.texts if isinstance(self._codes, slice) else self._known.texts.take(self._codes)
+
+    @property
+    def numbers(self) -> Floats:
+        return self._known.numbers[self._codes]
+
+    @property
+    def instants(self) -> Floats:
+        """See `Instants.rounded`."""
+        return self._known.instants[self._codes]
 
     @property
     def first_bytes(self) -> Bytes:
         return self.texts.data[self.texts.offsets[:-1]]
+
+    def among(self, texts: Texts) -> Mask:
+        """Which of the values are one of these JSON texts."""
+        count = len(self._known.texts)
+        mask, codes = np.zeros(count, np.bool_), self._known.keys.find(texts, count)
+        mask[codes[codes >= 0]] = True
+        return mask[self._codes]
 
 
 class Condition(Protocol):
@@ -56,23 +76,26 @@ class KnownValues(NamedTuple):
 
     def evaluate(self, condition: Condition, *in_use: Ints) -> Mask:
         """For each code, whether it is accepted. Only the answers for the codes `in_use` are sure to be right."""
-        count = len(self.texts)
-
-        def among(texts: Texts) -> Mask:
-            mask, codes = np.zeros(count, np.bool_), self.keys.find(texts, count)
-            mask[codes[codes >= 0]] = True
-            return mask
-
-        if 16 * sum(map(len, in_use)) >= count:
-            accepted = condition.accepts(Values(self.texts, self.numbers, self.instants, among))
-            accepted = accepted if self.composed is None else accepted[self.composed]
-        else:  # A few new rows of a field with many values.
-            used, accepted = np.concatenate(in_use), np.zeros(count, np.bool_)
-            some = used if self.composed is None else self.composed[used]
-            values = Values(self.texts.take(some), self.numbers[some], self.instants[some], lambda of: among(of)[some])
-            accepted[used] = condition.accepts(values)
+        if self._are_few(sum(map(len, in_use))):  # Such as the new rows of a field with many values.
+            used, accepted = np.concatenate(in_use), np.zeros(len(self.texts), np.bool_)
+            accepted[used] = self.test(condition, used)
+            return accepted
+        accepted = condition.accepts(Values(self))
+        accepted = accepted if self.composed is None else accepted[self.composed]
         accepted[MISSING], accepted[BEHIND_A_LIST] = condition.accepts_missing, False
         return accepted
+
+    def test(self, condition: Condition, codes: Ints) -> Mask:
+        """Whether each of these codes is accepted."""
+        if not self._are_few(len(codes)):
+            return self.evaluate(condition, codes).take(codes)
+        accepted = condition.accepts(Values(self, codes if self.composed is None else self.composed[codes]))
+        if (special := codes <= BEHIND_A_LIST).any():
+            accepted[special] = condition.accepts_missing & (codes[special] == MISSING)
+        return accepted
+
+    def _are_few(self, codes: int) -> bool:
+        return 16 * codes < len(self.texts)
 
 
 class ValueDictionary:

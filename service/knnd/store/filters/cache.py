@@ -4,6 +4,7 @@ import math
 import pickle
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from time import perf_counter
 from typing import Protocol
 from weakref import WeakKeyDictionary, WeakSet
@@ -11,21 +12,23 @@ from weakref import WeakKeyDictionary, WeakSet
 import numpy as np
 from cachetools import LRUCache
 
-from knnd.model.arrays import Ints, Mask
+from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search.build import next_query_seconds, sample_bytes
 from knnd.search.linear_scan import LinearScan
-from knnd.search.protocol import SearchParams, Structure
+from knnd.search.protocol import Neighbors, SearchParams, Structure, VisibleRows
 from knnd.store.columns.append_only import AppendOnly
 from knnd.store.filters.conditions import Filter, Source
+from knnd.store.filters.costs import MASK_SECONDS, ShapeCosts
+from knnd.store.filters.post_filtering import nearest_matching
 
 _CACHE_BYTES = 64 << 20
 _BYTES_PER_ROW = 6  # The mask, and a structure's list of the matching rows.
 _BYTES_PER_FILTER = 2048
 _FEWEST_CACHED = 16
+_MOST_SEEN = 1024
 _SMALLEST_ENTRY = 64 << 10
 _WORTH_LISTING = 16_384  # Rows without a mask. Fewer are masked as quickly.
 _LISTED_SHARE = 1 / 16  # Of the rows.
-_MASK_SECONDS = 2e-9  # For each row: to mask it, and to restrict a structure by that.
 
 
 class Segment(Protocol):
@@ -55,13 +58,18 @@ class FilterMatches:
         self._lock = threading.Lock()
         self._restricted: WeakKeyDictionary[Segment, Structure | None] = WeakKeyDictionary()
         self._restricted_lock = threading.Lock()  # Never held for long, unlike the other.
-        self.paths = tuple({use.path for use in where.fields()})
-        self._seconds_spent = 0.0
-        self._last_scan = 0, math.inf  # The rows that it knew, and its seconds for one query.
-        self.filter_bytes = _BYTES_PER_FILTER + 8 * len(pickle.dumps(where))
+        self._seconds_spent = self._post_seconds = 0.0  # On listing, and on post-filtering.
 
     def __len__(self) -> int:
         return len(self._mask)
+
+    @cached_property
+    def filter_bytes(self) -> int:
+        return _BYTES_PER_FILTER + 8 * len(pickle.dumps(self._where))
+
+    @cached_property
+    def paths(self) -> tuple[str, ...]:
+        return tuple({use.path for use in self._where.fields()})
 
     @property
     def nbytes(self) -> int:
@@ -85,35 +93,39 @@ class FilterMatches:
         began = perf_counter()
         listed = self._where.listed(self._table, rows, int(_LISTED_SHARE * rows))
         # A first use may have had to make the column, which the mask needs too.
-        self._seconds_spent += math.inf if listed is None else min(perf_counter() - began, _MASK_SECONDS * rows / 4)
+        self._seconds_spent += math.inf if listed is None else min(perf_counter() - began, MASK_SECONDS * rows / 4)
         return listed
 
     def test(self, some: Ints, rows: int) -> Mask:
         """Which of `some` of the first `rows` rows match."""
         if len(some) > _LISTED_SHARE * rows or not self._does_without_mask(rows):
             return self.mask(rows)[some]
-        self._seconds_spent += _MASK_SECONDS * (_WORTH_LISTING + len(some) / _LISTED_SHARE)
+        self._seconds_spent += MASK_SECONDS * (_WORTH_LISTING + len(some) / _LISTED_SHARE)
         return self._where.test(self._table, some)
 
     def scan(self, rows: int, queries: int) -> Structure | None:
         """A scan of the listed rows, if that serves so many queries sooner than restricted structures would."""
-        before = self._seconds_spent
         if (listed := self.listed(rows)) is None:
             return None
         scan = LinearScan(self._table.space, listed)
-        self._last_scan = rows, self._seconds_spent - before + scan.query_seconds
         self._seconds_spent += queries * scan.query_seconds
         return scan if self._does_without_mask(rows) else None
 
-    def scan_seconds(self, rows: int, quick_rows: int) -> float:
-        """Estimate one query by `scan`: infinite after over `quick_rows` new rows, or if the mask may be due."""
-        known, seconds = self._last_scan
-        is_sure = rows - known <= quick_rows and self._seconds_spent + seconds < _MASK_SECONDS * (rows - len(self))
-        return seconds if is_sure else math.inf
+    def post_filtered(
+        self, visible: VisibleRows, rows: int, structures: Sequence[Structure], query: Floats, request: SearchParams
+    ) -> Neighbors | None:
+        """One query's answer from unfiltered searches, until those have cost as much as the mask would."""
+        if (missing := rows - len(self._mask)) < _WORTH_LISTING:
+            return None
+        # A graph that is new to a filter scans its matches, so the mask is not all that post-filtering saves.
+        allowed = 2 * MASK_SECONDS * missing - self._post_seconds
+        found, seconds = nearest_matching(self._table, self._where, visible, rows, structures, query, request, allowed)
+        self._post_seconds += seconds if found else math.inf
+        return found
 
     def _does_without_mask(self, rows: int) -> bool:
         missing = rows - len(self._mask)
-        return missing >= _WORTH_LISTING and self._seconds_spent <= _MASK_SECONDS * missing
+        return missing >= _WORTH_LISTING and self._seconds_spent <= MASK_SECONDS * missing
 
     def query_seconds(self, segment: Segment, quick_rows: int, request: SearchParams | None) -> float:
         """Estimate one query on a segment: infinite if it has over `quick_rows` rows and is not restricted yet."""
@@ -162,6 +174,8 @@ class FilterCache:
         # whenever it has doubled, the cache starts afresh.
         self._cache: LRUCache[Filter, tuple[FilterMatches, float]] = LRUCache(1, lambda entry: entry[1])
         self._rows = 0
+        self._seen: set[int] = set()  # The hashes of filters that were used once.
+        self.costs = ShapeCosts()
         self._counted: WeakSet[FilterMatches] = WeakSet()  # Walking the cache itself would change its order.
 
     @property
@@ -180,6 +194,16 @@ class FilterCache:
         with self._lock:
             entry = self._cache.get(where)
         return entry[0] if entry and len(self._table) <= 2 * self._rows + _SMALLEST_ENTRY else None
+
+    def for_one_query(self, where: Filter) -> FilterMatches:
+        """As `of`, but kept only from its second use on, so that one-off filters do not push the others out."""
+        if (key := hash(where)) in self._seen:
+            return self.of(where)
+        if len(self._seen) >= _MOST_SEEN:
+            self._seen = set()
+        self._seen.add(key)
+        matches = self.cached(where)
+        return FilterMatches(self._table, where) if matches is None else matches
 
     def of(self, where: Filter) -> FilterMatches:
         """The filter's matches, which start empty if it is new."""

@@ -22,6 +22,8 @@ from knnd.store.texts import Texts
 COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _PIECE_ROWS = 32_768
 
+Shape = tuple[tuple[str, str], ...]  # The kind and the field of each condition, without its values.
+
 
 class Source(Protocol):
     """The table that a filter is applied to."""
@@ -76,6 +78,10 @@ class Filter(ABC):
 
     def fields(self) -> Iterator[FieldUse]:
         return iter(())
+
+    def shape(self) -> Shape:
+        """Empty unless columns decide all of the filter, since only then is its cost for each row small."""
+        return ()
 
 
 class RowByRow(Filter):
@@ -143,6 +149,9 @@ class Not(Filter):
     def fields(self) -> Iterator[FieldUse]:
         return (use._replace(lack_helps=not use.lack_helps) for use in self.part.fields())
 
+    def shape(self) -> Shape:
+        return tuple((f"not {kind}", path) for kind, path in self.part.shape())
+
 
 @dataclass(frozen=True)
 class AllOf(Filter):
@@ -158,8 +167,8 @@ class AllOf(Filter):
         return mask
 
     def test(self, source: Source, rows: Ints) -> Mask:
-        mask = np.ones(len(rows), np.bool_)
-        for part in self.parts:
+        mask = self.parts[0].test(source, rows) if self.parts else np.ones(len(rows), np.bool_)
+        for part in self.parts[1:]:
             cancellation.check()
             mask[mask] = part.test(source, rows[mask])
         return mask
@@ -181,3 +190,7 @@ class AllOf(Filter):
 
     def fields(self) -> Iterator[FieldUse]:
         return (use for part in self.parts for use in part.fields())
+
+    def shape(self) -> Shape:
+        shapes = [part.shape() for part in self.parts]
+        return sum(shapes, ()) if all(shapes) else ()

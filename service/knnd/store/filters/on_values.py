@@ -12,7 +12,7 @@ from knnd.kernels.columns import texts as text_kernels
 from knnd.model.arrays import Ints, Mask
 from knnd.store.columns.field_values import Values
 from knnd.store.columns.normalization import Instants, composed
-from knnd.store.filters.conditions import COMPARISONS, FieldUse, Filter, Source
+from knnd.store.filters.conditions import COMPARISONS, FieldUse, Filter, Shape, Source
 from knnd.store.texts import Texts
 
 _EXACT_INTEGERS = 2**53  # From here on, different integers can be the same float.
@@ -41,6 +41,9 @@ class _OnValues(Filter):
 
     def fields(self) -> Iterator[FieldUse]:
         yield FieldUse(self.path, self.accepts_missing, Exists(self.path))
+
+    def shape(self) -> Shape:
+        return ((type(self).__name__, self.path),)
 
 
 @dataclass(frozen=True)

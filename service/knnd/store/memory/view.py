@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from time import thread_time
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from knnd.search.protocol import Choice, Neighbors, SearchParams, Structure, Tun
 from knnd.search.space import Space
 from knnd.search.within import Counting, Pairing
 from knnd.store import lifetimes
-from knnd.store.filters.cache import FilterCache
+from knnd.store.filters.cache import FilterCache, FilterMatches
 from knnd.store.filters.conditions import Filter
 from knnd.store.memo import Memo, Value
 from knnd.store.memory.id_order import IdOrder
@@ -121,17 +122,34 @@ class MemoryView:
         return count
 
     def search(self, queries: Floats, request: SearchParams, where: Filter | None, columns: Columns) -> Found:
-        matches = None if where is None else self.contents.filters.of(where)
-        if matches is not None and (scan := matches.scan(self.rows, len(queries))):
-            structures = [scan]
-        elif len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
-            structures = self._structures((*self.segments, self.sealed_tail()), where)
-        else:
-            structures = self._unfiltered if matches is None else matches.structures(self._searched)
         if self._recall_is_below_target:
             request = request._replace(exact=True)
-        offsets, rows, distances, exact = search(self.space, self._rows, structures, queries, request)
+        if where is None:
+            found = search(self.space, self._rows, self._structures_for(queries, None), queries, request)
+        else:
+            found = self._matching_neighbors(queries, request, where)
+        offsets, rows, distances, exact = found
         return Found(offsets, distances, self.contents.table.take(rows, columns, self.rows), exact)
+
+    def _matching_neighbors(self, queries: Floats, request: SearchParams, where: Filter) -> Neighbors:
+        began, filters, shape = thread_time(), self.contents.filters, where.shape() if len(queries) == 1 else ()
+        matches = filters.for_one_query(where) if shape else filters.of(where)
+        is_new_and_single = len(matches) <= max(self.rows - _QUICK_ROWS, 0) and len(queries) == 1
+        scan, found = matches.scan(self.rows, len(queries)), None
+        if is_new_and_single and not scan:
+            found = matches.post_filtered(self._rows, self.rows, self._unfiltered, queries, request)
+        if found is None:
+            structures = [scan] if scan else self._structures_for(queries, matches)
+            found = search(self.space, self._rows, structures, queries, request)
+        if is_new_and_single and shape:
+            filters.costs.record(shape, thread_time() - began)
+        return found
+
+    def _structures_for(self, queries: Floats, matches: FilterMatches | None) -> list[Structure]:
+        if len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
+            segments = (*self.segments, self.sealed_tail())
+            return [each.structure for each in segments] if matches is None else matches.structures(segments)
+        return self._unfiltered if matches is None else matches.structures(self._searched)
 
     def count_within(self, queries: Floats, radius: float | Floats, where: Filter | None) -> Ints:
         def prepare() -> Counting:
@@ -165,17 +183,15 @@ class MemoryView:
         if self._recall_is_below_target:
             return math.inf
         paths = columns.fields if self.table.has_metadata else ()
-        if where is None:
-            seconds = sum(build.next_query_seconds(segment.structure, request) for segment in self._searched)
+        matches = None if where is None else self.contents.filters.cached(where)
+        if matches is not None and len(matches) >= self.rows - _QUICK_ROWS:
+            paths += matches.paths if len(matches) < self.rows else ()
+            seconds = sum(matches.query_seconds(segment, _QUICK_ROWS, request) for segment in self._searched)
         else:
-            if (matches := self.contents.filters.cached(where)) is None:
-                return math.inf
-            if len(matches) < self.rows:
-                paths += matches.paths
-            if len(matches) < self.rows - _QUICK_ROWS:
-                seconds = matches.scan_seconds(self.rows, _QUICK_ROWS)
-            else:
-                seconds = sum(matches.query_seconds(segment, _QUICK_ROWS, request) for segment in self._searched)
+            seconds = sum(build.next_query_seconds(segment.structure, request) for segment in self._searched)
+            if where is not None:
+                seconds = self.contents.filters.costs.estimate(shape := where.shape(), self.rows, seconds)
+                paths += tuple(path for _, path in shape)
         unread = sum(self.table.fields.unread_bytes(path, self.rows) for path in paths)
         return seconds if unread <= _QUICK_BYTES else math.inf
 
