@@ -1,12 +1,16 @@
 """What the high-dimensional suites share: their data, and knnd's index in this process."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+import knnd
+from benchmarks.data.descriptors import sift
 from benchmarks.data.high_dimensional import fashion_mnist, glosses
+from benchmarks.data.sentences import minilm
 from benchmarks.harness import Options
 from knnd.search import build
 from knnd.search.batch import search
@@ -30,6 +34,15 @@ class Case:
     @cached_property
     def table(self) -> VisibleRows:
         return VisibleRows(self.points, np.zeros(len(self.points), np.int64), 0, False)
+
+    @contextmanager
+    def opened(self, **settings) -> Iterator:
+        """`knnd.open`, with the points built into the index "points". Their ids are their rows."""
+        with knnd.open() as db:
+            db.create("points", self.points.shape[1], metric=self.metric, dtype="float32", **settings)
+            db.write("points", self.points, ids=np.arange(len(self.points)))
+            db.wait_until_built("points")
+            yield db
 
     def build(self, tuning: Tuning, rows: np.ndarray | None = None, previous: Structure | None = None) -> Structure:
         rows = np.arange(len(self.points)) if rows is None else rows
@@ -59,6 +72,15 @@ def real_cases(options: Options) -> Iterator[Case]:
         if options.wants(name):
             vectors = load()
             yield Case(name, metric, vectors[:count], vectors[-10_000:])
+
+
+def graph_cases(options: Options) -> Iterator[Case]:
+    """The real cases, and two that nothing was tuned on."""
+    yield from real_cases(options)
+    if options.wants("SIFT"):
+        yield Case("SIFT", "euclidean", *np.split(sift(), [-4_000]))
+    if options.wants("MiniLM"):
+        yield Case("MiniLM", "cosine", *np.split(minilm()["passage"], [-4_000]))
 
 
 def recall_of(found: np.ndarray, true: np.ndarray) -> float:

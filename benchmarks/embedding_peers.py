@@ -2,27 +2,33 @@
 
 from pathlib import Path
 
+import hnswlib
 import numpy as np
+from rabitqlib import SymqgIndex
 
 from benchmarks.data.store import FOLDER
+from benchmarks.embedding_cases import Case
+
+EFFORTS = (10, 12, 14, 17, 20, 24, 28, 34, 40, 48, 56, 68, 80, 100, 120, 150, 200, 300, 500)
 
 
 class Peer:
+    """Another library's index of a case's points, with some of its build settings."""
+
     name: str
-    efforts: tuple[int, ...] = (10, 12, 14, 17, 20, 24, 28, 34, 40, 48, 56, 68, 80, 100, 120, 150, 200, 300, 500)
 
-    def __init__(self, data_name: str, points: np.ndarray, is_unit: bool) -> None:
-        """On points of unit length the dot product ranks as the distance does, and some peers are faster with it."""
-        self.points, self.dimension, self.is_unit = points, points.shape[1], is_unit
-        self._path = FOLDER / f"{data_name}-{len(points)}-{self.name}"
+    def __init__(self, case: Case, **settings: int) -> None:
+        self.case, self.settings, self.dimension = case, settings, case.points.shape[1]
 
-    def prepare(self, threads: int) -> None:
+    def prepared(self, threads: int) -> "Peer":
         """Load the index, building and saving it the first time."""
-        if not self._path.exists():
+        path = FOLDER / "-".join(map(str, (self.name, *self.case.points.shape, *self.settings.values())))
+        if not path.exists():
             self.build(threads)
-            self.save(partial := self._path.with_suffix(".partial"))
-            partial.replace(self._path)
-        self.load(self._path)
+            self.save(partial := path.with_suffix(".partial"))
+            partial.replace(path)
+        self.load(path)
+        return self
 
     def build(self, threads: int) -> None:
         raise NotImplementedError
@@ -41,14 +47,13 @@ class Hnswlib(Peer):
     name = "hnswlib"
 
     def _empty(self):
-        import hnswlib
-
-        return hnswlib.Index("ip" if self.is_unit else "l2", self.dimension)
+        """On points of unit length the dot product ranks as the cosine does, and is faster."""
+        return hnswlib.Index("ip" if self.case.metric == "cosine" else "l2", self.dimension)
 
     def build(self, threads):
         self.index = self._empty()
-        self.index.init_index(len(self.points), M=16, ef_construction=200)
-        self.index.add_items(self.points, num_threads=threads)
+        self.index.init_index(len(self.case.points), ef_construction=200, **self.settings)
+        self.index.add_items(self.case.points, num_threads=threads)
 
     def save(self, path):
         self.index.save_index(str(path))
@@ -59,99 +64,28 @@ class Hnswlib(Peer):
 
     def search(self, queries, k, effort, threads):
         self.index.set_ef(effort)
-        return self.index.knn_query(queries, k, num_threads=threads)[0].astype(np.int64)
+        return self.index.knn_query(queries, k, num_threads=threads)[0]
 
 
 class SymphonyQG(Peer):
     name = "SymphonyQG"
 
     def build(self, threads):
-        from rabitqlib import SymqgIndex
-
-        self.index = SymqgIndex(self.dimension, seed=0)
-        self.index.add(self.points, num_threads=threads)
+        self.index = SymqgIndex(self.dimension, seed=0, **self.settings)
+        self.index.add(self.case.points, num_threads=threads)
 
     def save(self, path):
         self.index.save(path)
 
     def load(self, path):
-        from rabitqlib import SymqgIndex
-
         self.index = SymqgIndex.load(path)
 
     def search(self, queries, k, effort, threads):
         return self.index.search(queries, k, effort, num_threads=threads)[0]
 
 
-class FaissFastScan(Peer):
-    name = "faiss fast scan"
-    reranked = 3  # Times k.
-    efforts = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
-
-    def build(self, threads):
-        import faiss
-
-        faiss.omp_set_num_threads(threads)
-        metric = faiss.METRIC_INNER_PRODUCT if self.is_unit else faiss.METRIC_L2
-        self.index = faiss.index_factory(self.dimension, f"IVF512,PQ{self.dimension // 2}x4fs,RFlat", metric)
-        self.index.train(self.points)
-        self.index.add(self.points)
-
-    def save(self, path):
-        import faiss
-
-        faiss.write_index(self.index, str(path))
-
-    def load(self, path):
-        import faiss
-
-        self.index = faiss.read_index(str(path))
-
-    def search(self, queries, k, effort, threads):
-        import faiss
-
-        faiss.omp_set_num_threads(threads)
-        self.index.k_factor = self.reranked
-        faiss.extract_index_ivf(self.index).nprobe = effort
-        return self.index.search(queries, k)[1]
-
-
-class Scann(Peer):
-    name = "ScaNN"
-    reranked = 4
-    efforts = FaissFastScan.efforts
-
-    def build(self, threads):
-        import scann
-
-        builder = scann.scann_ops_pybind.builder(self.points, 10, "dot_product" if self.is_unit else "squared_l2")
-        builder.set_n_training_threads(threads)
-        builder.tree(500, 50, training_sample_size=len(self.points), spherical=self.is_unit, quantize_centroids=True)
-        builder.score_ah(2, anisotropic_quantization_threshold=0.2 if self.is_unit else float("nan"))
-        self.index = builder.reorder(100).build()
-
-    def save(self, path):
-        path.mkdir(exist_ok=True)
-        self.index.serialize(str(path), relative_path=True)
-
-    def load(self, path):
-        import scann
-
-        self.index = scann.scann_ops_pybind.load_searcher(str(path))
-
-    def search(self, queries, k, effort, threads):
-        self.index.set_num_threads(threads)
-        search = self.index.search_batched if threads == 1 else self.index.search_batched_parallel
-        return search(queries, k, self.reranked * k, effort)[0].astype(np.int64)
-
-
-class DeepFaissFastScan(FaissFastScan):
-    reranked = 10
-
-
-class DeepScann(Scann):
-    reranked = 10
-
-
-# Of those that share a name, the faster counts.
-PEERS = (Hnswlib, SymphonyQG, FaissFastScan, DeepFaissFastScan, Scann, DeepScann)
+def peers_for(case: Case) -> list[Peer]:
+    """Of those that share a name, the fastest counts."""
+    shapes = (32, 32), (64, 32), (32, 8), (64, 8)
+    symphonies = [SymphonyQG(case, max_degree=degree, nbits=bits) for degree, bits in shapes]
+    return [*symphonies, *(Hnswlib(case, M=m) for m in (12, 24, 48))]

@@ -1,66 +1,91 @@
-"""The graph beside other approximate indexes, at equal recall."""
+"""Approximate search through `knnd.open`, beside other indexes at equal recall."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
-from benchmarks.embedding_cases import Case, real_cases, recall_of
-from benchmarks.embedding_peers import PEERS
-from benchmarks.harness import Options, Table, race, ratio, timed, using_threads
-from knnd.search.protocol import SearchParams, Tuning
+from benchmarks.embedding_cases import Case, graph_cases, recall_of
+from benchmarks.embedding_peers import EFFORTS, Peer, peers_for
+from benchmarks.harness import Options, Table, race, ratio, using_threads
 
-_K, _TARGETS, _QUERIES = 10, (0.95, 0.99), 4_000
+_K, _TARGETS, _BATCH, _SINGLES, _SETTLING = 10, (0.95, 0.99), 4_000, 500, 3
 
 
 def run(options: Options) -> None:
-    names = list(dict.fromkeys(peer.name for peer in PEERS))
-    columns = ("data", "threads", "target", "recall", "knnd", *names, "lead on hnswlib", "lead on the best other")
+    columns = ("data", "target", "recall", "queries", "knnd", "SymphonyQG", "hnswlib", "lead on each")
     table = Table("Approximate search, microseconds a query at knnd's recall", *columns)
-    for case in real_cases(options):
-        queries = case.queries[:_QUERIES]
-        graphs = {_TARGETS[0]: (first := case.build(Tuning("hnsw", _TARGETS[0])))}
-        graphs |= {target: case.build(Tuning("hnsw", target), previous=first) for target in _TARGETS[1:]}
-        true = case.lengths(case.search(first, queries, SearchParams(_K, exact=True)).rows.reshape(-1, _K))
-        peers = [kind(case.name, case.points, case.metric == "cosine") for kind in PEERS]
-        for peer in peers:
-            peer.prepare(max(options.threads))
-
-        def recall(rows: np.ndarray, case: Case = case, true: np.ndarray = true) -> float:
-            return recall_of(case.lengths(rows.reshape(-1, _K)), true[: rows.size // _K])
-
-        for target, graph in graphs.items():
-            ours = partial(case.search, case.settled(graph, _K), queries, SearchParams(_K))
-            reached = recall(ours().rows)
-            searches = [partial(peer.search, queries, _K, threads=max(options.threads)) for peer in peers]
-            brackets = [
-                _bracket(lambda effort, search=search: recall(search(effort=effort)), peer.efforts, reached)
-                for peer, search in zip(peers, searches, strict=True)
-            ]
-            for threads in options.threads:
-                with using_threads(threads):
-                    tried = [
-                        _interpolated(partial(peer.search, queries, _K, threads=threads), bracket, reached, options)
-                        for peer, bracket in zip(peers, brackets, strict=True)
-                    ]
-                    seconds = min(timed(ours).seconds for _ in range(options.repeats))
-                times = [min(t for t, peer in zip(tried, peers, strict=True) if peer.name == name) for name in names]
-                cells = (float(time) / _QUERIES * 1e6 for time in (seconds, *times))
-                leads = ratio(times[0] / seconds), ratio(min(times[1:]) / seconds)
-                table.add(case.name, threads, target, f"{reached:.3f}", *cells, *leads)
+    for case in graph_cases(options):
+        peers = [peer.prepared(max(options.threads)) for peer in peers_for(case)]
+        with case.opened(recall=_TARGETS[0]) as db:
+            contest = _Contest(case, db, options)
+            for target in _TARGETS:
+                reached = contest.settle(target)
+                brackets = {peer: _bracket(partial(contest.recall_of, peer), reached) for peer in peers}
+                forms = [(f"batch, {threads} threads", threads, False) for threads in options.threads]
+                for form, threads, singly in (*forms, ("one at a time", 1, True)):
+                    with using_threads(threads):
+                        ours, theirs = contest.time(brackets, reached, threads, singly)
+                    if form == forms[0][0]:  # The other forms take only the settings that are fastest here.
+                        fastest = {peer.name: peer for peer in sorted(theirs, key=theirs.get, reverse=True)}
+                        brackets = {peer: brackets[peer] for peer in peers if peer in fastest.values()}
+                    cells = (f"{theirs[peer]:.1f} ({', '.join(map(str, peer.settings.values()))})" for peer in brackets)
+                    leads = ", ".join(ratio(theirs[peer] / ours) for peer in brackets)
+                    table.add(case.name, target, f"{reached:.3f}", form, ours, *cells, leads)
 
 
-def _bracket(recall_at: Callable[[int], float], efforts: Sequence[int], goal: float) -> dict[int, float]:
+class _Contest:
+    """Half of a case's queries are timed. knnd learns their kind from the other half."""
+
+    def __init__(self, case: Case, db, options: Options) -> None:
+        self._case, self._db, self._repeats = case, db, options.repeats
+        self._queries, self._others = np.split(case.queries[: 2 * _BATCH], 2)
+        self._true = case.lengths(db.query_batch("points", self._queries, k=_K, exact=True)["ids"])
+        self.recall_of = cache(lambda peer, effort: self._recall(peer.search(self._queries, _K, effort, 1)))
+
+    def _recall(self, rows: np.ndarray) -> float:
+        return recall_of(self._case.lengths(rows), self._true[: len(rows)])
+
+    def settle(self, target: float) -> float:
+        """Set the target, and return the recall that it gives in steady use."""
+        self._db.configure("points", recall=target)
+        self._db.wait_until_built("points")
+        for _ in range(_SETTLING):
+            self._db.query_batch("points", self._others, k=_K)
+        reached = self._recall(self._ours(self._queries, False))
+        assert reached >= target - 0.01
+        return reached
+
+    def _ours(self, queries: np.ndarray, singly: bool):
+        if singly:
+            return [self._db.query("points", query, k=_K) for query in queries]
+        return self._db.query_batch("points", queries, k=_K)["ids"]
+
+    def time(
+        self, brackets: dict[Peer, dict[int, float]], goal: float, threads: int, singly: bool
+    ) -> tuple[float, dict[Peer, float]]:
+        """Microseconds a query. A peer that never reaches the goal is given its time at the highest effort."""
+        queries = self._queries[:_SINGLES] if singly else self._queries
+
+        def theirs(peer: Peer, effort: int) -> list[np.ndarray]:
+            return [peer.search(some, _K, effort, threads) for some in (queries[:, None] if singly else [queries])]
+
+        rivals = {(peer, effort): partial(theirs, peer, effort) for peer in brackets for effort in brackets[peer]}
+        runs = race({"knnd": partial(self._ours, queries, singly), **rivals}, self._repeats)
+        found = runs["knnd"].result
+        rows = np.array([[each["id"] for each in answer["neighbors"]] for answer in found]) if singly else found
+        assert self._recall(rows) >= goal - 0.02
+        times = {name: run.seconds / len(queries) * 1e6 for name, run in runs.items()}
+        return times["knnd"], {
+            peer: float(np.interp(goal, list(bracket.values()), [times[peer, effort] for effort in bracket]))
+            for peer, bracket in brackets.items()
+        }
+
+
+def _bracket(recall_at: Callable[[int], float], goal: float) -> dict[int, float]:
     """The neighbouring efforts whose recalls lie either side of `goal`, as far as there are any."""
-    low, high, found = -1, len(efforts), {}
+    low, high = -1, len(EFFORTS)
     while high - low > 1:
         middle = (2 * low + high + 2) // 3  # High efforts are slow to try.
-        found[middle] = recall_at(efforts[middle])
-        low, high = (low, middle) if found[middle] >= goal else (middle, high)
-    return {efforts[step]: found[step] for step in (low, high) if step in found}
-
-
-def _interpolated(search: Callable[[int], object], bracket: dict[int, float], goal: float, options: Options) -> float:
-    """A peer that never reaches the goal is given its time at the highest effort."""
-    runs = race({str(effort): partial(search, effort) for effort in bracket}, options.repeats)
-    return float(np.interp(goal, list(bracket.values()), [run.seconds for run in runs.values()]))
+        low, high = (low, middle) if recall_at(EFFORTS[middle]) >= goal else (middle, high)
+    return {EFFORTS[step]: recall_at(EFFORTS[step]) for step in (low, high) if 0 <= step < len(EFFORTS)}

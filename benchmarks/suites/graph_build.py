@@ -15,7 +15,7 @@ def run(options: Options) -> None:
     for case in real_cases(options):
         for threads in options.threads:
             with using_threads(threads):
-                peer = Hnswlib(case.name, case.points, case.metric == "cosine")
+                peer = Hnswlib(case, M=16)
                 theirs, ours = timed(lambda: peer.build(threads)), timed(lambda: case.build(_TUNING))  # noqa: B023
             lead = ratio(theirs.seconds / ours.seconds)
             table.add(case.name, threads, theirs.seconds, ours.seconds, lead, _memory(case, ours.result))
