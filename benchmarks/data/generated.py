@@ -29,9 +29,9 @@ def low_rank(count: int, dimension: int, rank: int = 3) -> Dataset:
     return Dataset(random.standard_normal((count, rank)) @ basis.T)
 
 
-def embedding_like(count: int, dimension: int, clusters: int = 1000, rank: int = 24) -> np.ndarray:
+def embedding_like(count: int, dimension: int, clusters: int = 1000, rank: int = 24, seed: int = 1) -> np.ndarray:
     """float32 clusters that touch, and vary along `rank` directions with a little noise on top, as embeddings do."""
-    shape, draw = np.random.default_rng(0), np.random.default_rng(1)
+    shape, draw = np.random.default_rng(0), np.random.default_rng(seed)
     centres = shape.standard_normal((clusters, dimension), np.float32)
     directions = shape.standard_normal((rank, dimension), np.float32) / np.float32(rank**0.5)
     points = draw.standard_normal((count, rank), np.float32) @ directions

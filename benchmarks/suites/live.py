@@ -6,10 +6,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -77,9 +76,9 @@ def opened() -> Iterator[tuple[Any, Callable[..., Any]]]:
 @contextmanager
 def served() -> Iterator[tuple[Any, Callable[..., Any]]]:
     """Here they have a process of their own, as the server has."""
-    with temporary_server() as server, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        with closing(knnd.Client(server.url)) as door:
-            yield door, partial(process.submit, stream_over_http, urlsplit(server.url).port)
+    spawn = multiprocessing.get_context("spawn")
+    with temporary_server() as server, ProcessPoolExecutor(1, spawn) as process, knnd.Client(server.url) as door:
+        yield door, partial(process.submit, stream_over_http, server.port)
 
 
 class Live:

@@ -54,10 +54,13 @@ def _encode_slice(objects: list[Metadata], first: int) -> Texts:
     listed = _lossless_json(objects)
     if listed is None:
         raise _refusal(first + [_lossless_json([item]) for item in objects].index(None), _UNSTORABLE)
+    if len(objects) == 1 and listed.count(b"{") + listed.count(b"[") <= limits.METADATA_LEVELS:  # The usual write.
+        text = Texts.of([listed[1:-1] if objects[0] else b""])
+        return _within_limit(text.data, text.offsets, first)
     data, offsets = np.empty(len(listed), np.uint8), np.empty(len(objects) + 1, np.int64)
     levels = np.empty(len(objects), np.int64)
     json_paths.split_objects(np.frombuffer(listed, np.uint8), data, offsets, levels)
-    if len(listed) > 2 * limits.METADATA_LEVELS and levels.max() > limits.METADATA_LEVELS:
+    if levels.max() > limits.METADATA_LEVELS:
         raise _refusal(first + int(levels.argmax()), f"is nested more than {limits.METADATA_LEVELS} levels deep")
     return _within_limit(data, offsets, first)
 

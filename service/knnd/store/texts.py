@@ -117,6 +117,8 @@ class Texts:
         return [data[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def tolist(self) -> list[str]:
+        if len(self.offsets) == 2:  # No kernel, which would hand the GIL over.
+            return [self.data.tobytes().decode()]
         strings: list[str] = orjson.loads(self.json_strings())
         return strings
 
