@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
 import gc
 import os
 import sys
@@ -98,6 +99,7 @@ def main() -> None:
         # With no engine in this process, BLAS threads and garbage collections would only delay the call.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         gc.set_threshold(200_000)
+        atexit.register(gc.freeze)  # Or the interpreter would collect several times as it ends.
     sys.exit(run(sys.argv[1:]))
 
 
