@@ -35,8 +35,11 @@ def aligned(array: Array, dtype: DTypeLike) -> Array:
 
 
 def restored(saved: Array) -> Any:
-    """A saved field as kernels want it: a number, or an aligned array."""
-    return aligned(saved, saved.dtype) if saved.ndim else saved.item()
+    """A saved field as kernels want it: a number, or an aligned array. One that is so already is not copied."""
+    if not saved.ndim:
+        return saved.item()
+    is_ready = saved.flags.carray and not saved.__array_interface__["data"][0] % _CACHE_LINE
+    return saved if is_ready else aligned(saved, saved.dtype)
 
 
 def new_walker(capacity: int, dtype: DTypeLike) -> TreeWalker:

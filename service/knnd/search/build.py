@@ -6,6 +6,7 @@ from functools import partial
 from knnd.model.arrays import Array, Floats, Ints
 from knnd.search.graph.hnsw import Hnsw
 from knnd.search.linear_scan import LinearScan
+from knnd.search.pieces import Pieces, arrays_by_piece, kept_pieces
 from knnd.search.protocol import SearchParams, Structure, Tuning
 from knnd.search.quantized.scan import QuantizedScan, warm_quantized_scan
 from knnd.search.selector import approximate
@@ -34,14 +35,20 @@ def best(
 ) -> Structure:
     """The structure for the largest segment, chosen by measuring."""
     if tuning.recall < 1 and tuning.algorithm in ("auto", "hnsw"):
-        structure = approximate.choose(space, tuning, vectors, rows, previous, cancelled)
-    else:
-        structure = choose_exact(space, tuning, vectors, rows, cancelled)
-    return with_heads(structure, vectors)
+        return with_heads(approximate.choose(space, tuning, vectors, rows, previous, cancelled), vectors)
+    parts, rest = kept_pieces(previous, rows)
+    if not parts:
+        return with_heads(choose_exact(space, tuning, vectors, rows, cancelled), vectors)
+    if len(rest):
+        parts.append(with_heads(build_exact(space, tuning._replace(algorithm="brute"), vectors, rest), vectors))
+    return Pieces(parts) if len(parts) > 1 else parts[0]
 
 
 def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:
     """The structure that `Structure.arrays` saved. Its kind is told by the names of the arrays."""
+    if pieces := arrays_by_piece(arrays):
+        parts = [part for piece in pieces if (part := restore(space, tuning, piece)) is not None]
+        return Pieces(parts) if len(parts) == len(pieces) else None
     if "links" in arrays:
         return Hnsw.restore(QuantizedScan.restore(space, arrays), arrays)
     if "fine_values" in arrays:

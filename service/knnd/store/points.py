@@ -1,7 +1,7 @@
 """Points as columns: what is written, stored, logged and found."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +67,8 @@ class Field:
 
     @staticmethod
     def concatenate(parts: Sequence["Field"]) -> "Field":
+        if all(part.values is parts[0].values for part in parts):  # They come from one column.
+            return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
         parts = [part.compact() for part in parts]
         starts = np.cumsum([0, *(len(part.values) for part in parts)])
         return Field(

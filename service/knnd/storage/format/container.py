@@ -20,6 +20,7 @@ import numpy as np
 import orjson
 
 from knnd.model.arrays import Array
+from knnd.search.buffers import aligned_empty
 from knnd.storage.failures import FormatError
 
 VERSION = 2  # Each version only adds to the one before, so one reader serves them all.
@@ -116,8 +117,9 @@ class _Reader:
     def array(self, dtype: str, shape: list[int]) -> Array:
         if not _PLAIN_DTYPE.fullmatch(dtype) or len(shape) > 8 or any(type(n) is not int or n < 0 for n in shape):
             raise ValueError
-        self._claim(math.prod(shape) * np.dtype(dtype).itemsize)
-        array = np.empty(shape, dtype)
+        self._claim(size := math.prod(shape) * np.dtype(dtype).itemsize)
+        # Aligned, a structure's large arrays need no second copy.
+        array = aligned_empty(tuple(shape), dtype) if size > _PIECE_BYTES else np.empty(shape, dtype)
         for piece in _pieces(array):
             self._file.readinto(piece)  # type: ignore[attr-defined]
             self._checksum = zlib.crc32(piece, self._checksum)

@@ -1,11 +1,16 @@
 """Columns that one writer appends to while readers keep using the part that they know."""
 
+import math
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from knnd.model.arrays import Array, Ints
+from knnd.resources import address_space
 from knnd.store.texts import Texts
 
+_LARGE_BYTES = 64 << 20
 _LONGEST_EXPECTED_TEXT = 256  # A few long texts say little about the rest.
 
 
@@ -24,7 +29,7 @@ class AppendOnly:
         length = len(self.filled)
         if length + extra > len(self._buffer):
             capacity = length + extra + max(min(16, length), length // 2, extra // 4)
-            buffer = np.empty((capacity, *self._buffer.shape[1:]), self._buffer.dtype)
+            buffer = _empty(capacity, self._buffer.shape[1:], self._buffer.dtype)
             buffer[:length] = self.filled
             self._buffer, self.filled = buffer, buffer[:length]
 
@@ -41,6 +46,16 @@ class AppendOnly:
 
     def bytes_of(self, rows: Ints) -> int:
         return len(rows) * self._buffer.strides[0] if len(self.filled) else 0
+
+
+def _empty(rows: int, row_shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Space for at least so many rows. A large column gets all that it can ever need, where that is free."""
+    row_values = math.prod(row_shape)
+    size = rows * row_values * dtype.itemsize
+    if size < _LARGE_BYTES or dtype.hasobject or (memory := address_space.reserve(size)) is None:
+        return np.empty((rows, *row_shape), dtype)
+    rows = len(memory) // (row_values * dtype.itemsize)
+    return np.frombuffer(memory, dtype, rows * row_values).reshape(rows, *row_shape)
 
 
 class AppendOnlyTexts:

@@ -179,7 +179,7 @@ class Maintenance:
         if not len(rows := view.live_rows(0, view.sealed_rows)):
             return
         base = view.segments[0]
-        previous = base.structure if base.tuning == view.tuning else None
+        previous = base.structure if base.chosen and base.tuning == view.tuning else None
         with self._current.copying(cancelled):
             structure = build.best(view.space, view.tuning, view.table.vectors.filled, rows, previous, cancelled)
         edits = view.edits - (view.rows - view.sealed_rows)
