@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 
 from knnd.errors import OutOfSpaceError, UnavailableError
+from knnd.resources import cancellation
 from knnd.search.protocol import SearchParams
+from knnd.store import reads
 from knnd.store.filters.parser import parse_filter
 from knnd.store.memory.view import MemoryView
 from knnd.store.points import Columns
 from knnd.store.sharded import cluster, loading, watching
 from knnd.store.sharded.placement import positions_by_shard
 from tests.cluster.hosts import Hosts, eventually, sharded
-from tests.index.catalogs import new, points_in, some_ids, writing
+from tests.index.catalogs import attempt, new, points_in, some_ids, writing
 
 LINE = [[x, 0] for x in range(30)]
 
@@ -60,7 +62,7 @@ def test_ids_spread_evenly(ids):
 
 def test_while_a_shard_is_down_calls_are_refused_and_store_nothing(index, hosts, catalog):
     hosts[1].worker = None
-    for attempt in (
+    for call in (
         lambda: nearest(index.view),
         lambda: points_in(index.view),
         lambda: index.write(writing([[0, 0]])),
@@ -68,7 +70,7 @@ def test_while_a_shard_is_down_calls_are_refused_and_store_nothing(index, hosts,
         index.snapshot,
     ):
         with pytest.raises(UnavailableError, match="shard 1 of index points is down"):
-            attempt()
+            call()
     [description] = catalog.descriptions()
     assert (description["count"], description["building"]) == (30, True)
     assert description["plan"]["reason"].endswith("reloaded: 1.")
@@ -222,3 +224,38 @@ def test_hosts_serve_readers_of_a_dropped_index_then_the_next_index_and_then_sto
     monkeypatch.setattr(cluster, "_SPARE_SECONDS", 0)
     catalog.drop("points")
     eventually(lambda: all(host.is_stopped for host in hosts))
+
+
+def test_a_cancelled_batch_stops_in_the_shards(index, monkeypatch):
+    token, started, stopped = cancellation.Token(), threading.Semaphore(0), threading.Semaphore(0)
+
+    def search(*_):
+        started.release()
+        try:
+            eventually(cancellation.check)
+        finally:
+            stopped.release()
+
+    def ask():
+        with cancellation.scope(token):
+            index.view.search(np.zeros((100, 2)), SearchParams(k=3), None, Columns())
+
+    monkeypatch.setattr(MemoryView, "search", search)
+    with ThreadPoolExecutor(1) as threads:
+        asked = threads.submit(ask)
+        assert all(started.acquire(timeout=20) for _ in range(3))
+        token.cancel()
+        assert all(stopped.acquire(timeout=20) for _ in range(3))
+        assert isinstance(asked.exception(), cancellation.CancelledError)
+    monkeypatch.undo()
+    assert nearest(index.view) == [0, 1, 2]
+
+
+def test_what_the_coordinator_keeps_counts_against_its_memory(catalog, index):
+    before = catalog.budget.used
+    index.write(writing([[0, 0]]), attempt=attempt("key"))
+    assert catalog.budget.used == before + 72
+    roster = reads.roster(index.view, None)
+    assert catalog.budget.used == before + 72 + roster.nbytes
+    catalog.drop("points")
+    assert catalog.budget.used == 0

@@ -1,14 +1,19 @@
 """The shards of one index, as its views reach them."""
 
+import itertools
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from knnd.errors import KnndError
+from knnd.store.memo import Memo
 from knnd.store.sharded.link import Link, WorkerPool
 from knnd.store.sharded.messages import Read, ShardLostError, ViewId
 from knnd.store.sharded.read_batching import ReadBatcher
 from knnd.store.sharded.worker import RemoteCall, Result, Worker, call
+
+_read_numbers = itertools.count()
 
 
 class HeldViews:
@@ -30,8 +35,8 @@ class HeldViews:
 class ShardGroup:
     """Sends reads to the shards of one index, and gathers their answers."""
 
-    def __init__(self, links: Sequence[Link]) -> None:
-        self.links = links
+    def __init__(self, links: Sequence[Link], memo: Memo) -> None:
+        self.links, self.memo = links, memo
         self.held = HeldViews()
         self._batcher = ReadBatcher()
 
@@ -41,15 +46,22 @@ class ShardGroup:
         return [answer for [answer] in _gathered("long", calls)]
 
     def read_all(self, read: Read) -> Sequence[Any]:
-        """Give every shard the same read, and return their answers."""
-        return self._read_together([read], "long")[0]
+        """Give every shard the same read, and return their answers. If it is cancelled or refused, they all stop."""
+        number = next(_read_numbers)
+        try:
+            return _gathered("long", dict.fromkeys(self.links, call(Worker.read_until_cancelled, read, number)))
+        except KnndError:
+            for link in self.links:
+                if not link.is_down:
+                    link.send("status", call(Worker.cancel, number))
+            raise
 
     def read_all_with_others(self, read: Read) -> Sequence[Any]:
         """Like `read_all`, but sharing calls with other threads. For a read that costs less than its call."""
         return self._batcher.answer(read, self._read_together)
 
-    def _read_together(self, reads: Sequence[Read], pool: WorkerPool = "quick") -> list[Sequence[Any]]:
-        return list(zip(*_gathered(pool, dict.fromkeys(self.links, call(Worker.read, reads))), strict=True))
+    def _read_together(self, reads: Sequence[Read]) -> list[Sequence[Any]]:
+        return list(zip(*_gathered("quick", dict.fromkeys(self.links, call(Worker.read, reads))), strict=True))
 
 
 def _gathered(pool: WorkerPool, calls: Mapping[Link, RemoteCall[Result]]) -> list[Result]:

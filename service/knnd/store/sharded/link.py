@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Literal, Protocol
 
 from knnd.errors import UnavailableError
+from knnd.resources import cancellation
 from knnd.store.sharded.messages import Report, ShardLostError
 from knnd.store.sharded.worker import RemoteCall, Result, Worker, call
 
@@ -60,9 +61,9 @@ class Link:
         return time.monotonic() - self._silent_since
 
     def send(self, pool: WorkerPool, call: RemoteCall[Result]) -> Callable[[], Result]:
-        """Start a call, and return a function that waits for its result."""
+        """Start a call, and return a function that waits for its result. The wait for a long one can be cancelled."""
         reply = self.host.send(pool, call.message)
-        return lambda: call.result(self._awaited(reply))
+        return lambda: call.result(self._awaited(reply, is_cancellable=pool == "long"))
 
     def answers_ping(self, seconds: float = 0) -> bool:
         """Whether the shard answers in time. All who ask share one ping, so that none pile up for a silent shard."""
@@ -114,11 +115,13 @@ class Link:
     def refusal(self) -> UnavailableError:
         return UnavailableError(f"{self.name} is down until it has been restarted and reloaded", "shard_unavailable")
 
-    def _awaited(self, reply: Reply) -> bytes:
+    def _awaited(self, reply: Reply, is_cancellable: bool) -> bytes:
         while True:
             try:
                 answer = reply(POLL_SECONDS)
             except TimeoutError:
+                if is_cancellable:
+                    cancellation.check()
                 if not self.answers_ping() and self.silent_seconds > self.patience:
                     raise ShardLostError(f"it has not answered for {self.silent_seconds:.0f} s") from None
             else:

@@ -11,9 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from knnd.resources.memory_budget import MemoryBudget
+from knnd.resources.memory_budget import Account, MemoryBudget
 from knnd.search.protocol import Choice
 from knnd.search.space import Space
+from knnd.store.memo import Memo
 from knnd.store.points import Points
 from knnd.store.protocol import Change, History, SavedStructures, State, Status
 from knnd.store.sharded.budget import ClusterBudget
@@ -31,7 +32,8 @@ class ShardedStore:
 
     def __init__(self, state: State, links: Sequence[Link], budget: ClusterBudget, release: Callable[[], None]) -> None:
         """`release` is called, on any thread, once the store is closed and its last view is gone."""
-        self._group, self._budget, self._release = ShardGroup(links), budget, release
+        self._account = Account()  # For the receipts and the memo. The points count against `budget`.
+        self._group, self._budget, self._release = ShardGroup(links, Memo(self._account.cache_grew)), budget, release
         self._loader = ShardLoader(links, state, _deliver, self._group.held)
         self._history: History | None = None
         self._watchers: list[Watcher] = []
@@ -42,8 +44,19 @@ class ShardedStore:
     def view(self) -> ShardedView:
         return self._view
 
+    @property
+    def cache_bytes(self) -> int:
+        return self._group.memo.nbytes
+
+    def drop_caches(self) -> None:
+        self._group.memo.drop()
+
+    def free_dead_rows(self) -> None:
+        """There are none in this process."""
+
     def attach(self, budget: MemoryBudget, history: History) -> None:
-        self._history = history  # The points are in other processes, so they count against `ClusterBudget` instead.
+        self._history = history
+        self._account.open(budget, self)
 
     def load(self, chunks: Iterator[Points], count: int, structures: SavedStructures) -> None:
         self._loader.load(chunks, count)
@@ -84,6 +97,7 @@ class ShardedStore:
     def close(self) -> None:
         for watcher in self._watchers:
             watcher.stop()
+        self._account.close()
         weakref.finalize(self._group, self._release)
         self._release = lambda: None
 
@@ -102,6 +116,7 @@ class ShardedStore:
     def _publish(self, size: int | None) -> None:
         state, changed_at = self._loader.state, tuple(self._loader.changed_at.values())
         self._view = ShardedView(self._group, state, self._space, ViewId(state.sequence), changed_at, size)
+        self._account.report(state.receipts.nbytes(), 0)
 
     def _reported_size(self) -> int | None:
         size = 0

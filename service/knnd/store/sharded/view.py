@@ -17,7 +17,7 @@ from knnd.search.rounds import check_total, in_rounds
 from knnd.search.space import Space
 from knnd.search.within import only_later
 from knnd.store.filters.conditions import Filter
-from knnd.store.memo import Memo, Value
+from knnd.store.memo import Value
 from knnd.store.points import STORED, Columns, Id, Ids, Points, concatenate_ids, id_order
 from knnd.store.protocol import Found, SavedStructures, State
 from knnd.store.roster import Ranking
@@ -46,7 +46,6 @@ class ShardedView:
 
     def __post_init__(self) -> None:
         self.group.held.add(self, self.view_id)
-        self._memo = Memo()
 
     def count(self, where: Filter | None = None) -> int:
         if where is not None:
@@ -86,10 +85,10 @@ class ShardedView:
         return only_later(firsts, found.offsets, ranks, found.distances)
 
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        return self._memo.get(self.state.sequence, key, make)
+        return self.group.memo.get(self.state.sequence, (key, self.view_id), make)
 
     def remembers(self, key: Hashable) -> bool:
-        return self._memo.has(self.state.sequence, key)
+        return self.group.memo.has(self.state.sequence, (key, self.view_id))
 
     def query_seconds(self, where: Filter | None, columns: Columns, request: SearchParams | None = None) -> float:
         return math.inf

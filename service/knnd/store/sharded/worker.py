@@ -5,17 +5,21 @@ Calls are pickled here and not by Ray, whose arrays arrive read-only: kernels wo
 
 import pickle
 import threading
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from knnd.errors import KnndError
+from knnd.resources import cancellation
 from knnd.store.protocol import State
 from knnd.store.sharded.messages import Node, Read, Report, ShardLostError, ViewId
 from knnd.store.sharded.shard import Shard
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_MOST_CANCELLED = 256
 
 
 class Worker:
@@ -29,6 +33,7 @@ class Worker:
         self._generation = 0
         self._shard: Shard | None = None
         self._changing = threading.Lock()
+        self._cancelled: deque[int] = deque(maxlen=_MOST_CANCELLED)  # A cancellation may overtake its read.
 
     def handle(self, message: bytes) -> bytes:
         method, arguments, options = pickle.loads(message)
@@ -59,6 +64,21 @@ class Worker:
     def read(self, reads: Sequence[Read]) -> list[Any]:
         shard = self._shard_of(self._generation)
         return [shard.read(read) for read in reads]
+
+    def read_until_cancelled(self, read: Read, number: int) -> Any:
+        def check() -> None:
+            if number in self._cancelled.copy():
+                raise cancellation.CancelledError("the request was cancelled")
+
+        token = cancellation.Token()
+        token.also(check)
+        with cancellation.scope(token):
+            check()
+            return self.read([read])[0]
+
+    def cancel(self, number: int) -> None:
+        """Stop the read of that number."""
+        self._cancelled.append(number)
 
     def close(self, generation: int) -> None:
         with self._changing:
