@@ -155,6 +155,10 @@ class UnavailableError(KnndError):
     status, title, code = 503, "Unavailable", "unavailable"
 
 
+def stopping() -> UnavailableError:
+    return UnavailableError("the server is stopping", "stopping")
+
+
 class OutOfSpaceError(KnndError):
     """The disk or the memory limit has no room, and nothing was stored."""
 

@@ -18,7 +18,11 @@ class Aliases:
     """
 
     def __init__(
-        self, catalog: Catalog, registry: Registry, change: CatalogChange, prepare: Callable[[str], object] = bool
+        self,
+        catalog: Catalog,
+        registry: Registry,
+        change: CatalogChange,
+        prepare: Callable[[str], None] = lambda _: None,
     ) -> None:
         """`prepare` is called with the name of an index just before an alias starts to stand for it."""
         self._change, self._prepare = change, prepare

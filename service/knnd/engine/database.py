@@ -120,7 +120,7 @@ class Database:
         """The indexes that are in service."""
         return [entry for entry in self._entries.copy().values() if isinstance(entry, Index)]
 
-    def descriptions(self, shown: Callable[[str], bool] = bool) -> list[dict[str, Any]]:
+    def descriptions(self, shown: Callable[[str], bool] = lambda _: True) -> list[dict[str, Any]]:
         """Describe the `shown` indexes, by name. One that is out of service has only `name` and `error`."""
         return [_description(name, entry) for name, entry in sorted(self._entries.copy().items()) if shown(name)]
 
@@ -307,5 +307,5 @@ class Database:
 def _description(name: str, entry: Index | KnndError) -> dict[str, Any]:
     try:
         return entry.describe() if isinstance(entry, Index) else {"name": name, "error": entry.detail}
-    except UnavailableError as error:  # Only a lost shard could count its points.
+    except UnavailableError as error:  # A shard is down, and the count is not known without it.
         return {"name": name, "error": error.detail}

@@ -32,8 +32,7 @@ def resolve_sweep(view: View, state: State) -> Change | None:
     if state.next_expiry > (now := clock.now()):
         return None
     ids, next_expiry = view.expired(now)
-    after = replace(state, sequence=state.sequence + 1, next_expiry=next_expiry)
-    return Change(after, deleted=ids if len(ids) else None)
+    return Change(replace(state.following(), next_expiry=next_expiry), deleted=ids if len(ids) else None)
 
 
 def is_late(state: State) -> bool:

@@ -96,5 +96,5 @@ class Attempt(NamedTuple):
         if change is None and self.turn != _NO_TURN:
             return None
         tally = tally._replace(details=self.details()) if self.details else tally
-        change = change or Change(replace(state, sequence=state.sequence + 1))
+        change = change or Change(state.following())
         return replace(change, receipts=(self.receipt(tally),))

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any
 
-from knnd.engine import expiry, selections, writes
+from knnd.engine import expiry, selected_writes, writes
 from knnd.engine.commit_queue import CommitQueue, Resolver
 from knnd.engine.idempotency import Attempt, RepeatedError
 from knnd.engine.outcomes import Done, Tally
@@ -16,7 +16,7 @@ from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.engine.snapshots.saver import Saver
 from knnd.engine.snapshots.scheduler import SnapshotScheduler
 from knnd.engine.writes import Write, Written
-from knnd.errors import ConflictError, KnndError, OutOfSpaceError, UnavailableError
+from knnd.errors import ConflictError, KnndError, OutOfSpaceError, UnavailableError, stopping
 from knnd.model.names import are_same
 from knnd.model.settings import Changes, Settings
 from knnd.resources import cancellation
@@ -130,7 +130,7 @@ class Index:
 
     def patch_metadata(self, id: Ids, patch: dict[str, Any], attempt: Attempt | None = None) -> tuple[Points, Settings]:
         """The point afterwards, and its settings. A repeat gets it as it is now, since no receipt holds values."""
-        resolve = partial(selections.resolve_patch, id, patch)
+        resolve = partial(selected_writes.resolve_patch, id, patch)
         change = self._carry_out(resolve, id, (1, len(str(patch))), attempt, id).change
         if change and change.written:
             return change.written, change.state.settings
@@ -144,11 +144,11 @@ class Index:
         if ids is None and where is not None:
             for chunk in self.view.chunks(Columns(ids=True, metadata=True), where):
                 count, text_bytes = count + len(chunk), text_bytes + chunk.nbytes
-        resolve = partial(selections.resolve_update, ids, where, patch)
+        resolve = partial(selected_writes.resolve_update, ids, where, patch)
         return self._carry_out(resolve, ids, (count, text_bytes + count * len(str(patch))), attempt).tally.written
 
     def delete(self, ids: Ids | None, where: Filter | None, attempt: Attempt | None = None) -> int:
-        resolve = partial(selections.resolve_delete, ids, where)
+        resolve = partial(selected_writes.resolve_delete, ids, where)
         return self._carry_out(resolve, ids, None, attempt).tally.deleted
 
     def expire(self) -> None:
@@ -220,7 +220,7 @@ class Index:
         with self.paused():
             if with_snapshot and not self._commits.refusal:
                 self._saver.save_if_changed()
-            self.retire(UnavailableError("the server is stopping", "stopping"))
+            self.retire(stopping())
 
     def _carry_out(
         self,

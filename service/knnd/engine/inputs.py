@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from knnd.errors import InvalidInputError, Place
 from knnd.model import packed
 from knnd.model.arrays import Floats
-from knnd.model.names import is_same
+from knnd.model.names import is_same, rename
 from knnd.model.validation import refusal
 from knnd.search.space import wrong_dimension
 from knnd.store import id_rules
@@ -144,21 +144,20 @@ def field(name: str, state: State) -> str:
 def patch(value: dict[str, Any], state: State) -> dict[str, Any]:
     """A merge patch, in which the label may go by its imported column's name."""
     _check_sets_no_category(value, state, Place("metadata"))
-    return _with_label_renamed(value, state)
+    rename([value], state.settings.label_column, "label")
+    return value
 
 
 def written_metadata(value: Any, state: State, merge: bool, has_features: bool) -> Texts:
     """The metadata of a write, which `has_features` if it has vectors or records. A merge reads as a patch does."""
-    is_checked, is_renamed = state.settings.categorical and not has_features, merge and state.settings.label_column
-    if not (is_checked or is_renamed):
-        return metadata(value)
 
     def convert(objects: list[Any]) -> Texts:
-        for row, each in enumerate(objects):
-            if is_checked and isinstance(each, dict):
-                _check_sets_no_category(each, state, Place("metadata", row))
-        if is_renamed:
-            objects = [_with_label_renamed(each, state) if isinstance(each, dict) else each for each in objects]
+        if state.settings.categorical and not has_features:
+            for row, each in enumerate(objects):
+                if isinstance(each, dict):
+                    _check_sets_no_category(each, state, Place("metadata", row))
+        if merge and state.settings.label_column:
+            rename([each for each in objects if isinstance(each, dict)], state.settings.label_column, "label")
         return _encoded_metadata(objects)
 
     return Texts.concatenate(list(by_slice("metadata", value, convert)))
@@ -208,10 +207,6 @@ def _numbers(adapter: TypeAdapter[Any], value: Any, name: str) -> Any:
         return adapter.validator.validate_python(value)
     except ValidationError as error:
         raise InvalidInputError(refusal(error, at=name).parts, "invalid_vector") from None
-
-
-def _with_label_renamed(value: dict[str, Any], state: State) -> dict[str, Any]:
-    return {"label" if is_same(key, state.settings.label_column) else key: each for key, each in value.items()}
 
 
 def _check_sets_no_category(value: dict[str, Any], state: State, place: Place) -> None:

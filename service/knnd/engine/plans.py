@@ -16,8 +16,8 @@ from knnd.engine.database import Database
 from knnd.engine.idempotency import Attempt
 from knnd.engine.index import Index
 from knnd.engine.keys import ScopedKey
-from knnd.engine.registry import not_found
-from knnd.errors import InvalidInputError, NotFoundError, Place, UnavailableError
+from knnd.engine.registry import not_found, replaced
+from knnd.errors import InvalidInputError, NotFoundError, Place
 
 
 @dataclass(slots=True)
@@ -30,9 +30,9 @@ class Target:
     result_limit: int = sys.maxsize  # Neighbours or values in one answer.
     key: ScopedKey | None = None  # None reaches every index.
     file: Path = Path()  # Of an upload.
+    attempt: Attempt | None = None  # Of a write with an idempotency key.
     _name: str | None = None
     _covered: str | None = None  # The last name that the key was found to reach.
-    attempt: Attempt | None = None  # Of a write with an idempotency key.
     _index: Index | None = None
 
     @property
@@ -75,7 +75,7 @@ class Target:
         """Stop a long read whose index was dropped or replaced. One by an alias finishes, so a switch fails none."""
         if self._index and self._index.is_retired and self.name == self.asked:
             self.database.get(self.name)  # Raises if it was dropped.
-            raise UnavailableError(f"index {self.name} was just replaced; try again", "replaced")
+            raise replaced(self.name)
 
 
 class Plan(ABC):

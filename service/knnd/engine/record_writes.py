@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from knnd.engine import inputs, records
 from knnd.engine.writes import Write
 from knnd.errors import InvalidInputError, Place
-from knnd.model.names import are_same, spellings
+from knnd.model.names import are_same, rename
 from knnd.model.settings import Changes, Settings
 from knnd.store import metadata
 from knnd.store.features.columns import FeatureColumns
@@ -32,9 +32,9 @@ def with_records(write: Write, value: Any, state: State) -> Write:
     def convert(some: list[Any]) -> _Part:
         features, spelled = records.read(some, settings)
         others = _other_keys(spelled, settings)
-        _rename(others, id_key, id_key)
+        rename(others, id_key, id_key)
         ids = [item.pop(id_key, None) for item in others] if id_key else []
-        _rename(others, settings.label_column, "label")
+        rename(others, settings.label_column, "label")
         return _Part(features, metadata.encode(others), ids)
 
     try:
@@ -68,15 +68,6 @@ def _other_keys(spelled: list[records.Record], settings: Settings) -> list[dict[
         {key: value for key, value in record.items() if key not in names} if len(record) > len(names) else {}
         for record in spelled
     ]
-
-
-def _rename(objects: list[dict[str, Any]], column: str | None, key: str | None) -> None:
-    """Put under `key` what each object holds under the name of `column`, however it spells that."""
-    if column and key and (names := spellings(column, set().union(*objects))) not in ([], [key]):
-        rank = {name: position for position, name in enumerate(names)}
-        for item in objects:
-            if present := item.keys() & rank.keys():
-                item[key] = item.pop(min(present, key=rank.__getitem__))
 
 
 def _combined(own: Texts, given: Texts | None) -> Texts | None:

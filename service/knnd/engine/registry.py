@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from knnd.engine.index import Index
-from knnd.errors import KnndError, NotFoundError, UnavailableError
+from knnd.errors import KnndError, NotFoundError, UnavailableError, stopping
 from knnd.storage.failures import explained_failures
 from knnd.storage.journal import UncertainOutcomeError
 
@@ -39,7 +39,7 @@ class Registry:
         with self._name_freed:
             self._name_freed.wait_for(lambda: self._claimed_names.isdisjoint(names))
             if self._is_closed:
-                raise UnavailableError("the server is stopping", "stopping")
+                raise stopping()
             self._claimed_names.update(names)
         try:
             yield

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnd.engine import encoded_writes, selections
+from knnd.engine import encoded_writes, selected_writes
 from knnd.engine.conditions import Conditions
 from knnd.engine.encoded_writes import Admit, Encoded
 from knnd.errors import InvalidInputError, Place
@@ -86,7 +86,7 @@ def resolve_write(write: Write, view: View, state: State, admit: Admit = lambda 
     except InvalidInputError as error:
         error.relocate(lambda at: at if rows is None or at.row is None else Place(at.field, int(rows[at.row])))
         raise
-    if write.replacing is not None and len(stale := selections.unnamed(write.replacing, write.ids, view, state)):
+    if write.replacing is not None and len(stale := selected_writes.unnamed(write.replacing, write.ids, view, state)):
         return replace(change or Change(replace(state, sequence=state.sequence + 1)), deleted=stale)
     return change
 

@@ -76,6 +76,7 @@ Record = Annotated[
     InPython("Any | None"),
 ]
 Records = Annotated[list[dict[str, Any]] | None, SkipValidation, InPython("Any | None")]
+QueryRecords = Annotated[Records, Field(description="Instead of vectors: objects with a value for each feature.")]
 OneId = Annotated[Id | None, SkipValidation]
 Ids = Annotated[list[Id] | PackedArray | None, SkipValidation, InPython("Sequence[int | str] | Array | None")]
 Labels = Annotated[list[Label] | None, SkipValidation, InPython("Sequence[Any] | Array | None")]

@@ -22,3 +22,12 @@ def spellings(known: str | None, names: Iterable[Any]) -> list[str]:
     """Those of `names` that stand for `known`, the exact one first."""
     same = [name for name in names if isinstance(name, str) and is_same(name, known)] if known else []
     return sorted(same, key=lambda name: name != known)
+
+
+def rename(objects: list[dict[str, Any]], column: str | None, key: str | None) -> None:
+    """Put under `key` what each object holds under the name of `column`, however it spells that."""
+    if column and key and (names := spellings(column, set().union(*objects))) not in ([], [key]):
+        rank = {name: position for position, name in enumerate(names)}
+        for item in objects:
+            if present := item.keys() & rank.keys():
+                item[key] = item.pop(min(present, key=rank.__getitem__))

@@ -14,9 +14,9 @@ from knnd.model.fields import (
     Ids,
     OneId,
     Path,
+    QueryRecords,
     Radii,
     Record,
-    Records,
     Request,
     Result,
     Vector,
@@ -53,7 +53,7 @@ class Many(Search):
 
     radius: Radii = Field(None, description="Inclusive, as for one query. A list has one for each query.")
     vectors: Vectors = None
-    records: Records = Field(None, description="Instead of vectors: objects with a value for each feature.")
+    records: QueryRecords = None
     ids: Ids = Field(None, description="Instead of vectors: stored points, each left out of its own answer.")
 
 

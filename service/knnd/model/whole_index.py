@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from knnd.model import limits
-from knnd.model.fields import ARRAY, Id, Ids, Radii, Records, Request, Result, Vectors, Where, examples
+from knnd.model.fields import ARRAY, Id, Ids, QueryRecords, Radii, Request, Result, Vectors, Where, examples
 
 
 class Count(Request):
@@ -14,7 +14,7 @@ class Count(Request):
     model_config = examples({"vectors": [[3, 4.5], [9, 6]], "radius": 2}, {"ids": ["a", "b"], "radius": [1, 5]})
 
     vectors: Vectors = None
-    records: Records = Field(None, description="Instead of vectors: objects with a value for each feature.")
+    records: QueryRecords = None
     ids: Ids = Field(None, description="Instead of vectors: stored points, each left out of its own count.")
     radius: Radii = Field(description="Inclusive. A list has one for each query.")
     filter: Where = None
@@ -61,7 +61,7 @@ class Outliers(Request):
     filter: Where = None
     limit: int | None = Field(None, ge=1, description="How many of the highest scores to give: 100 by default.")
     vectors: Vectors = Field(None, description="Instead of limit: score these against the stored points.")
-    records: Records = Field(None, description="Instead of vectors: objects with a value for each feature.")
+    records: QueryRecords = None
 
 
 class OutlierScores(Result):

@@ -7,7 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -40,6 +40,10 @@ class State:
     next_age: int = 0  # 0 unless the store numbers its points itself, to order ties. Snapshots then hold the ages.
     next_expiry: float = math.inf  # No point expires before this time.
     receipts: Receipts = NO_RECEIPTS
+
+    def following(self) -> "State":
+        """The state after a change that alters only points."""
+        return replace(self, sequence=self.sequence + 1)
 
 
 @dataclass(frozen=True)

@@ -16,17 +16,13 @@ from knnd.store.protocol import Change, State, View
 
 
 def resolve_delete(ids: Ids | None, where: Filter | None, view: View, state: State) -> Change | None:
-    if ids is None and where is None:
-        raise InvalidInputError("a delete needs ids, or a filter that is not empty", "empty_selector")
     deleted = selected_ids(ids, where, view, state)
-    return Change(replace(state, sequence=state.sequence + 1), deleted=deleted) if len(deleted) else None
+    return Change(state.following(), deleted=deleted) if len(deleted) else None
 
 
 def resolve_update(
     ids: Ids | None, where: Filter | None, patch: dict[str, Any], view: View, state: State
 ) -> Change | None:
-    if ids is None and where is None:
-        raise InvalidInputError("an update needs ids, or a filter that is not empty", "empty_selector")
     if not len(chosen := selected_ids(ids, where, view, state, set(_paths_set_by(patch)))):
         return None
     try:
@@ -45,6 +41,8 @@ def selected_ids(ids: Ids | None, where: Filter | None, view: View, state: State
 
     The fields `spelt` are taken to be spelt right, even if no point has them yet.
     """
+    if ids is None and where is None:
+        raise InvalidInputError("this needs ids, or a filter that is not empty", "empty_selector")
     if view.state.id_kind is None or (ids is not None and not len(ids)):
         return concatenate_ids([])
     with cancellation.scope(None):  # This thread may be serving another caller's request.
@@ -68,7 +66,7 @@ def unnamed(where: Filter, named: Ids | None, view: View, state: State) -> Ids:
 def _patched(old: Points, patch: dict[str, Any], state: State) -> Change:
     """The points keep their vectors and their times of expiry."""
     written = replace(old, metadata=metadata.merged(old.metadata, metadata.encode([patch])), ages=old.ages[:0])
-    return Change(replace(state, sequence=state.sequence + 1), written=written)
+    return Change(state.following(), written=written)
 
 
 def _paths_set_by(patch: dict[str, Any]) -> Iterator[str]:
