@@ -46,6 +46,13 @@ def test_labels_and_ids_that_are_given_come_first(door, cars):
     assert labels(door, cars) == {1: "x", 2: "y", 7: "a", 8: "b", 9: "a"}
 
 
+def test_metadata_replaces_a_tables_labels_only_with_its_own(door, cars):
+    door.write(cars, NEW, metadata=[{"year": 1}, {}])
+    assert labels(door, cars, ids=[8, 20]) == {8: "c", 20: "d"}
+    door.write(cars, NEW, metadata=[{"label": "x"}, {"label": "y"}])
+    assert labels(door, cars, ids=[8, 20]) == {8: "x", 20: "y"}
+
+
 def test_a_held_out_frame_holds_its_targets(door, cars):
     held_out = CARS.assign(Kind=list("abb")).rename(columns=str.lower)
     assert door.evaluate(cars, vectors=held_out, k=[1])["best"]["score"] == pytest.approx(2 / 3)

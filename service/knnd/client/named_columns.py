@@ -1,6 +1,6 @@
 """Tables whose columns have names, as in pandas, Polars and Arrow. None of these libraries is imported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from knnd.client import operations
@@ -70,9 +70,11 @@ def _own_columns(
     table: Any, labels: Sequence[Any], settings: Mapping[str, Any], options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The labels and the ids that a table holds under the names that the index remembers."""
+    rows = metadata if isinstance(metadata := options.get("metadata"), Iterable) else ()
+    is_labelled = any(isinstance(row, Mapping) and "label" in row for row in rows)
     wanted = {
         "ids": settings["id_column"] if options.get("ids") is None else None,
-        "labels": settings["label_column"] if options.get("labels") is options.get("metadata") is None else None,
+        "labels": settings["label_column"] if options.get("labels") is None and not is_labelled else None,
     }
     return {field: table[found[0]] for field, name in wanted.items() if (found := spellings(name, labels))}
 
