@@ -132,3 +132,9 @@ def test_a_vector_may_be_pasted_as_numpy_prints_it(knnd, tmp_path):
     (tmp_path / "points.csv").write_text("x,y\n0.5,2\n1.5,-2\n")
     knnd("import points points.csv")
     assert json.loads(knnd("query points '[ 1.5 -2. ]' -k 1 --json"))["neighbors"][0]["id"] == 1
+
+
+def test_the_id_column_never_takes_the_name_of_an_answer(knnd, tmp_path):
+    (tmp_path / "t.csv").write_text("x,label\n0.5,a\n1.5,b\n")
+    knnd("import t t.csv")
+    assert rows(knnd("classify t t.csv --id label -k 1"))[0] == ["label_2", "label", "confidence", "x"]

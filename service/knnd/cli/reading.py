@@ -48,10 +48,12 @@ class Queries(NamedTuple):
             for name, value in result.items()
         }
 
-    def beside(self, answers: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
-        """The answers, and then the file's own columns, under names that differ."""
-        names, values = zip(*answers, *self.others, strict=True)
-        return list(zip([*names[: len(answers)], *distinct_names(names)[len(answers) :]], values, strict=True))
+    def beside(self, columns: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
+        """The rows' names and the answers, and then the file's other columns. The answers keep their headings."""
+        rows, *answers = columns
+        names, values = zip(*answers, rows, *self.others, strict=True)
+        rows, *others = [*zip(distinct_names(names), values, strict=True)][len(answers) :]
+        return [rows, *answers, *others]
 
 
 def read_queries(file: str, index: Description, given: dict[str, Any], copy_columns: bool) -> Queries:

@@ -72,9 +72,11 @@ class Search:
         show: Callable[[Any], None],
         batch: Callable[..., Any],
         tabulate: Tabulate,
+        copy_columns: bool = True,
     ) -> None:
+        """Ask with `single` and `show` the result or, for a file, with `batch` and write what `tabulate` makes."""
         if file := self.file:
-            self._run_file(file, batch, tabulate)
+            self._run_file(file, batch, tabulate, copy_columns and not self.session.json)
             return
         if unused := [*(self.given.reading or ()), *(["output"] if self.given.output != "-" else [])]:
             raise UsageError(f"{flag(unused[0])} applies to a file only")
@@ -101,7 +103,7 @@ class Search:
         """Only the index knows whether 7 is a number or text."""
         return None if self.given.id is None else self.session.client().get(self.name, self.given.id)["id"]
 
-    def _run_file(self, file: str, batch: Callable[..., Any], tabulate: Tabulate) -> None:
+    def _run_file(self, file: str, batch: Callable[..., Any], tabulate: Tabulate, copy_columns: bool) -> None:
         import numpy as np
 
         from knnd.cli import reading, spreadsheet
@@ -109,8 +111,7 @@ class Search:
         with output.destination(self.given.output, self.given.force) as results:
             with output.progress_bar("Searching") as progress:
                 options = {**(self.given.reading or {}), "id": self.given.id}
-                index, copies = self.session.client().describe(self.name), tabulate is not _neighbor_columns
-                queries = reading.read_queries(file, index, options, copy_columns=copies and not self.session.json)
+                queries = reading.read_queries(file, self.session.client().describe(self.name), options, copy_columns)
                 result = queries.for_every_row(batch(self.name, progress=progress, **queries.request, **self.request))
             if self.session.json:
                 results.write(output.as_json(result | ({"rows": queries.id[1]} if queries.id else {})))
@@ -134,7 +135,9 @@ def query(
     search = Search(name, values, given, session, dict(request))
     if search.file:
         search.include("label")
-    search.run(session.client().query, _show_neighbors, session.client().query_batch, _neighbor_columns)
+    search.run(
+        session.client().query, _show_neighbors, session.client().query_batch, _neighbor_columns, copy_columns=False
+    )
 
 
 def classify(
