@@ -256,3 +256,9 @@ def test_two_delimiters_that_both_fit(load):
 def test_one_column_of_decimal_commas(load):
     assert "delimiter=;" in load.refusal("size\n8,75\n5,5\n")
     assert load("size\n8,75\n5,5\n", delimiter=";").vectors == [[8.75], [5.5]]
+
+
+def test_phone_numbers_stay_text_and_signed_amounts_do_not(load):
+    stored = load("x,phone,gain,label\n0.5,+4915112345678,+12000000,+1\n1.5,+12025550123,-5,-1\n")
+    assert stored.vectors == [[0.5, 12e6], [1.5, -5]]
+    assert stored.metadata == [{"label": 1, "phone": "+4915112345678"}, {"label": -1, "phone": "+12025550123"}]

@@ -14,6 +14,7 @@ SEPARATORS = " \t\n,;"  # A cell or a row that holds nothing else is empty.
 FORMULA_GUARD = r"^'('*[-=+@\t\r\n])"
 # What Python prints around a vector or its values, less the closing parentheses; and the quotes of a JSON string.
 VECTOR_WRAPPING = r"""(?:np\.|numpy\.)?(?:array|tensor|u?int[0-9]+|float[0-9]+)\(|,\s*(?:dtype|device)=[\w.:']+|^"|"$"""
+PHONE_NUMBER = r"^\+[1-9][0-9]{7,14}$"  # In its international form.
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _GROUP_MARKS = " \u00a0\u202f'\u2019"
 
@@ -58,6 +59,11 @@ def is_number_like(cell: str) -> bool:
 
 def is_code(cell: str) -> bool:
     return bool(_CODE.fullmatch(cell.strip()))
+
+
+def are_codes(cells: list[str]) -> bool:
+    """Whether these numbers only name something: one has a leading zero, or all are phone numbers."""
+    return any(map(is_code, cells)) or (bool(cells) and all(re.match(PHONE_NUMBER, cell) for cell in cells))
 
 
 def is_wrapped(cell: str) -> bool:

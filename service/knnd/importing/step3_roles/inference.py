@@ -36,9 +36,8 @@ def infer_features(
         )
     if schema.categorical:  # The file has no header, so its columns go by position.
         return free
-    markers, offered = options.markers, free
-    free = [column for column in free if column not in categorical]
-    for column in free:
+    markers, undecided = options.markers, [column for column in free if column not in categorical]
+    for column in undecided:
         if column.content == "other" and cells.resemble_vectors(present := cells.present(column.sample, markers)):
             raise refusal(
                 f"column {listed([column])} seems to hold vectors, such as {cells.quoted(present[0])}",
@@ -47,13 +46,13 @@ def infer_features(
             )
     numeric = [
         column
-        for column in free
+        for column in undecided
         if column.content == "number"
         and not is_row_name(column)
-        and not any(map(cells.is_code, cells.present(column.sample, markers)))
+        and not cells.are_codes(cells.present(column.sample, markers))
     ]
     is_mixed = bool(categorical) or options.missing == "impute"  # The caller wants more than the plain numbers.
-    booleans = [column for column in free if column.content == "boolean" and is_mixed and not schema.dimension]
+    booleans = [column for column in undecided if column.content == "boolean" and is_mixed and not schema.dimension]
     count = len(numeric) + len(categorical) + len(booleans)
     if count > 1 and numeric and numeric[0].position == 0 and _numbers_the_rows(source, schema, count):
         del numeric[0]
@@ -61,7 +60,7 @@ def infer_features(
         problem = "has no rows" if not source.columns[0].sample else "has no column of numbers or vectors for features"
         raise InvalidInputError(f"the file {problem}; its columns are {listed(source.columns)}", "no_features")
     chosen = {*numeric, *categorical, *booleans}
-    return [column for column in offered if column in chosen]
+    return [column for column in free if column in chosen]
 
 
 def likely_label(source: Source, roles: Roles) -> SourceColumn | None:

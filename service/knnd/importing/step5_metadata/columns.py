@@ -46,7 +46,7 @@ class ColumnReader:
     def as_written(self, column: SourceColumn, array: pa.Array) -> Values:
         """A column whose values have types of their own."""
         if column.syntax == "cell":
-            texts = json_values.unguarded(json_values.cleaned(array, frozenset([""])))
+            texts = json_values.unguarded(json_values.cleaned(array))
             return json_values.of_json_cells(texts)
         return json_values.of_json(array) if column.syntax == "json" else json_values.of_typed(array)
 
@@ -70,7 +70,7 @@ class ColumnReader:
         texts = pc.utf8_normalize(texts, "NFC") if pc.all(pc.string_is_ascii(texts)).as_py() is False else texts
         found = self._typed(column, texts, positions, stored)
         if found.type != "number" and texts.null_count and not self.options.na:
-            written = json_values.cleaned(distinct, frozenset([""]))
+            written = json_values.cleaned(distinct)
             marked = pc.and_(texts.is_null(), written.is_valid())
             self._note(column, written, marked, positions, "counted as missing; `na` names the markers")
         if found.type == "number" and (column is self.roles.label or column in self.roles.projection.categorical):

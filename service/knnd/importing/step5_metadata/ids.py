@@ -1,7 +1,5 @@
 """The id column as integers or texts."""
 
-from functools import partial
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +18,7 @@ def read_ids(reader: ColumnReader, column: SourceColumn, kind: IdKind | None) ->
     """NA and the like are ids as good as any, so only a blank cell is missing."""
     kept = reader.dataset.kept[column]
     if column.syntax == "cell" and column not in reader.roles.parsed:
-        chunks = threads.run(partial(json_values.cleaned, markers=frozenset([""])), kept.chunks)
+        chunks = threads.run(json_values.cleaned, kept.chunks)
         texts, is_text = reader.unguarded(column, pa.concat_arrays(chunks)), False
     else:
         typed = reader.as_written(column, kept.combine_chunks())

@@ -1,6 +1,7 @@
 """Columns of values as JSON texts, byte for byte as orjson writes them, with no Python object for each row."""
 
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -36,7 +37,7 @@ class WrongCellError(Exception):
         self.cell = cell
 
 
-def cleaned(texts: pa.Array, markers: frozenset[str]) -> pa.Array:
+def cleaned(texts: pa.Array, markers: Collection[str] = ("",)) -> pa.Array:
     """Cells without their padding, and null where they are missing."""
     texts = pc.utf8_trim_whitespace(texts)
     missing = pc.is_in(texts, pa.array(markers, _TEXT))
@@ -59,7 +60,7 @@ def of_cells(texts: pa.Array, mark: DecimalMark, wanted: ColumnType | None) -> V
         return Values(texts, None)
     if wanted == "boolean":
         return Values(_parsed_booleans(texts), "boolean")
-    if wanted != "text":
+    if wanted == "number" or not (wanted or _all_match(texts, cells.PHONE_NUMBER)):
         try:
             return Values(_parsed_numbers(texts, mark), "number")
         except WrongCellError:
