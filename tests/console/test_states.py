@@ -77,7 +77,7 @@ def test_a_slow_demo_shows_that_it_is_coming(page, server, client):
 def test_a_key_can_be_declined_entered_later_and_changed(page, start_server):
     server = start_server(env={"KNND_API_KEY": "for-writing", "KNND_READ_ONLY_KEY": "for-reading"})
     server.http.post("/indexes", json={"name": "kept", "dimension": 2})
-    dialog = page.get_by_role("dialog", name="needs a key")
+    dialog = page.get_by_role("dialog", name="Enter another key")
 
     def enter(key):
         page.get_by_label("API key").fill(key)

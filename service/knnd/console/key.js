@@ -37,6 +37,7 @@ export function askForKey(refusal, check) {
       parts.form.reset();
       resolve(dialog.returnValue === "given");
     };
+    fill(parts.title, storedKey() ? "Enter another key" : "This server needs a key");
     explain(refusal);
     dialog.returnValue = "";
     dialog.showModal();
