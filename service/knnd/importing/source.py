@@ -131,7 +131,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     taken: dict[str, str] = {}
     suffixes: dict[str, Iterator[int]] = {}
     for position, given in enumerate(names):
-        name = base = f"column{position}" if cells.is_blank(given) else given.strip() or f"column{position}"
+        name = base = f"column{position}" if cells.is_blank(given.strip()) else given.strip()
         while folded(name) in taken:
             name = f"{base}_{next(suffixes.setdefault(base, count(2)))}"
         taken[folded(name)] = name

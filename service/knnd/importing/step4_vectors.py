@@ -30,7 +30,7 @@ class Dataset(NamedTuple):
     holders: dict[SourceColumn, Ints]  # For a kept column that has cells for some points only, those points, ascending.
 
     def row_of(self, point: int) -> int:
-        """The row of the table that a point came from."""
+        """The row of the file that a point came from."""
         return point + int(np.searchsorted(self.skipped - np.arange(len(self.skipped)), point, side="right"))
 
 

@@ -86,9 +86,8 @@ class IndexMethods(Door):
         **options: Unpack[ImportOptions],
     ) -> Imported:
         """Import a table as one atomic write, creating the index if need be. `format` follows the file's suffix."""
-        fields = _import_fields(options, options.get("format") or files.format_of(file))
-        call = Call(operations.IMPORT_FILE, name, fields, file=file, progress=progress, idempotency_key=idempotency_key)
-        return cast("Imported", await self.call(call))
+        format = options.get("format") or files.format_of(file)
+        return await self._import(name, file, {**options, "format": format}, progress, idempotency_key)
 
     @method
     async def import_frame(
@@ -104,8 +103,7 @@ class IndexMethods(Door):
         from knnd.client import frames
 
         with frames.as_parquet(frame) as file:
-            call = Call(operations.IMPORT_FILE, name, _import_fields(options, "parquet"), file=file, progress=progress)
-            return cast("Imported", await self.call(call._replace(idempotency_key=idempotency_key)))
+            return await self._import(name, file, {**options, "format": "parquet"}, progress, idempotency_key)
 
     @method
     async def snapshot(self, name: str) -> None:
@@ -126,9 +124,10 @@ class IndexMethods(Door):
         call = Call(operations.RESTORE_SNAPSHOT, name, options, file=file, progress=progress)
         return cast("Description", await self.call(call))
 
-
-def _import_fields(options: ImportOptions, format: str) -> dict[str, Any]:
-    """Options travel in the query string, where a list of divisors is one parameter."""
-    scale = options.get("scale")
-    text = scale if scale is None or isinstance(scale, str) else ",".join(map(str, scale))
-    return {**options, "format": format, "scale": text}
+    async def _import(
+        self, name: str, file: File, fields: dict[str, Any], progress: Progress | None, key: str | None
+    ) -> Imported:
+        if not isinstance(fields.get("scale"), str | None):  # In the query string, the divisors are one parameter.
+            fields["scale"] = ",".join(map(str, fields["scale"]))
+        call = Call(operations.IMPORT_FILE, name, fields, file=file, progress=progress, idempotency_key=key)
+        return cast("Imported", await self.call(call))

@@ -2,7 +2,7 @@
 
 import glob
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,6 +24,17 @@ def literal(text: str) -> str:
 def file_literal(path: Path) -> str:
     """DuckDB would expand *, ? and [ in a path."""
     return literal(glob.escape(str(path)))
+
+
+def read_csv_sql(path: Path, columns: Sequence[str], delimiter: str, quote: str, **numbers: int) -> str:
+    """A decoded file as columns of text, with all of DuckDB's guessing turned off. `numbers` are further options."""
+    types = ", ".join(f"{name}: 'VARCHAR'" for name in columns)
+    return (
+        f"read_csv({file_literal(path)}, columns = {{{types}}}, delim = {literal(delimiter)}, "
+        f"quote = {literal(quote)}, escape = {literal(quote)}, auto_detect = false, header = false, comment = '', "
+        r"compression = 'none', new_line = '\n', hive_partitioning = false"
+        f"{''.join(f', {name} = {number}' for name, number in numbers.items())})"
+    )
 
 
 @contextmanager

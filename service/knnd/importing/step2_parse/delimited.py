@@ -16,7 +16,7 @@ from knnd.importing.source import SAMPLE_ROWS, Projection, RowBlock, SourceColum
 from knnd.importing.step1_decode import line_sizes
 from knnd.importing.step1_decode.text import LINE_BYTES
 from knnd.importing.step2_parse import delimiter, text_checks, text_rows
-from knnd.importing.step2_parse.connection import Connection, connected, file_literal, literal
+from knnd.importing.step2_parse.connection import Connection, connected, literal, read_csv_sql
 from knnd.importing.step2_parse.header import Layout, find_layout
 from knnd.importing.step2_parse.sql_source import BLOCK_BYTES, SqlSource
 from knnd.importing.step2_parse.text_rows import DelimitedText, TextRow
@@ -118,14 +118,12 @@ class DelimitedSource(SqlSource):
 
     def _rows_sql(self, columns: list[SourceColumn]) -> str:
         names = [f"c{position}" for position in range(self._layout.width)]
-        types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
-        quote = literal('"' * self._text.quoted)
+        path, separator, quoted = self._text
+        sizes = {"max_line_size": LINE_BYTES, "buffer_size": 4 * LINE_BYTES}
+        rows = read_csv_sql(path, names, separator, '"' * quoted, skip=self._layout.skipped, **sizes)
+        # Blank rows are left out. Most others show in their first character, which spares them the pattern.
         return (
-            f"read_csv({file_literal(self._text.path)}, auto_detect = false, header = false, "
-            f"skip = {self._layout.skipped}, delim = {literal(self._text.delimiter)}, quote = {quote}, "
-            rf"escape = {quote}, comment = '', compression = 'none', new_line = '\n', hive_partitioning = false, "
-            f"max_line_size = {LINE_BYTES}, buffer_size = {4 * LINE_BYTES}, columns = {{{types}}}) "
-            f"WHERE CASE WHEN c0 >= '-' AND NOT starts_with(c0, ';') THEN true "
+            f"{rows} WHERE CASE WHEN c0 >= '-' AND NOT starts_with(c0, ';') THEN true "
             f"ELSE regexp_matches(concat({', '.join(names)}), {_HAS_CONTENT}) END"
         )
 

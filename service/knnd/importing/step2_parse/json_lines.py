@@ -25,7 +25,7 @@ from knnd.importing.source import (
 )
 from knnd.importing.step1_decode import json_array, line_sizes, scratch
 from knnd.importing.step1_decode.text import LINE_BYTES
-from knnd.importing.step2_parse.connection import Connection, connected, file_literal, literal
+from knnd.importing.step2_parse.connection import Connection, connected, literal, read_csv_sql
 from knnd.importing.step2_parse.sql_source import BLOCK_BYTES, SqlSource
 from knnd.model.imports import ReadOptions
 
@@ -128,10 +128,6 @@ def _lines_sql(path: Path, longest: int) -> str:
     They are read as delimited text of one column, whose delimiter JSON cannot hold.
     """
     size, spaces = max(_BUFFER_BYTES, 2 * longest), literal(" \t\r\f\v")
-    lines = (
-        f"read_csv({file_literal(path)}, auto_detect = false, header = false, delim = {literal(chr(1))}, "
-        f"quote = '', escape = '', comment = '', compression = 'none', new_line = '\\n', "
-        f"hive_partitioning = false, max_line_size = {size}, buffer_size = {size}, columns = {{line: 'VARCHAR'}})"
-    )
+    lines = read_csv_sql(path, ["line"], "\x01", "", max_line_size=size, buffer_size=size)
     trimmed = f"CASE WHEN starts_with(line, '{{') THEN line ELSE trim(line, {spaces}) END"
     return f"(FROM (SELECT {trimmed} AS json FROM {lines}) WHERE json <> '')"

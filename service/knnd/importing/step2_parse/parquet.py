@@ -34,7 +34,9 @@ def opened(path: Path, options: ReadOptions, allowance: Allowance, preview: bool
 
 
 class ParquetSource(SqlSource):
-    """A small file can repeat a huge text. DuckDB counts lists and pages against its limit, but not copies of texts,
+    """A Parquet file, read within the import's allowance.
+
+    A small file can repeat a huge text. DuckDB counts lists and pages against its limit, but not copies of texts,
     so these are measured before any is made. Only a preview reads a dropped column.
     """
 
@@ -101,7 +103,8 @@ class ParquetSource(SqlSource):
         """The size of a row's texts. A blob's byte may take four characters."""
         sizes = {"VARCHAR": "strlen(c{})", "JSON": "strlen(c{})", "BLOB": "4 * octet_length(c{})"}
         terms = [sizes[self._types[at]].format(at) for at in positions if self._types[at] in sizes]
-        return f"list_sum([{', '.join([*terms, '0'])}])" if len(terms) > 1 else f"coalesce({[*terms, '0'][0]}, 0)"
+        listed = ", ".join([*terms, "0"])
+        return f"list_sum([{listed}])" if len(terms) > 1 else f"coalesce({listed})"
 
     def _kept_sql(self, column: SourceColumn) -> str:
         name = with_iso_times(f"c{column.position}", self._kinds[column.position])
