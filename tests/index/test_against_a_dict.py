@@ -37,7 +37,7 @@ from tests.index.catalogs import (
 )
 
 TINY = Schedule(pause_seconds=0.001, tail_rows=3, idle_tail_rows=1, merge_ratio=1, cheap_rows=2, stale_share=0.5)
-EAGER = SnapshotPolicy(poll_seconds=0.01, least_log_bytes=0, row_bytes=0, least_points=4)
+EAGER = SnapshotPolicy(poll_seconds=0.01, least_log_bytes=0, row_bytes=0, least_points=4, rest_factor=0)
 QUERIES = np.array([[0.0, 0.0], [1.5, 2.0]])
 FILTERS = {
     "none": (None, lambda metadata: True),

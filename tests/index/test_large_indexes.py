@@ -8,6 +8,7 @@ import pytest
 import knnd
 from knnd.resources import address_space
 from knnd.search import buffers, pieces
+from knnd.storage.directory import index_files
 from knnd.storage.format import container
 from knnd.store.columns import append_only
 from knnd.store.columns.append_only import AppendOnly
@@ -78,6 +79,8 @@ def check_answers(db, vectors, alive):
 @pytest.mark.parametrize("deleted", [range(PIECE + 5, PIECE + 40), range(PIECE)])
 def test_a_growing_scan_keeps_its_full_pieces_until_they_lose_points(tmp_path, monkeypatch, deleted):
     monkeypatch.setattr(pieces, "FULL_VALUES", PIECE * DIMENSION)
+    monkeypatch.setattr(index_files, "_WORTH_A_THREAD_BYTES", 0)
+    monkeypatch.setattr(append_only, "_WORTH_SPLITTING_BYTES", 1_000)
     vectors = np.random.default_rng(0).standard_normal((2 * PIECE + 100, DIMENSION))
     alive = np.ones(len(vectors), bool)
     with knnd.open(tmp_path) as db:

@@ -32,7 +32,7 @@ VECTORS = np.random.default_rng(0).random((3_000, 2))
 
 def come_to_rest(index):
     index.wait_until_built()
-    index.snapshot_if_due(SnapshotPolicy())
+    index.snapshot_if_due(SnapshotPolicy(rest_factor=0))
 
 
 def nearest(index):
@@ -73,6 +73,16 @@ def test_another_algorithm_is_saved_once_it_is_built(catalog, data_path):
     index.configure(Changes(algorithm="ball_tree"))
     come_to_rest(index)
     assert file_of(data_path, "points", "structures-*").name == "structures-2"
+
+
+def test_a_snapshot_that_can_wait_rests_after_the_last(catalog):
+    come_to_rest(index := catalog.create(new(), writing(VECTORS)))
+    index.write(writing(VECTORS))
+    index.wait_until_built()
+    assert index.snapshot_if_due(SnapshotPolicy(rest_factor=1e9))
+    assert index.log_bytes > 0
+    assert not index.snapshot_if_due(SnapshotPolicy(rest_factor=0))
+    assert index.log_bytes == 0
 
 
 def test_deleting_most_points_frees_the_disk(catalog, data_path):

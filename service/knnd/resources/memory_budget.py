@@ -17,7 +17,7 @@ from knnd.resources.reservation import Reservation, WorkSpace
 
 INDEX_BYTES = 24 << 10  # What an index takes without any points.
 _BYTES_PER_POINT = 48  # Ids, their table and the bookkeeping of a search structure.
-_MAINTENANCE_SHARE = 0.5  # For a while, maintenance holds a second copy of an index's points or of its structure.
+_MAINTENANCE_SHARE = 0.25  # Of the largest index, kept free for its copies. They take the rest from the work space.
 _WORK_SHARE = 0.75  # Requests may hold this share of the limit on top of it,
 _LEAST_WORK_BYTES = 96 << 20  # and this much more.
 _LEAST_CACHE_BYTES = 16 << 20  # Even a full server keeps this much, or each filter would start from nothing.

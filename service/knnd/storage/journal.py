@@ -41,7 +41,10 @@ class Journal(Protocol):
         """Begin a staged journal, with `view` as its snapshot and an empty log."""
 
     def recover(self) -> AbstractContextManager[tuple[Snapshot, SavedStructures, Iterator[Change]]]:
-        """Open a stored journal and stream all of it. If the block succeeds, what a crash left behind is removed."""
+        """Open a stored journal and stream all of it. If the block succeeds, what a crash left behind is removed.
+
+        The list of structures may stay empty until the snapshot's last chunk has been taken.
+        """
 
     def append(self, change: Change, before: State) -> None:
         """Make the change that follows `before` durable, or raise `OutdatedError`."""

@@ -12,6 +12,7 @@ class SnapshotPolicy(NamedTuple):
     least_log_bytes: int = 64 << 20
     row_bytes: int = 16 << 10  # Replaying a row takes about as long as loading this much of a snapshot.
     least_points: int = 1_000  # Fewer are replayed and built in no time.
+    rest_factor: float = 5.0  # Unless the log is long, a snapshot waits this many times as long as the last one took.
     all_log_bytes: int = 512 << 20  # Many indexes share this, or a restart would have to replay 64 MiB for each.
     stop_seconds: float = 2.0  # For this long, a stop takes the snapshots of small indexes too.
     large_bytes: int = 1 << 20

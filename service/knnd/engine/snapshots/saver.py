@@ -33,7 +33,7 @@ class Saver:
         self._saved_changes = commits.changed_points
         self._saved_count = count
         self._checked_sequence = -1
-        self._retry_at = 0.0
+        self._retry_at = self._saved_at = self._save_took = 0.0
 
     def note_structures_are_saved(self) -> None:
         self._saved_build = self._finished_build()
@@ -41,12 +41,14 @@ class Saver:
     def save(self, rewrite: bool, on_reserve: bool = False) -> None:
         # Read before the view, so that a race can only cause one snapshot too many.
         build, changed_points = self._finished_build(), self._commits.changed_points
-        view = self._store.view
+        view, began = self._store.view, time.monotonic()
         if on_reserve:
             self._journal.snapshot_points(view)
         else:
             self._journal.snapshot(view, structures_only=not rewrite and not self._journal.size.log_changes)
         self._saved_build, self._saved_changes, self._saved_count = build, changed_points, view.count()
+        self._saved_at = time.monotonic()
+        self._save_took = self._saved_at - began
 
     def save_if_due(self, policy: SnapshotPolicy) -> bool:
         """Take a snapshot if the policy wants one. Returns whether one may fall due without a further change."""
@@ -81,6 +83,8 @@ class Saver:
         view = self._store.view
         if policy.log_is_long(*self._journal.size) or self._is_short_of_disk():
             return True
+        if time.monotonic() < self._saved_at + policy.rest_factor * self._save_took:
+            return False
         if view.state.sequence == self._checked_sequence or not (build := self._finished_build()):
             return False
         self._checked_sequence = view.state.sequence

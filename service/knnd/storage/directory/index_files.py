@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,8 @@ from knnd.store.points import Points
 from knnd.store.protocol import Change, SavedStructures, Snapshot, State, View
 
 logger = logging.getLogger(__name__)
+
+_WORTH_A_THREAD_BYTES = 16 << 20
 
 
 class IndexFiles(SoleWriter):
@@ -66,7 +69,11 @@ class IndexFiles(SoleWriter):
     def recover(self) -> Iterator[tuple[Snapshot, SavedStructures, Iterator[Change]]]:
         self._log.open()
         with self.replay() as (snapshot, changes):
-            yield snapshot, self._read_structures(snapshot.state.sequence), changes
+            if self._snapshot_bytes < _WORTH_A_THREAD_BYTES:
+                yield snapshot, self._read_structures(snapshot.state.sequence), changes
+            else:
+                structures: SavedStructures = []
+                yield snapshot._replace(chunks=self._read_ahead(snapshot, structures)), structures, changes
         with suppress(*DISK_ERRORS):
             self._tidy(snapshot.state.sequence)
         self._log.disconnect_if_idle()
@@ -149,6 +156,16 @@ class IndexFiles(SoleWriter):
         except (FormatError, OSError) as error:
             logger.warning("%s is ignored, and search structures are built again: %s", path, error)
         return []
+
+    def _read_ahead(self, snapshot: Snapshot, structures: SavedStructures) -> Iterator[Points]:
+        """The snapshot's points, each chunk read while the last is in use, and its structures into that list."""
+        with ThreadPoolExecutor(2, "knnd-read") as threads:
+            reading = threads.submit(self._read_structures, snapshot.state.sequence)
+            coming = threads.submit(next, snapshot.chunks, None)
+            while (points := coming.result()) is not None:
+                coming = threads.submit(next, snapshot.chunks, None)
+                yield points
+            structures += reading.result()
 
     def _write_structures(self, sequence: int, saved: SavedStructures) -> Path | None:
         if not saved:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from knnd.model.arrays import Array, Ints
-from knnd.resources import address_space
+from knnd.resources import address_space, threads
 from knnd.store.texts import Texts
 
 _LARGE_BYTES = 64 << 20
+_WORTH_SPLITTING_BYTES = 4 << 20
 _LONGEST_EXPECTED_TEXT = 256  # A few long texts say little about the rest.
 
 
@@ -37,7 +38,11 @@ class AppendOnly:
         start = len(self.filled)
         if (stop := start + len(values)) > len(self._buffer):
             self.reserve(len(values))
-        self._buffer[start:stop] = values
+        if values.nbytes < _WORTH_SPLITTING_BYTES:
+            self._buffer[start:stop] = values
+        else:  # Most of the time goes to the system, for each page that is touched first.
+            added = self._buffer[start:stop]
+            threads.run_in_slices(lambda some: np.copyto(added[some], values[some], "unsafe"), len(values))
         self.filled = self._buffer[:stop]
 
     @property
