@@ -67,3 +67,25 @@ def test_what_version_2_added_opens(tmp_path, monkeypatch):
             assert db.describe("birds")["sequence"] == sequence
         monkeypatch.setattr(clock, "now", lambda: datetime(2128, 1, 1).timestamp())
         assert [db.list_points(name)["ids"].tolist() for name in ("birds", "copy")] == [["a", "c"]] * 2
+
+
+def test_a_snapshot_that_ends_with_a_keyed_write_opens(tmp_path, monkeypatch):
+    """Its field `receipts` holds that write's receipt, which the next change completes."""
+    monkeypatch.setattr(clock, "now", lambda: datetime(2027, 1, 3, tzinfo=UTC).timestamp())
+    [snapshot] = (STORED / "v2" / "receipts").glob("indexes/*/snapshot")
+    with snapshot.open("rb") as file:
+        assert len(next(container.decode(b"snap", file)).fields["receipts"]) == 1
+
+    def repeated(db, name):
+        writes = {"first": [[1, 2]], "last": [[3, 4], [5, 6]]}
+        answers = [db.write(name, vectors, idempotency_key=key) for key, vectors in writes.items()]
+        return [(answer["ids"].tolist(), answer["count"]) for answer in answers]
+
+    with knnd.open(shutil.copytree(STORED / "v2" / "receipts", tmp_path / "data")) as db:
+        assert len(db._database.get("keyed").view.state.receipts.unsized) == 1
+        db.restore("copy", snapshot)
+        for name in ("keyed", "copy"):
+            assert repeated(db, name) == [([0], 1), ([1, 2], 3)]
+            assert db.write(name, [[7, 8]])["count"] == 4
+            assert repeated(db, name) == [([0], 1), ([1, 2], 3)]
+            assert db.list_points(name)["vectors"].tolist() == [[1, 2], [3, 4], [5, 6], [7, 8]]
