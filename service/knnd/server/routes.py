@@ -128,6 +128,8 @@ def _receiver(request: Request) -> Receive:
 
 
 def _route_class(service: Service) -> type[APIRoute]:
+    has_host = not isinstance(service.config, ServerConfig)  # An app of the user's, with dependencies of its own.
+
     class OperationRoute(APIRoute):
         """Answers knnd's errors with problem documents, and counts each request."""
 
@@ -140,14 +142,14 @@ def _route_class(service: Service) -> type[APIRoute]:
                 service.record(self.name, scope["path_params"].get("name", ""), status, began)
 
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handler = super().get_route_handler()
+            handler = super().get_route_handler() if has_host else self._called_directly
 
             async def answer(request: Request) -> Response:
                 try:
                     response = await handler(request)
                 except asyncio.CancelledError:
                     # Under `knnd serve` it means that draining takes too long. A host app has reasons of its own.
-                    if not isinstance(service.config, ServerConfig):
+                    if has_host:
                         raise
                     response = ReplyResponse(replies.failure(UnavailableError("the server is stopping", "stopping")))
                 except KnndError as error:
@@ -156,5 +158,12 @@ def _route_class(service: Service) -> type[APIRoute]:
                 return response
 
             return answer
+
+        async def _called_directly(self, request: Request) -> Response:
+            """FastAPI's resolver of dependencies takes a third of a route's time, and access is the only one."""
+            access = self.dependant.dependencies[0].call
+            assert access
+            response: Response = await self.endpoint(request, await access(request))
+            return response
 
     return OperationRoute
