@@ -35,6 +35,14 @@ def test_the_label_column_is_named_in_any_case(door, cars):
     assert door.patch(cars, 7, {"kind": "z"})["label"] == "z"
 
 
+def test_the_label_column_is_the_label_in_written_metadata_unless_there_is_another(door, cars):
+    door.write(cars, ids=[7, 8], metadata=[{"kind": "z"}, {"Kind": "y", "label": "z"}])
+    door.write(cars, ids=[9], metadata=[{"Kind": "x"}], labels=["z"])
+    assert door.delete(cars, filter={"Kind": {"$ne": "z"}}) == 0
+    stored = [{"label": "z"}, {"Kind": "y", "label": "z"}, {"Kind": "x", "label": "z"}]
+    assert door.list_points(cars)["metadata"] == stored
+
+
 @pytest.mark.parametrize("given", [{"vectors": NEW}, {"vectors": pl.from_pandas(NEW)}, {"records": NEW}])
 def test_a_written_table_brings_its_labels_and_ids(door, cars, given):
     door.write(cars, **given)

@@ -148,15 +148,15 @@ def patch(value: dict[str, Any], state: State) -> dict[str, Any]:
     return value
 
 
-def written_metadata(value: Any, state: State, merge: bool, has_features: bool) -> Texts:
-    """The metadata of a write, which `has_features` if it has vectors or records. A merge reads as a patch does."""
+def written_metadata(value: Any, state: State, has_labels: bool, has_features: bool) -> Texts:
+    """The metadata of a write, which `has_features` if it has vectors or records. It reads as a patch does."""
 
     def convert(objects: list[Any]) -> Texts:
         if state.settings.categorical and not has_features:
             for row, each in enumerate(objects):
                 if isinstance(each, dict):
                     _check_sets_no_category(each, state, Place("metadata", row))
-        if merge and state.settings.label_column:
+        if state.settings.label_column and not has_labels:
             rename([each for each in objects if isinstance(each, dict)], state.settings.label_column, "label")
         return _encoded_metadata(objects)
 

@@ -25,9 +25,9 @@ def spellings(known: str | None, names: Iterable[Any]) -> list[str]:
 
 
 def rename(objects: list[dict[str, Any]], column: str | None, key: str | None) -> None:
-    """Put under `key` what each object holds under the name of `column`, however it spells that."""
+    """Move what each object holds under any spelling of `column` to `key`, unless it has that key already."""
     if column and key and (names := spellings(column, set().union(*objects))) not in ([], [key]):
         rank = {name: position for position, name in enumerate(names)}
         for item in objects:
-            if present := item.keys() & rank.keys():
+            if key not in item and (present := item.keys() & rank.keys()):
                 item[key] = item.pop(min(present, key=rank.__getitem__))

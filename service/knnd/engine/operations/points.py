@@ -29,14 +29,14 @@ _IDS = Columns(ids=True)
 
 
 def write(target: Target, request: NewPoints) -> Answer:
-    state, given, merge = target.index.view.state, request.metadata, bool(request.merge)
+    state, given, has_labels = target.index.view.state, request.metadata, request.labels is not None
     has_features = request.vectors is not None or request.records is not None
     change = Write(
         vectors=None if request.vectors is None else inputs.vectors(request.vectors, state),
         ids=None if request.ids is None else inputs.ids(request.ids, state),
         labels=None if request.labels is None else inputs.labels(request.labels),
-        metadata=None if given is None else inputs.written_metadata(given, state, merge, has_features),
-        merge=merge,
+        metadata=None if given is None else inputs.written_metadata(given, state, has_labels, has_features),
+        merge=bool(request.merge),
         ttl=math.inf if request.ttl == "none" else request.ttl,
         conditions=_conditions(request, state),
         replacing=_replacing(request, state),
