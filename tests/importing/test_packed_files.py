@@ -92,3 +92,10 @@ def test_unpacking_is_bounded(load, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "UPLOAD_BYTES", 100_000)
     assert "unpacks to more than 100,000" in load.refusal(gzip.compress(TABLE + b"1,2,a\n" * 100_000))
     load.catalog.close()
+
+
+def test_a_decimal_comma_applies_to_the_texts_of_a_workbook_and_leaves_its_numbers(load):
+    content = workbook(Data=[["x", "y", "price"], [1.234, "1.200,5", 2.125], ["2,5", 1e-7, 3.5]])
+    stored = load(content, format="xlsx", decimal=",", features=["x", "y"])
+    assert stored.vectors == [[1.234, 1200.5], [2.5, 1e-7]]
+    assert [row["price"] for row in stored.metadata] == [2.125, 3.5]

@@ -38,7 +38,7 @@ def opened(
                 path = enter(text.decoded(path, options, folder))
                 source = enter(delimited.opened(path, options, names, allowance))
             case "xlsx":
-                path, notes = enter(workbook.as_csv(path, options.sheet, folder, allowance))
+                path, notes = enter(workbook.as_csv(path, options, folder, allowance))
                 options = options.model_copy(update={"delimiter": ",", "quote": "double"})
                 source = enter(delimited.opened(path, options, names, allowance))
                 source.notes = notes

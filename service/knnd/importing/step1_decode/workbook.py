@@ -16,6 +16,7 @@ from knnd.importing import cells
 from knnd.importing.allowance import Allowance, CrowdedError, check_unpacked
 from knnd.importing.source import position_of
 from knnd.importing.step1_decode import scratch
+from knnd.model.imports import ReadOptions
 from knnd.model.names import folded
 
 _BYTES_PER_TAG = 300  # Of what openpyxl makes of it.
@@ -27,7 +28,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
 
 @contextmanager
 def as_csv(
-    path: Path, sheet: str | None, folder: Path | None, allowance: Allowance
+    path: Path, options: ReadOptions, folder: Path | None, allowance: Allowance
 ) -> Iterator[tuple[Path, list[str]]]:
     """The sheet's values, as last calculated, and a note if there are other sheets."""
     notes: list[str] = []
@@ -35,7 +36,7 @@ def as_csv(
 
     def measured() -> Iterator[list[str]]:
         nonlocal width
-        for row in _rows(path, sheet, allowance, notes):
+        for row in _rows(path, options, allowance, notes):
             width = max(width, len(row))
             yield row
 
@@ -46,17 +47,17 @@ def as_csv(
             yield whole, notes
 
 
-def _rows(path: Path, wanted: str | None, allowance: Allowance, notes: list[str]) -> Iterator[list[str]]:
+def _rows(path: Path, options: ReadOptions, allowance: Allowance, notes: list[str]) -> Iterator[list[str]]:
     import openpyxl
 
     try:
         with path.open("rb") as file:
             _claim_memory(file, allowance)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            sheet = _chosen(book.worksheets, wanted, notes)
+            sheet = _chosen(book.worksheets, options.sheet, notes)
             sheet.reset_dimensions()  # Some programs state them wrongly.
             for values in sheet.iter_rows(values_only=True):
-                row = list(map(_as_text, values))
+                row = [_as_text(value, options.decimal or ".") for value in values]
                 while row and not row[-1]:
                     row.pop()
                 yield row
@@ -99,7 +100,9 @@ def _chosen(sheets: list[Any], wanted: str | None, notes: list[str]) -> Any:
     return sheets[position]
 
 
-def _as_text(value: object) -> str:
+def _as_text(value: object, decimal_mark: str) -> str:
+    if isinstance(value, float):
+        return str(value).replace(".", decimal_mark)
     if isinstance(value, datetime.datetime | datetime.time):
         return value.isoformat().removesuffix("T00:00:00")  # A workbook keeps a date as its midnight.
     return "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")
