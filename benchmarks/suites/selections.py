@@ -72,7 +72,8 @@ def run(options: Options) -> None:
         if options.wants(name):
             with knnd.open() as db:
                 time_filters(name, corpus := Corpus(db, *size))
-                time_selections(f"{name}, in process", corpus)
+                if corpus.count < 1_000_000:
+                    time_selections(f"{name}, in process", corpus)
     if options.wants(name := "100k x 2"):
         with tempfile.TemporaryDirectory() as folder, Server(folder) as server, knnd.Client(server.url) as client:
             time_selections(f"{name}, through Client", Corpus(client, *SIZES[name]))
@@ -101,7 +102,7 @@ def time_selections(case: str, corpus: Corpus) -> None:
             assert found == [row for group in groups for row in ranked[values == group][: options.get("group_size", 1)]]
         pairs = [
             (timed(partial(corpus.ask, number, **options)).seconds, timed(partial(corpus.ask, number)).seconds)
-            for number in range(1, 1 + QUERIES * 100_000 // corpus.count)
+            for number in range(1, 1 + QUERIES)
         ]
         selecting, plain = (1e3 * statistics.mean(column) for column in zip(*pairs, strict=True))
         table.add(name, selecting, plain, ratio(selecting / plain))

@@ -87,3 +87,9 @@ def test_filters_reach_every_shard(db):
         assert found.tolist() == nearest([0, 0], 10, among=matches, vectors=VECTORS)[0].tolist()
     with pytest.raises(InvalidInputError, match="holds integer ids"):
         db.delete("t", filter={"$id": {"$ne": "5"}})
+
+
+def test_integers_that_are_one_float_are_two_groups(db):
+    db.create("large", 1)
+    db.write("large", [[0], [1]], labels=[2**53, 2**53 + 1])
+    assert [each["group"] for each in db.query("large", [0], group_by="label")["neighbors"]] == [2**53, 2**53 + 1]

@@ -26,6 +26,9 @@ class _Key:
 
 def keys_of(values: Field) -> list[Hashable]:
     """Each point's key, or None if it is in no group."""
+    numbers = values.numbers.take(values.codes)
+    if np.abs(numbers).max(initial=0) < 2**53:  # All are numbers, and floats tell them apart.
+        return list(numbers.tolist())
     codes = values.codes.tolist()
     used = list(set(codes))
     texts = values.values.take(np.array(used, np.int64))
