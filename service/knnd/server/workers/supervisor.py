@@ -54,7 +54,7 @@ class _Child:
         self.config, self.began = config, time.monotonic()
         self.stage: News | None = None
         self.report: list[Metric] = []
-        self.owes_report = False
+        self.owes_report = self.has_given_up = False
         (self.orders, its_orders), (self.news, its_news) = Pipe(), Pipe()
         with its_orders, its_news:
             descriptors = its_orders.fileno(), its_news.fileno()
@@ -130,6 +130,7 @@ class _Supervisor:
                 self._open_port()
             elif self._has_announced:
                 log.error("a worker could not start: %s", news)
+                child.has_given_up = True
             else:
                 raise UnavailableError(news)
 
@@ -157,8 +158,9 @@ class _Supervisor:
         if self._deadline is None:
             if not self._has_announced:
                 raise UnavailableError(f"a worker ended with status {status} while it was starting")
-            log.warning("worker %d ended with status %d; starting another", child.process.pid, status)
-            self._deaths += 1
+            if not child.has_given_up:
+                log.warning("worker %d ended with status %d; starting another", child.process.pid, status)
+                self._deaths += 1
             self._vacancies.append((child.began + _RESTART_SECONDS, child.config))
 
     def _metrics(self) -> list[Metric]:

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 from prometheus_client import Metric
 
-from knnd.errors import KnndError, UnavailableError
+from knnd.errors import KnndError, stopping
 from knnd.server import listening, run
 from knnd.server.config import ServerConfig
 from knnd.server.observability import logs
@@ -60,7 +60,7 @@ class _Worker:
                 self._news.send(News.SCRAPED)
                 families: list[Metric] = self._news.recv()
         except (EOFError, OSError):
-            raise UnavailableError("the server is stopping", "stopping") from None
+            raise stopping() from None
         return families
 
 
