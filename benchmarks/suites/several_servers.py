@@ -94,7 +94,7 @@ def rates(postgres: Postgres, repeats: int) -> None:
     with three_ways(postgres, workload) as servers:
         for server in servers.values():
             assert workload.recall(list(islice(server.answers(ALL), 100)), ALL) == 1
-        bodies = [encode(servers["embedded"].body(query, ALL)) for query in workload.queries]
+        bodies = [encode(servers["embedded"].body(query, None)) for query in workload.queries]
         for connections in (1, 16, 64):
             compare(table, "query", servers, Knnd.path, bodies, connections, repeats)
         for points, connections in ((1, 1), (1, 16), (1_000, 1)):
@@ -158,7 +158,7 @@ def write_steadily(port: int, bodies: list[bytes]) -> float:
 
 
 def query_times(server: Knnd, seconds: float) -> list[float]:
-    bodies, times = [encode(server.body(query, ALL)) for query in server.workload.queries], []
+    bodies, times = [encode(server.body(query, None)) for query in server.workload.queries], []
     with closing(Wire(server.port)) as wire:
         end = time.perf_counter() + seconds
         while (began := time.perf_counter()) < end:

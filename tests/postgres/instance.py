@@ -16,6 +16,8 @@ from pathlib import Path
 import psutil
 import psycopg
 
+from tests.cluster import sandbox
+
 PASSWORD = "open-sesame-7"
 PATIENCE = 120
 
@@ -31,12 +33,14 @@ def find_programs():
 class Postgres:
     """Lives in a temporary folder while it is entered. `settings` are those of postgresql.conf."""
 
-    def __init__(self, programs=None, **settings):
-        self._programs = Path(programs or find_programs())
+    def __init__(self, programs=None, primary=None, **settings):
+        self._programs, self._primary = Path(programs or find_programs()), primary
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}
         self._numbers = itertools.count()
-        self._user = {}
-        if os.geteuid() == 0:  # It refuses to run as root.
+        self._user, self._launcher = {}, []
+        if sandbox.is_inside():  # There is no user but root, so it gets a further namespace in which it seems another.
+            self._launcher = ["unshare", "--user", "--map-user=1", "--map-group=1"]
+        elif os.geteuid() == 0:  # It refuses to run as root.
             nobody = pwd.getpwnam("nobody")
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         self.process = None
@@ -49,7 +53,10 @@ class Postgres:
             (self.folder / "password").write_text(PASSWORD)
             (self.folder / "password").chmod(0o644)
             options = ["-U", "knnd", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N"]
-            if self._run("initdb", "-D", "data", *options).wait():
+            command = ["initdb", *options]
+            if self._primary:
+                command = ["pg_basebackup", "-d", self._primary.url(), "-R", "--checkpoint=fast", "--no-sync"]
+            if self._run(*command, "-D", "data").wait():
                 raise RuntimeError(self.log)
             with socket.create_server(("127.0.0.1", 0)) as free:
                 self.port = free.getsockname()[1]
@@ -68,6 +75,10 @@ class Postgres:
 
     def url(self, database="postgres", port=None):
         return f"postgresql://knnd:{PASSWORD}@127.0.0.1:{port or self.port}/{database}"
+
+    def standby(self):
+        """One that streams from this, once it is entered."""
+        return Postgres(self._programs, primary=self)
 
     def new_database(self):
         """The name of an empty one."""
@@ -112,5 +123,5 @@ class Postgres:
 
     def _run(self, program, *arguments):
         with (self.folder / "log").open("a") as log:
-            command = [self._programs / program, *arguments]
+            command = [*self._launcher, self._programs / program, *arguments]
             return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self._user)

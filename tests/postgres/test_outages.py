@@ -74,6 +74,37 @@ def test_a_damaged_index_is_out_of_service_and_can_be_dropped(deployment):
     assert http.delete("/indexes/hurt").status_code == 204
 
 
+def test_an_index_that_seemed_damaged_during_a_restore_of_the_database_comes_back(deployment):
+    deployment.servers[0].http.post("/indexes", json={"name": "late", "dimension": 1}).raise_for_status()
+    move = "UPDATE knnd_parts SET number = number + {} FROM knnd_journals WHERE file = snapshot AND name = 'late'"
+    deployment.execute(move.format(100))
+    server = deployment.add().start()
+    assert server.http.get("/indexes/late").json()["code"] == "damaged"
+    deployment.execute(move.format(-100))
+    server.wait_until(lambda: server.answers("/indexes/late"))
+
+
+def test_searches_go_on_when_their_connection_is_ended(deployment):
+    first, second = (server.http for server in deployment.servers[:2])
+    for distance in (4, 5, 3):
+        first.post("/indexes/kept/vectors", json={"ids": [0], "vectors": [[distance]]}).raise_for_status()
+        others = "SELECT pid FROM pg_stat_activity WHERE application_name = 'knnd' AND datname = current_database()"
+        deployment.execute(f"SELECT pg_terminate_backend(pid) FROM ({others}) AS others")
+        assert second.post("/indexes/kept/query", json=QUERY).json()["neighbors"][0]["distance"] == distance
+
+
+def test_a_refused_write_leaves_no_doubt_and_is_logged_once(deployment):
+    server = deployment.servers[0]
+    server.http.post("/indexes/kept/vectors", json={"ids": [0], "vectors": [[3]]}).raise_for_status()
+    deployment.execute("ALTER TABLE knnd_log ADD CONSTRAINT no_more CHECK (false) NOT VALID")
+    try:
+        answers = [server.http.post("/indexes/kept/vectors", json={"vectors": [[1]]}).json() for _ in range(3)]
+    finally:
+        deployment.execute("ALTER TABLE knnd_log DROP CONSTRAINT no_more")
+    assert {answer["detail"] for answer in answers} == {"the database refused a statement"}
+    assert server.log.count("no_more") == 1
+
+
 def test_tables_of_a_later_release_are_refused(deployment):
     deployment.execute("UPDATE knnd_meta SET version = version + 1")
     try:
@@ -85,7 +116,9 @@ def test_tables_of_a_later_release_are_refused(deployment):
         deployment.execute("UPDATE knnd_meta SET version = version - 1")
 
 
-@pytest.mark.parametrize("password", ["wrong-secret", "se@cret", "se/cret", "se cret%", "se%zzcret", "1/?cret"])
+@pytest.mark.parametrize(
+    "password", ["wrong-secret", "se@cret", "se/cret", "se cret%", "se%zzcret", "1/?cret", "se@cret?user=a"]
+)
 def test_no_error_shows_the_password(postgres, password):
     from knnd.storage.postgres.catalog import PostgresCatalog
 
@@ -93,3 +126,10 @@ def test_no_error_shows_the_password(postgres, password):
         PostgresCatalog(f"postgresql://knnd:{password}@127.0.0.1:{postgres.port}/postgres")
     assert "cret" not in refusal.value.detail
     assert refusal.value.__cause__ is None
+
+
+def test_an_unknown_option_is_given_as_the_cause(postgres):
+    from knnd.storage.postgres.catalog import PostgresCatalog
+
+    with pytest.raises(KnndError, match="an option after its"):
+        PostgresCatalog(f"{postgres.url()}?pgbouncer=true")

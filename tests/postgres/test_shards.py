@@ -1,7 +1,6 @@
 """Sharded indexes on a shared database. Each server has shards of its own, here in threads."""
 
 from contextlib import ExitStack, contextmanager
-from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from knnd.engine import resharding
 from knnd.model.settings import IndexChanges
 from tests.cluster.hosts import Hosts, eventually, sharded
 from tests.index.catalogs import new, points_in, some_ids, writing
+from tests.postgres.in_process import current
 
 FIRST = writing(np.arange(200).reshape(100, 2), labels=range(100))
 
@@ -21,12 +21,6 @@ def two_servers(postgres, hosts):
     url = postgres.url(postgres.new_database())
     with ExitStack() as stack:
         yield [stack.enter_context(sharded(None, own, shared=PostgresCatalog(url))) for own in (Hosts(), hosts)]
-
-
-def current(database):
-    database.follower.when_current("points", (outcome := SimpleQueue()).put)
-    assert outcome.get() is None
-    return database.get("points")
 
 
 def test_a_lost_shard_is_reloaded_with_the_writes_of_both_servers(postgres):

@@ -165,6 +165,14 @@ def test_a_name_goes_to_one_of_those_who_race_for_it(doors):
     assert all(sorted(race({"name": f"wanted{number}", "dimension": 1})) == [201, 409] for number in range(10))
 
 
+def test_an_import_that_loses_the_race_to_make_its_index_is_answered_as_on_one_server(doors):
+    def race(path):
+        return at_once(*(lambda http=http: http.post(path, content=b"x,y\n1,2\n3,4\n").status_code for http in doors))
+
+    for number in range(4):
+        assert sorted(race(f"/indexes/imported{number}/import?mode=append")) in ([200, 200], [200, 409])
+
+
 def test_points_are_swept_without_the_server_that_wrote_them(deployment, doors, name):
     write(doors[0], name, 1, ttl=1).raise_for_status()
     with paused(deployment.servers[0]):

@@ -116,6 +116,12 @@ class Database:
     def get(self, name: str) -> Index:
         return self._registry.get(name)
 
+    def get_once_loaded(self, name: str) -> Index:
+        """For long requests, during which another server may have made the index."""
+        if self.follower and self._entries.get(name) is LOADING:
+            self.follower.wait_until_current(name)
+        return self.get(name)
+
     def indexes(self) -> list[Index]:
         """The indexes that are in service."""
         return [entry for entry in self._entries.copy().values() if isinstance(entry, Index)]

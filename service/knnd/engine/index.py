@@ -241,6 +241,8 @@ class Index:
             if expiry.is_late(self._store.view.state):
                 self.expire()
             count = size[0] if size else 0 if reads is None else len(reads)
+            if size:
+                self.journal.wait_for_room(_stored_bytes(self._store.view.state.settings, *size))
             with self._store.admitting(*size or (0, 0)):
                 change, view = self._commit(resolve, reads, count, size is None, attempt.key if attempt else None)
         except RepeatedError as repeat:
@@ -267,6 +269,11 @@ class Index:
             with cancellation.scope(None):
                 self._saver.drop_dead_points(on_reserve=True)
             return outcome
+
+
+def _stored_bytes(settings: Settings, points: int, text_bytes: int) -> int:
+    """Roughly: an id and each coordinate count as 8 bytes."""
+    return 8 * points * (settings.dimension + 1) + text_bytes
 
 
 def _is_quick_to_scan(settings: Settings, stored_bytes: int) -> bool:

@@ -1,6 +1,7 @@
 """Making each request wait for the writes of other servers, and what is still served while the database is away."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,6 +12,7 @@ from knnd.errors import KnndError
 from knnd.model import operations
 from knnd.model.operations import Operation
 from knnd.server.access import Guard
+from knnd.server.loop_surveys import LoopSurveys
 from knnd.storage.shared import UnreachableError
 
 
@@ -19,16 +21,29 @@ class Freshness:
 
     def __init__(self, follower: Follower, guard: Guard, stale_seconds: float) -> None:
         self._follower, self._guard, self._stale_seconds = follower, guard, stale_seconds
+        self._surveys: LoopSurveys | None = (
+            None  # For the first event loop that asks. Under `knnd serve` it is the only one.
+        )
+        self.state_of = follower.state_of
 
     def when_current(self, name: str | None, then: Callable[[KnndError | None], object]) -> None:
         """Call `then` on the event loop, once the index is up to date or with the reason why it is not."""
-        loop = asyncio.get_running_loop()
+        loop, thread = asyncio.get_running_loop(), threading.get_ident()
 
         def done(error: KnndError | None) -> None:
+            if threading.get_ident() == thread:
+                then(error)
+                return
             with suppress(RuntimeError):  # The loop has closed, at shutdown.
                 loop.call_soon_threadsafe(then, error)
 
-        self._follower.when_current(name, done)
+        surveys = self._surveys = self._surveys or LoopSurveys(self._follower, loop)
+        (surveys if surveys.loop is loop else self._follower).when_current(name, done)
+
+    def collect(self) -> None:
+        """Call on the loop of `knnd serve`, after work that has most likely outlasted a survey."""
+        if self._surveys:
+            self._surveys.collect()
 
     async def wait(self, operation: Operation, name: str, headers: Mapping[bytes, bytes]) -> None:
         if operation is operations.HEALTH:

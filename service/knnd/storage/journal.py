@@ -46,6 +46,9 @@ class Journal(Protocol):
         The list of structures may stay empty until the snapshot's last chunk has been taken.
         """
 
+    def wait_for_room(self, nbytes: int) -> None:
+        """Slow a write of about that size down, if writers are outrunning the snapshots. Hold no lock meanwhile."""
+
     def append(self, change: Change, before: State) -> None:
         """Make the change that follows `before` durable, or raise `OutdatedError`."""
 
@@ -84,6 +87,8 @@ class Journal(Protocol):
 
 class SoleWriter:
     """The part of a `Journal` that is idle unless servers share it."""
+
+    def wait_for_room(self, nbytes: int) -> None: ...
 
     def news(self, state: State) -> tuple[list[Change], bool]:
         return [], False

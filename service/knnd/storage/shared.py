@@ -44,6 +44,20 @@ class Survey(NamedTuple):
     heads: dict[int, float]  # By identity. Infinite if the log does not continue what this server has read of it.
 
 
+class SurveyLine(Protocol):
+    """Surveys for an event loop, one at a time. No method blocks. After any error, only `close` may be called."""
+
+    def fileno(self) -> int:
+        """Turns readable when there is something to `receive`, and when the database has taken too long."""
+
+    def send(self, journals: Sequence[SharedJournal]) -> None: ...
+
+    def receive(self) -> Survey | None:
+        """The answer, or None if more of it has to come."""
+
+    def close(self) -> None: ...
+
+
 class SharedCatalog(Catalog, Protocol):
     """A catalog that other servers change as well. One thread at a time may `refresh` or change it."""
 
@@ -53,5 +67,10 @@ class SharedCatalog(Catalog, Protocol):
 
     def refresh(self) -> None: ...
 
-    def survey(self, journals: Sequence[SharedJournal], with_recent: bool) -> Survey:
-        """Ask, in one round trip, about these journals and perhaps all that changed lately. For one thread."""
+    def survey(self, journals: Sequence[SharedJournal]) -> Survey:
+        """Ask about the catalog and these journals, in one round trip."""
+
+    def open_survey_line(self) -> SurveyLine: ...
+
+    def recent_heads(self) -> dict[int, float]:
+        """Those of the journals that changed since about the last call, by identity. For one thread."""

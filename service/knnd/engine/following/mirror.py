@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import cast
+from typing import NamedTuple, cast
 
 from knnd.engine.aliases import Aliases
 from knnd.engine.index import Index
@@ -19,10 +19,18 @@ logger = logging.getLogger(__name__)
 
 _LOADS = 8  # For one request, while other servers keep replacing its index.
 _CHANGE_SECONDS = 20.0
+_RETRY_SECONDS, _RETRY_FACTOR = 2.0, 20  # A failed load is tried again, though not for over a twentieth of the time.
+
+
+class _Failure(NamedTuple):
+    """An index that could not be loaded. The cause may pass, as it does when a restore of the database ends."""
+
+    identity: int
+    retry_at: float
 
 
 class Mirror:
-    """Brings the registry, the aliases and the keys up to date. Every method but `current` may block.
+    """Brings the registry, the aliases and the keys up to date. Only `current` and `state_of` never block.
 
     An index that was replaced stays in the registry until its successor has loaded, for requests that came earlier.
     """
@@ -32,7 +40,7 @@ class Mirror:
     ) -> None:
         self._catalog, self._entries, self._load = catalog, registry.entries, load
         self._lock = threading.RLock()  # Taken after a name's claim, and before an index's own locks.
-        self._failed: dict[str, int] = {}  # The identities of the indexes that could not be loaded.
+        self._failed: dict[str, _Failure] = {}
         self._is_closed = False
         self.aliases = Aliases(catalog, registry, self.change, self._follow_or_unload)
         self.keys = Keys(catalog, self.change)
@@ -41,10 +49,20 @@ class Mirror:
     def current(self, name: str) -> Index | KnndError | None:
         """The entry of that name, or `LOADING` if it is not the one that the catalog lists."""
         entry = self._entries.get(name)
-        if entry is None:
-            return None
-        identity = journal_of(entry).identity if isinstance(entry, Index) else self._failed.get(name)
+        if entry is None or entry is LOADING:
+            return entry
+        if isinstance(entry, Index):
+            identity = journal_of(entry).identity
+        elif (failure := self._failed.get(name)) and time.monotonic() < failure.retry_at:
+            identity = failure.identity
+        else:
+            return LOADING
         return entry if identity == self._catalog.listing.identities.get(name) else LOADING
+
+    def state_of(self, name: str) -> object:
+        """A value that stays equal only while the catalog, and the index or alias of that name, stay as they are."""
+        version, entry = self.version, self._entries.get(self.aliases.resolved(name))
+        return version, entry, isinstance(entry, Index) and entry.sequence
 
     def change(self, attempt: Callable[[], None]) -> None:
         """Check and make a change of the catalog, and again if another server came first."""
@@ -116,14 +134,15 @@ class Mirror:
             self._install(name, LOADING)
 
     def _reload(self, name: str) -> bool:
-        journal = self._catalog.journal(name)
+        journal, began = self._catalog.journal(name), time.monotonic()
         loaded = self._load(name, journal)
         with self._lock:
             if self._is_closed or self._catalog.listing.identities.get(name) != journal.identity:
                 _retire(loaded, replaced(name))
                 return self._is_closed
             if isinstance(loaded, KnndError):
-                self._failed[name] = journal.identity
+                now = time.monotonic()
+                self._failed[name] = _Failure(journal.identity, now + _RETRY_SECONDS + _RETRY_FACTOR * (now - began))
             self._install(name, loaded)
         return True
 

@@ -133,7 +133,7 @@ def _check_fits(name: str, request: Import, view: View, has_ids: bool) -> None:
 
 def _existing(database: Database, name: str) -> Index | None:
     try:
-        return database.get(name)
+        return database.get_once_loaded(name)
     except NotFoundError:
         return None
 

@@ -35,4 +35,4 @@ class SnapshotPolicy(NamedTuple):
 
 
 # Tables keep the space of two snapshots and of the longest log, where files would give it back.
-FOR_TABLES = SnapshotPolicy(log_share=0.2)
+FOR_TABLES = SnapshotPolicy(poll_seconds=0.1, log_share=0.2)

@@ -7,11 +7,10 @@ search. None is ever held back to wait for company.
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import zip_longest
-from typing import NamedTuple
 
 from starlette.routing import compile_path
 
@@ -20,34 +19,15 @@ from knnd.engine.plans import Plan
 from knnd.errors import KnndError, UnavailableError
 from knnd.model import operations
 from knnd.model.fields import Request
-from knnd.model.operations import Operation
 from knnd.resources import threads
 from knnd.server import replies
+from knnd.server.fast_path.speculation import Speculator
+from knnd.server.fast_path.tickets import Address, Ticket
 from knnd.server.replies import Reply
 from knnd.server.service import Call, Service
 
 _GROUP = 32
 _SEARCHES = [(compile_path(each.path)[0], each) for each in operations.ALL if each.workload == "search"]
-
-
-class Address(NamedTuple):
-    """What a URL asks for."""
-
-    operation: Operation
-    name: str = ""
-    id: str = ""
-
-
-@dataclass(slots=True, eq=False)
-class Ticket:
-    """A request that took the short cut."""
-
-    address: Address
-    headers: Mapping[bytes, bytes]
-    body: bytes
-    began: float
-    respond: Callable[["Ticket", Reply | None], None]  # None: this request has to take its route after all.
-    is_wanted: bool = True
 
 
 @dataclass(slots=True)
@@ -75,6 +55,7 @@ class Batcher:
     def __init__(self, service: Service) -> None:
         self._service, self._parallel_searches = service, threads.thread_count() // 2 or 1
         self._pool = service.pools["quick"]
+        self._speculator = Speculator(self._plan)
         self._arrived: list[Ticket] = []
         self._waiting: dict[Hashable, list[_Planned]] = {}
         self._running: Counter[Hashable] = Counter()
@@ -87,17 +68,10 @@ class Batcher:
 
     def _sort_arrivals(self) -> None:
         tickets, self._arrived = self._arrived, []
-        if not (freshness := self._service.freshness):
+        if freshness := self._service.freshness:
+            self._speculator.submit(freshness, tickets)
+        else:
             self._plan(tickets)
-            return
-        by_name: dict[str, list[Ticket]] = {}
-        for ticket in tickets:
-            if ticket.address.operation is operations.HEALTH:
-                self._plan([ticket])
-            else:
-                by_name.setdefault(ticket.address.name, []).append(ticket)
-        for name, group in by_name.items():
-            freshness.when_current(name, partial(self._plan, group))
 
     def _plan(self, tickets: list[Ticket], outage: KnndError | None = None) -> None:
         service, keys = self._service, {}

@@ -18,8 +18,9 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from knnd.errors import KnndError
 from knnd.resources.reservation import SMALL_BYTES, Reservation
 from knnd.server import replies
-from knnd.server.fast_path.batcher import Batcher, Ticket, search_at
+from knnd.server.fast_path.batcher import Batcher, search_at
 from knnd.server.fast_path.sockets import Outlet, unacknowledged_bytes
+from knnd.server.fast_path.tickets import Ticket
 from knnd.server.json.json_parse import SLICE_BYTES
 from knnd.server.replies import Reply
 from knnd.server.service import Service

@@ -1,23 +1,25 @@
 """Which indexes, aliases and keys a PostgreSQL database holds. One version covers them all."""
 
 import logging
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
+from weakref import WeakValueDictionary
 
 import orjson
 
-from knnd.errors import UnavailableError
+from knnd.errors import KnndError, UnavailableError
 from knnd.storage.journal import EntryKind, Staged
 from knnd.storage.no_journal import temporary_file
-from knnd.storage.postgres import files, tables
+from knnd.storage.postgres import files, surveys, sweeper, tables
 from knnd.storage.postgres.address import Address
+from knnd.storage.postgres.connection import Values
 from knnd.storage.postgres.journal import PostgresJournal, Saved
-from knnd.storage.postgres.link import Link, Values, new_token
+from knnd.storage.postgres.leases import LEASE_END, RENEWAL_SECONDS, Leases
+from knnd.storage.postgres.link import FailureLog, Link, new_token
 from knnd.storage.postgres.tables import required
-from knnd.storage.postgres.upkeep import GRACE, Upkeep
 from knnd.storage.shared import Listing, SharedJournal, Survey, UnreachableError
 
 logger = logging.getLogger(__name__)
@@ -25,28 +27,26 @@ logger = logging.getLogger(__name__)
 _CONNECTIONS = 8
 _PATIENCE = 30.0
 _SURVEY_PATIENCE = 2.0  # A survey waits for no lock and no disk, so a database that is this slow counts as away.
+_SWEEP_PATIENCE = 600.0
+_WATCH_SECONDS = 0.25
 
 _LIST = """
 SELECT 'version', '', catalog, '' FROM knnd_meta
 UNION ALL SELECT 'indexes', name, id, '' FROM knnd_journals WHERE name IS NOT NULL
 UNION ALL SELECT kind, name, 0, fields FROM knnd_entries
 """
-_SURVEY = f"""
-SELECT version, catalog, {{time}}, id, head, token, {", ".join(Saved._fields)}
-FROM knnd_meta LEFT JOIN knnd_journals ON id = ANY($1::bigint[]) {{others}}
+_RECENT = f"""
+SELECT extract(epoch FROM now())::float8, id, head, {", ".join(Saved._fields)}
+FROM (SELECT) AS one LEFT JOIN knnd_journals ON changed_at > to_timestamp(%(since)s::float8 - 2)
 """
-_SURVEY_SOME = _SURVEY.format(time="0", others="").encode()
-_SURVEY_RECENT = _SURVEY.format(
-    time="extract(epoch FROM now())::bigint", others="OR changed_at > to_timestamp($2::bigint - 2)"
-).encode()
 _NEXT_VERSION = f"""
 {required(f"UPDATE knnd_meta SET catalog = %(new)s WHERE catalog = %(old)s AND version = {tables.VERSION}")};
 INSERT INTO knnd_catalog_changes VALUES (%(new)s);
 """
 _LOOKUP = "SELECT EXISTS (SELECT FROM knnd_catalog_changes WHERE token = %(new)s)"
-_END = f"UPDATE knnd_journals SET name = NULL, has_ended = true, held_until = now() + {GRACE} WHERE name = %(name)s"
+_END = f"UPDATE knnd_journals SET name = NULL, has_ended = true, kept_until = {LEASE_END} WHERE name = %(name)s"
 _END_COPIED = required(f"{_END} AND head = %(copied)s")
-_NAME = required("UPDATE knnd_journals SET name = %(name)s, held_until = now() WHERE id = %(journal)s")
+_NAME = required("UPDATE knnd_journals SET name = %(name)s, kept_until = now() WHERE id = %(journal)s")
 _PUT = """
 INSERT INTO knnd_entries VALUES (%(kind)s, %(name)s, %(fields)s)
 ON CONFLICT (kind, name) DO UPDATE SET fields = excluded.fields
@@ -61,20 +61,31 @@ class PostgresCatalog:
     listing: Listing
 
     def __init__(self, url: str) -> None:
-        address = Address(url)
-        self._link, self._surveys = Link(address, _CONNECTIONS, _PATIENCE), Link(address, 1, _SURVEY_PATIENCE)
-        self._upkeep = Upkeep(address, self._link, self._surveys)
-        self._surveyed_at = 0  # By the database's clock.
+        address, failures = Address(url), FailureLog()
+        new_link = partial(Link, address, failures)
+        self._link, self._surveys = new_link(_CONNECTIONS, _PATIENCE), new_link(2, _SURVEY_PATIENCE)
+        renewals, sweeps = new_link(1, _PATIENCE), new_link(1, _SWEEP_PATIENCE)  # Busy writers must not hold these up.
+        self._links = self._link, self._surveys, renewals, sweeps
+        self._leases = Leases(renewals)
+        self._journals: WeakValueDictionary[int, PostgresJournal] = WeakValueDictionary()
+        self._polled_at = 0.0  # By the database's clock.
         self._is_away = False
+        self._closed = threading.Event()
+        self._repeat("watchdog", self._cut_overdue, _WATCH_SECONDS)
         try:
             tables.prepare(self._link)
             self.refresh()
         except BaseException as error:
             self.close()
             if isinstance(error, UnreachableError):
-                raise UnavailableError(f"cannot use the database: {self._link.problem}", error.code) from None
+                raise UnavailableError(
+                    f"cannot use the database: {failures.latest or error.detail}", error.code
+                ) from None
             raise
-        self._upkeep.start()
+        logger.info("everything is stored in PostgreSQL, and no data directory is used: %s", address)
+        failures.is_on = True
+        self._repeat("leases", self._leases.renew, RENEWAL_SECONDS)
+        self._repeat("sweeper", sweeper.Sweeper(sweeps).sweep_if_due, sweeper.QUICK_SECONDS)
 
     def refresh(self) -> None:
         listing = Listing(0, {}, {"aliases": {}, "keys": {}})
@@ -85,26 +96,25 @@ class PostgresCatalog:
                 listing.identities[name] = number
             else:
                 listing.entries[kind][name] = orjson.loads(fields)
+        tables.check_are_filled(listing.version)
         self.listing = listing
 
-    def survey(self, journals: Sequence[SharedJournal], with_recent: bool) -> Survey:
-        asked = {each.identity: (each, each.log.position) for each in cast(Sequence[PostgresJournal], journals)}
-        identities = b"{%s}" % b",".join(b"%d" % identity for identity in asked)
-        if with_recent:
-            rows = self._ask(b"recent", _SURVEY_RECENT, identities, b"%d" % self._surveyed_at)
-            self._surveyed_at = rows[0][2]
-        else:
-            rows = self._ask(b"some", _SURVEY_SOME, identities)
-        tables.check_version(rows[0][0])
-        heads = dict.fromkeys(asked, math.inf)
-        for _, _, _, identity, head, token, *saved in rows:
-            if identity in asked:
-                journal, position = asked[identity]
+    def survey(self, journals: Sequence[SharedJournal]) -> Survey:
+        question = surveys.Question(journals)
+        with self._noting_outages():
+            return question.answer(self._surveys.ask(surveys.STATEMENT, question.values))
+
+    def open_survey_line(self) -> surveys.PostgresSurveyLine:
+        return surveys.PostgresSurveyLine(self._surveys)
+
+    def recent_heads(self) -> dict[int, float]:
+        with self._noting_outages():
+            rows = self._surveys.run(_RECENT, {"since": self._polled_at})
+        self._polled_at = rows[0][0]
+        for _, identity, _, *saved in rows:
+            if journal := self._journals.get(identity):
                 journal.saved = Saved(*saved)
-                heads[identity] = head if position.sequence < head or position.token == token else math.inf
-            elif identity:
-                heads[identity] = head
-        return Survey(rows[0][1], heads)
+        return {identity: head for _, identity, head, *_ in rows if identity}
 
     def names(self) -> list[str]:
         return sorted(self.listing.identities)
@@ -112,13 +122,13 @@ class PostgresCatalog:
     def journal(self, name: str) -> PostgresJournal:
         if (identity := self.listing.identities.get(name)) is None:
             raise files.superseded()
-        return PostgresJournal(self._link, self._upkeep, identity)
+        return self._open(identity)
 
     def finish_loading(self) -> None: ...
 
     @contextmanager
     def staging(self, name: str) -> Iterator[Staged]:
-        journal = PostgresJournal(self._link, self._upkeep, new_token())
+        journal = self._open(new_token())
         with journal.untrimmed():  # One that has no name is removed once nobody holds it.
             yield Staged(journal, partial(self._publish, name, journal))
 
@@ -142,7 +152,13 @@ class PostgresCatalog:
     scratch_file = staticmethod(temporary_file)
 
     def close(self) -> None:
-        self._upkeep.close()
+        self._closed.set()
+        for link in self._links:
+            link.close()
+
+    def _open(self, identity: int) -> PostgresJournal:
+        journal = self._journals[identity] = PostgresJournal(self._link, self._leases, identity)
+        return journal
 
     def _publish(self, name: str, journal: PostgresJournal, copied: int | None = None) -> None:
         values = {"name": name, "journal": journal.identity, "copied": copied}
@@ -154,16 +170,29 @@ class PostgresCatalog:
         self._link.commit(_NEXT_VERSION + statement, {**values, **versions}, _LOOKUP)
         self.listing = self.listing._replace(version=versions["new"])
 
-    def _ask(self, name: bytes, statement: bytes, *values: bytes) -> list[list[int]]:
+    @contextmanager
+    def _noting_outages(self) -> Iterator[None]:
         try:
-            rows = self._surveys.numbers(name, statement, *values)
+            yield
         except UnreachableError:
-            if not (self._is_away or self._surveys.is_closed):
-                logger.error("the database cannot be reached: %s", self._surveys.problem)
             self._is_away = True
-            self._upkeep.cut_everything()
+            self._cut_overdue(everything=True)
             raise
         if self._is_away:
             logger.info("the database answers again")
             self._is_away = False
-        return rows
+
+    def _cut_overdue(self, everything: bool = False) -> None:
+        for link in self._links:
+            link.cut_overdue(everything)
+
+    def _repeat(self, name: str, work: Callable[[], None], seconds: float) -> None:
+        def run() -> None:
+            while not self._closed.wait(seconds):
+                try:
+                    with suppress(KnndError):  # The links log what is wrong.
+                        work()
+                except Exception:
+                    logger.exception("the database's %s failed", name)
+
+        threading.Thread(target=run, name=f"database-{name}", daemon=True).start()

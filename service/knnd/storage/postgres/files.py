@@ -1,6 +1,7 @@
 """Long streams of bytes, as rows of about a megabyte: snapshots, search structures and large changes.
 
-A file is removed once its `kept_until` has passed. Whatever starts to refer to one sets that to infinity.
+A file is removed once its `kept_until` has passed. Whatever starts to refer to one sets that to infinity, on the
+condition that it has all its `parts`: a failover may have lost some, and a sweeper sets them to null.
 """
 
 import io
@@ -21,14 +22,16 @@ ON CONFLICT DO NOTHING
 """
 _ADD_PART = """
 WITH kept AS (
-    UPDATE knnd_files SET kept_until = greatest(kept_until, now() + interval '1 minute') WHERE id = %(file)s RETURNING 1
+    UPDATE knnd_files SET kept_until = greatest(kept_until, now() + interval '1 minute'), parts = %(number)s + 1
+    WHERE id = %(file)s AND parts - %(number)s IN (0, 1) RETURNING 1
 ), added AS (
     INSERT INTO knnd_parts SELECT %(file)s, %(number)s, %(data)b FROM kept ON CONFLICT DO NOTHING
 )
 SELECT knnd_require(count(*) > 0) FROM kept
 """
 _READ_PART = """
-SELECT (SELECT data FROM knnd_parts WHERE file = id AND number = %(number)s) FROM knnd_files WHERE id = %(file)s
+SELECT (SELECT data FROM knnd_parts WHERE file = id AND number = %(number)s)
+FROM knnd_files WHERE id = %(file)s AND parts IS NOT NULL
 """
 
 
@@ -37,18 +40,19 @@ class File(NamedTuple):
 
     id: int | None = None
     size: int = 0
+    parts: int | None = None  # Known only to its writer.
 
 
 def write(link: Link, journal: int, pieces: Iterator[Buffer]) -> File:
-    file, size = new_token(), 0
+    file, size, parts = new_token(), 0, 0
     link.run(_BEGIN, {"file": file, "journal": journal})
     try:
-        for number, block in enumerate(snapshots.in_blocks(pieces)):
-            link.run(_ADD_PART, {"file": file, "number": number, "data": block})
-            size += len(block)
+        for block in snapshots.in_blocks(pieces):
+            link.run(_ADD_PART, {"file": file, "number": parts, "data": block})
+            size, parts = size + len(block), parts + 1
     except OutdatedError:
         raise superseded() from None
-    return File(file, size)
+    return File(file, size, parts)
 
 
 def read(link: Link, file: File) -> BinaryIO:

@@ -2,11 +2,13 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 from knnd.errors import UnavailableError
+from knnd.resources import cancellation
 from knnd.storage import structures
 from knnd.storage.failures import FormatError
 from knnd.storage.format import codec, snapshots
@@ -14,49 +16,66 @@ from knnd.storage.format.container import Section
 from knnd.storage.journal import JournalSize, OutdatedError
 from knnd.storage.postgres import files
 from knnd.storage.postgres.files import File
+from knnd.storage.postgres.leases import LEASE_END, UNSYNCED, Leases
 from knnd.storage.postgres.link import Link, new_token
 from knnd.storage.postgres.log import Position, SharedLog
 from knnd.storage.postgres.tables import required
-from knnd.storage.postgres.upkeep import GRACE, Upkeep
 from knnd.store.protocol import Change, SavedStructures, Snapshot, State, View
 
 logger = logging.getLogger(__name__)
 
 
 class Saved(NamedTuple):
-    """A journal's snapshot, as its row describes it."""
+    """A journal's snapshot and the start of its log, as its row describes them."""
 
     snapshot_sequence: int = -1
     snapshot_logged_bytes: int = 0
     snapshot_bytes: int = 0
+    trimmed_bytes: int = 0
 
+
+# With two snapshots beside the longest log, the tables stay under three times the live data.
+_LOG_SHARE, _LEAST_LOG_BYTES = 0.55, 16 << 20
+_SLOWED_BYTES_A_SECOND, _LONGEST_WAIT, _LOOK_AGAIN_SECONDS = 256 << 10, 10.0, 0.02
+_LARGE_BYTES = 1 << 20  # Less is read within the lease that a superseded file has by itself.
 
 _CREATE = """
-INSERT INTO knnd_journals (id, head, token, held_until)
+INSERT INTO knnd_journals (id, head, token, kept_until)
 VALUES (%(journal)s, %(sequence)s, %(token)s, now() + interval '1 minute') ON CONFLICT DO NOTHING
 """
-_HOLD = f"UPDATE knnd_journals SET held_until = greatest(held_until, now() + {GRACE}) WHERE id = %(journal)s"
-# Until then, the space of the snapshot before may not be free for the next.
-_SAVING = f"saving_until = now() + {GRACE} + interval '1.5 seconds'"
-_CLAIM = f"UPDATE knnd_journals SET {_SAVING} WHERE id = %(journal)s AND saving_until < now() RETURNING 1"
-_KEEP_SAVING = f"UPDATE knnd_journals SET {_SAVING} WHERE id = %(journal)s"
+_SAVING = f"UPDATE knnd_journals SET saving_until = {LEASE_END} WHERE id = %(journal)s"
+_BEGIN_SAVING = f"{_SAVING} RETURNING {UNSYNCED}"
+_KEEP_SAVING = f"{_SAVING} AND saving_until > '-infinity' RETURNING {UNSYNCED}"
+_CLAIM = f"""
+{_SAVING} AND saving_until < now() AND snapshot_sequence = %(known)s
+AND NOT EXISTS (SELECT FROM knnd_files WHERE journal = %(journal)s AND superseded_at IS NOT NULL) RETURNING {UNSYNCED}
+"""
 _DESCRIBE = f"""
 SELECT head, snapshot, structures, structures_bytes, {", ".join(Saved._fields)}
 FROM knnd_journals WHERE id = %(journal)s AND NOT has_ended
 """
-_IS_NEWER = "id = %(journal)s AND snapshot_sequence <= %(sequence)s AND head >= %(sequence)s"
+# If the database has gone back in time, this server's points may be those of a history that it never had.
+_IS_NEWER = """
+id = %(journal)s AND (snapshot_sequence < %(sequence)s OR snapshot = %(snapshot)s AND %(snapshot_parts)s IS NULL)
+AND (token = %(token)s OR EXISTS (
+    SELECT FROM knnd_log WHERE journal = id AND sequence = %(position)s::bigint + 1 AND previous = %(token)s
+))"""
+_LOGGED_BYTES = """coalesce(
+    (SELECT logged_bytes FROM knnd_log WHERE journal = j.id AND sequence = %(sequence)s), snapshot_logged_bytes
+)"""
+_KEEP = "UPDATE knnd_files SET kept_until = 'infinity' WHERE id = %({0})s AND parts = %({0}_parts)s"
 _SAVE = f"""
-{required(f"UPDATE knnd_journals SET {_SAVING} WHERE {_IS_NEWER}")};
-UPDATE knnd_files f SET kept_until = now() + {GRACE}, superseded_at = %(sequence)s FROM knnd_journals j
-WHERE j.id = %(journal)s AND f.id IN (snapshot, structures);
-WITH kept AS (UPDATE knnd_files SET kept_until = 'infinity' WHERE id IN (%(snapshot)s, %(structures)s) RETURNING 1)
-SELECT knnd_require(count(*) = num_nonnulls(%(snapshot)s, %(structures)s)) FROM kept;
-UPDATE knnd_journals SET
+{required(f"UPDATE knnd_journals SET saving_until = '-infinity', changed_at = now() WHERE {_IS_NEWER}")};
+UPDATE knnd_files f SET kept_until = {LEASE_END}, superseded_at = %(sequence)s, superseded_bytes = {_LOGGED_BYTES}
+FROM knnd_journals j WHERE j.id = %(journal)s AND f.id IN (nullif(snapshot, %(snapshot)s), structures);
+WITH snapshot AS ({_KEEP.format("snapshot")} RETURNING 1), structures AS ({_KEEP.format("structures")} RETURNING 1)
+SELECT knnd_require(
+    (SELECT count(*) FROM snapshot) + (SELECT count(*) FROM structures)
+    = num_nonnulls(%(snapshot_parts)s, %(structures_parts)s)
+);
+UPDATE knnd_journals j SET
     snapshot = %(snapshot)s, snapshot_bytes = %(snapshot_bytes)s, snapshot_sequence = %(sequence)s,
-    structures = %(structures)s, structures_bytes = %(structures_bytes)s,
-    snapshot_logged_bytes = coalesce(
-        (SELECT logged_bytes FROM knnd_log WHERE journal = id AND sequence = %(sequence)s), snapshot_logged_bytes
-    )
+    structures = %(structures)s, structures_bytes = %(structures_bytes)s, snapshot_logged_bytes = {_LOGGED_BYTES}
 WHERE id = %(journal)s
 """
 
@@ -66,15 +85,16 @@ class PostgresJournal:
 
     free_bytes = math.inf
 
-    def __init__(self, link: Link, upkeep: Upkeep, identity: int) -> None:
-        self._link, self._upkeep, self.identity = link, upkeep, identity
+    def __init__(self, link: Link, leases: Leases, identity: int) -> None:
+        self._link, self._leases, self.identity = link, leases, identity
         self._own: dict[str, Any] = {"journal": identity}
-        self.log = SharedLog(link, upkeep, identity)
+        self.log = SharedLog(link, leases, identity)
         self.saved = Saved()
+        self._described_at = 0.0
 
     @property
     def size(self) -> JournalSize:
-        position, (sequence, logged_bytes, snapshot_bytes) = self.log.position, self.saved
+        position, (sequence, logged_bytes, snapshot_bytes, _) = self.log.position, self.saved
         if position.sequence <= sequence:
             return JournalSize(0, 0, snapshot_bytes)
         return JournalSize(position.sequence - sequence, position.logged_bytes - logged_bytes, snapshot_bytes)
@@ -94,20 +114,36 @@ class PostgresJournal:
                     return
 
         with self.untrimmed(), _reporting_damage():
-            head, snapshot_file, structures_file = self._describe()
+            head, snapshot_file, structures_file = self._describe_for_reading()
             snapshot = snapshots.decode(files.read(self._link, snapshot_file))
             sequence = snapshot.state.sequence
             self.log.position = Position(sequence, None, self.saved.snapshot_logged_bytes)
             yield snapshot, self._structures(sequence, structures_file), codec.changes_of(sections(), snapshot.state)
 
+    def wait_for_room(self, nbytes: int) -> None:
+        """The wait is in proportion to the write, so small ones go on even if no snapshot can be taken."""
+        deadline = time.monotonic() + min(nbytes / _SLOWED_BYTES_A_SECOND, _LONGEST_WAIT)
+        while self._untrimmed_bytes() > max(_LEAST_LOG_BYTES, _LOG_SHARE * self.saved.snapshot_bytes):
+            if (now := time.monotonic()) >= deadline:
+                return
+            cancellation.check()
+            if now - self._described_at >= _LOOK_AGAIN_SECONDS:
+                self._describe()
+            else:
+                time.sleep(min(_LOOK_AGAIN_SECONDS, deadline - now))
+
     def append(self, change: Change, before: State) -> None:
         self.log.append(codec.change_section(change, before))
+        self._note_position()
 
     def news(self, state: State) -> tuple[list[Change], bool]:
         with _reporting_damage():
-            sections, position, head = self.log.read(self.log.position)
+            (sections, position), head = self.log.read_fetched(), math.inf
+            if not sections:
+                sections, position, head = self.log.read(position)
             changes = list(codec.changes_of(sections, state))
         self.log.position = position
+        self._note_position()
         return changes, position.sequence < head
 
     def turn(self) -> AbstractContextManager[None]:
@@ -116,13 +152,13 @@ class PostgresJournal:
     @contextmanager
     def replay(self) -> Iterator[tuple[Snapshot, Iterator[Change]]]:
         with self.untrimmed(), _reporting_damage():
-            snapshot = snapshots.decode(files.read(self._link, self._describe()[1]))
+            snapshot = snapshots.decode(files.read(self._link, self._describe_for_reading()[1]))
             if snapshot.state.sequence > self.log.position.sequence:
                 raise UnavailableError("this server has yet to catch up with the snapshot")
             yield snapshot, self._changes(snapshot.state, lambda: self.log.position.sequence)
 
     def untrimmed(self) -> AbstractContextManager[None]:
-        return self._upkeep.renewing(_HOLD, self._own)
+        return self._leases.holding(self.identity)
 
     def changes_after(self, state: State) -> tuple[int, Iterator[Change]]:
         head = self._describe()[0]
@@ -132,8 +168,7 @@ class PostgresJournal:
         self._save(view, view.saved_structures())
 
     def claim_snapshot(self) -> bool:
-        self._describe()  # So that the next look knows of another server's snapshot.
-        return bool(self._link.run(_CLAIM, self._own))
+        return bool(self._link.run(_CLAIM, self._own | {"known": self.saved.snapshot_sequence}))
 
     def reserve_released(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -143,8 +178,24 @@ class PostgresJournal:
 
     def close(self) -> None: ...
 
+    def _untrimmed_bytes(self) -> int:
+        return self.log.position.logged_bytes - self.saved.trimmed_bytes
+
+    def _note_position(self) -> None:
+        if self._untrimmed_bytes() > _LARGE_BYTES:
+            self._leases.note_position(self.identity, self.log.position.sequence)
+
+    def _describe_for_reading(self) -> tuple[int, File, File]:
+        """Describe files that stay for as long as `untrimmed` lasts."""
+        described = self._describe()
+        if self.saved.snapshot_bytes < _LARGE_BYTES:
+            return described
+        self._leases.renew()
+        return self._describe()
+
     def _describe(self) -> tuple[int, File, File]:
         """The head, the snapshot and its structures."""
+        self._described_at = time.monotonic()
         if not (rows := self._link.run(_DESCRIBE, self._own)):
             raise files.superseded()
         head, snapshot, structures_file, structures_bytes, *saved = rows[0]
@@ -157,13 +208,17 @@ class PostgresJournal:
         stored = self.saved.snapshot_sequence
         if stored > sequence or (stored == sequence and not built):
             return
-        with self._upkeep.renewing(_KEEP_SAVING, self._own):
+        position = self.log.position  # At the view, or after it.
+        values = self._own | {"sequence": sequence, "position": position.sequence, "token": position.token}
+        self._link.run(_BEGIN_SAVING, self._own)
+        with self._leases.renewing(_KEEP_SAVING, self._own):
             cache = files.write(self._link, self.identity, structures.encode(sequence, built)) if built else File()
             if stored < sequence:
                 snapshot = files.write(self._link, self.identity, snapshots.encode(view))
-            values = {"sequence": sequence, "snapshot": snapshot.id, "snapshot_bytes": snapshot.size}
+            for name, file in (("snapshot", snapshot), ("structures", cache)):
+                values |= {name: file.id, f"{name}_bytes": file.size, f"{name}_parts": file.parts}
             with suppress(OutdatedError):
-                self._link.run(_SAVE, self._own | values | {"structures": cache.id, "structures_bytes": cache.size})
+                self._link.run(_SAVE, values)
         self._describe()
         if self.saved.snapshot_sequence < sequence:
             raise files.superseded()

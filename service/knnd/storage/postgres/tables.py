@@ -2,6 +2,7 @@
 
 from knnd.errors import UnavailableError
 from knnd.storage.postgres.link import Link, new_token
+from knnd.storage.shared import UnreachableError
 
 VERSION = 1
 
@@ -20,6 +21,7 @@ CREATE TABLE knnd_journals (
     head bigint NOT NULL,
     token bigint NOT NULL,
     logged_bytes bigint NOT NULL DEFAULT 0,
+    trimmed_bytes bigint NOT NULL DEFAULT 0,
     changed_at timestamptz NOT NULL DEFAULT now(),
     snapshot bigint,
     snapshot_sequence bigint NOT NULL DEFAULT -1,
@@ -27,16 +29,25 @@ CREATE TABLE knnd_journals (
     snapshot_bytes bigint NOT NULL DEFAULT 0,
     structures bigint,
     structures_bytes bigint NOT NULL DEFAULT 0,
-    held_until timestamptz NOT NULL,
-    saving_until timestamptz NOT NULL DEFAULT now(),
+    kept_until timestamptz NOT NULL,
+    saving_until timestamptz NOT NULL DEFAULT '-infinity',
     turn bigint,
     turn_until timestamptz
+) WITH (fillfactor = 50);
+CREATE TABLE knnd_readers (
+    journal bigint,
+    server bigint,
+    sequence bigint NOT NULL,
+    until timestamptz NOT NULL,
+    PRIMARY KEY (journal, server)
 ) WITH (fillfactor = 50);
 CREATE TABLE knnd_files (
     id bigint PRIMARY KEY,
     journal bigint NOT NULL REFERENCES knnd_journals ON DELETE CASCADE,
     kept_until timestamptz NOT NULL,
-    superseded_at bigint
+    parts integer DEFAULT 0,
+    superseded_at bigint,
+    superseded_bytes bigint
 );
 CREATE INDEX ON knnd_files (journal);
 CREATE INDEX ON knnd_files (kept_until);
@@ -71,7 +82,14 @@ def prepare(link: Link) -> None:
     """Make the tables unless they are there, and refuse those of a later release."""
     if link.run("SELECT to_regclass('knnd_meta') IS NULL")[0][0]:
         link.run(_CREATE.format(version=VERSION, catalog=new_token()))
-    check_version(link.run("SELECT version FROM knnd_meta")[0][0])
+    for (version,) in link.run("SELECT version FROM knnd_meta"):
+        check_version(version)
+
+
+def check_are_filled(catalog_version: int) -> None:
+    """Tables that are being restored must not pass for an empty catalog."""
+    if not catalog_version:
+        raise UnreachableError("the table knnd_meta is empty, as in the middle of a restore")
 
 
 def check_version(version: int) -> None:

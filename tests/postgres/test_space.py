@@ -1,0 +1,72 @@
+"""The tables stay small: logs are trimmed by their readers' positions, and writers that outrun that are slowed."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from knnd.engine.snapshots.policy import FOR_TABLES
+from tests.cluster.hosts import eventually
+from tests.index.catalogs import new, points_in, writing
+from tests.postgres.in_process import current, databases
+
+POINTS, DIMENSION, STEP = 4_000, 128, 100
+ROWS = "SELECT (SELECT coalesce(sum(length(record)), 0) FROM knnd_log) + (SELECT sum(length(data)) FROM knnd_parts)"
+
+
+@pytest.fixture
+def small_limits(postgres, monkeypatch):
+    """Limits in proportion to an index of 4 MB. However slow the machine, no writer runs out of patience."""
+    from knnd.storage.postgres import journal, sweeper
+
+    monkeypatch.setattr(journal, "_LEAST_LOG_BYTES", 0)
+    monkeypatch.setattr(journal, "_SLOWED_BYTES_A_SECOND", 1)
+    monkeypatch.setattr(journal, "_LONGEST_WAIT", math.inf)
+    monkeypatch.setattr(sweeper, "_HASTE_BYTES", 1 << 20)
+
+
+def points(first, count):
+    return writing(
+        np.random.default_rng(first).random((count, DIMENSION)), (np.arange(first, first + count) % POINTS).tolist()
+    )
+
+
+def replace(database, writes):
+    for write in range(writes):
+        current(database).write(points(POINTS + write * STEP, STEP))
+        yield
+
+
+def test_the_rows_stay_under_three_times_the_live_data_at_full_speed(postgres, small_limits):
+    name = postgres.new_database()
+    with databases(postgres.url(name), 2, policy=FOR_TABLES) as (first, second):
+        live = len(b"".join(first.create(new(dimension=DIMENSION, algorithm="brute"), points(0, POINTS)).export()))
+        sizes = [postgres.execute(ROWS, name)[0][0] for _ in replace(first, 2 * POINTS // STEP)]
+        assert points_in(current(second).view) == points_in(current(first).view)
+    assert max(sizes) < 3 * live
+
+
+def test_a_reader_holds_the_log_and_then_the_writers(postgres, small_limits, caplog):
+    with databases(postgres.url(postgres.new_database()), 2, policy=FOR_TABLES) as (first, second):
+        written = first.create(new(dimension=DIMENSION, algorithm="brute"), points(0, POINTS))
+        with ThreadPoolExecutor(1) as thread:
+            with current(second).paused():  # It sees that it is behind, and cannot catch up.
+                written.write(points(0, 1))
+                eventually(lambda: second.follower._lanes)
+                writer = thread.submit(list, replace(first, POINTS // STEP))
+                eventually(lambda: written.sequence > 20 and written.journal.saved.snapshot_sequence > 1)
+                time.sleep(2.5)  # Longer than a log is kept for a reader that has told no position.
+                assert not writer.done()
+            writer.result()
+        assert current(second).sequence == written.sequence
+    assert "cannot follow its log" not in caplog.text
+
+
+def test_a_small_write_gets_through_while_no_snapshot_is_taken(postgres, monkeypatch):
+    monkeypatch.setattr("knnd.storage.postgres.journal._LEAST_LOG_BYTES", 0)
+    with databases(postgres.url(postgres.new_database()), 1) as [database]:
+        index = database.create(new(dimension=DIMENSION))
+        index.write(points(0, STEP))
+        assert index.write(points(STEP, 1)).count == STEP + 1
