@@ -66,29 +66,11 @@ def test_whoever_loads_a_snapshot_logs_the_sizes_that_a_follower_lacks(tmp_path)
     assert change.state.receipts.find(attempt("key").key, 0).size == 1
 
 
-def test_a_key_is_kept_for_a_day(empty_index, set_clock):
-    append(empty_index, "a")
-    set_clock.time += limits.IDEMPOTENCY_SECONDS - 1
-    assert append(empty_index, "a") == ([0], 1)
-    set_clock.time += 2
-    assert append(empty_index, "a") == ([1], 2)
-
-
-def test_the_oldest_keys_give_way_to_a_steady_stream_of_new_ones(empty_index, set_clock, monkeypatch):
-    monkeypatch.setattr(limits, "IDEMPOTENCY_BYTES", 700 * 72)
-    for number in range(1_500):
-        set_clock.time += 2
-        append(empty_index, str(number))
-        assert empty_index.view.state.receipts.nbytes() <= (700 + 257) * 72
-    assert append(empty_index, "1000") == ([1_000], 1_001)
-    assert append(empty_index, "0") == ([1_500], 1_501)
-
-
-def test_recent_keys_never_give_way_and_the_limit_is_a_clear_refusal(empty_index, set_clock, monkeypatch):
+def test_a_key_is_kept_for_a_day_and_the_limit_is_a_clear_refusal(empty_index, set_clock, monkeypatch):
     monkeypatch.setattr(limits, "IDEMPOTENCY_BYTES", 300 * 72)
     for number in range(300):
         append(empty_index, str(number))
-    set_clock.time += limits.IDEMPOTENCY_LEAST_SECONDS - 1
+    set_clock.time += limits.IDEMPOTENCY_SECONDS - 1
     with pytest.raises(OutOfSpaceError, match="Nothing was stored") as caught:
         append(empty_index, "one more")
     assert caught.value.code == "too_many_idempotency_keys"
@@ -96,7 +78,7 @@ def test_recent_keys_never_give_way_and_the_limit_is_a_clear_refusal(empty_index
     assert empty_index.write(writing([[1, 1]])).count == 301
     assert empty_index.delete(some_ids(300), None, attempt("a client;turn=0")) == 1
     set_clock.time += 2
-    assert append(empty_index, "one more") == ([301], 301)
+    assert append(empty_index, "0") == ([301], 301)
 
 
 def test_turns_share_one_receipt_and_an_old_turn_is_refused(empty_index):

@@ -73,8 +73,8 @@ class Attempt(NamedTuple):
             # Keys with turns have room of their own, so that a flood of other keys does not stop the clients.
             if receipts.nbytes(now) >= limits.IDEMPOTENCY_BYTES * (1 if self.turn == _NO_TURN else 1.25):
                 raise OutOfSpaceError(
-                    f"this index has had {limits.IDEMPOTENCY_BYTES >> 20} MiB of idempotency keys within "
-                    f"{limits.IDEMPOTENCY_LEAST_SECONDS} s, its limit; use keys with turns. Nothing was stored",
+                    f"this index remembers {limits.IDEMPOTENCY_BYTES >> 20} MiB of idempotency keys, which is its "
+                    "limit, and each is kept for a day; use keys with turns. Nothing was stored",
                     "too_many_idempotency_keys",
                 )
             return

@@ -20,5 +20,4 @@ KEYS = 100_000
 KEY_PATTERNS = 100
 IDEMPOTENCY_KEY_LENGTH = 255
 IDEMPOTENCY_SECONDS = 24 * 3600
-IDEMPOTENCY_BYTES = 256 << 20  # For each index; a key takes 72. Past that the oldest are forgotten early,
-IDEMPOTENCY_LEAST_SECONDS = 300  # but none sooner than this.
+IDEMPOTENCY_BYTES = 256 << 20  # For each index. A key takes 72.

@@ -19,7 +19,7 @@ KEY_DTYPE = f"S{KEY_BYTES}"
 _FIXED_BYTES = KEY_BYTES + 24
 _RECENT = 256
 _MERGE_RATIO = 4
-_LARGEST_RUN = 1 / 16  # Of the limit. A write waits for the merge that it causes, and a run is forgotten as a whole.
+_LONGEST_RUN = 1 << 18  # A write waits for the merge that it causes.
 
 
 class Receipt(NamedTuple):
@@ -49,9 +49,6 @@ class Run(NamedTuple):
     def nbytes(self) -> int:
         return _FIXED_BYTES * len(self.keys) + len(self.records.data)
 
-    def can_give_way(self, now: float) -> bool:
-        return self.newest < now - limits.IDEMPOTENCY_LEAST_SECONDS
-
     def find(self, key: bytes) -> Receipt | None:
         row = int(self.keys.searchsorted(key))
         if self.keys[row : row + 1].tobytes() != key:
@@ -71,7 +68,7 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Receipts:
-    """The last receipt of each key: for a day, or until newer ones need the space."""
+    """The last receipt of each key, for a day."""
 
     runs: tuple[Run, ...] = ()  # Oldest first.
     recent: Mapping[bytes, Receipt] = field(default_factory=dict)
@@ -85,8 +82,8 @@ class Receipts:
         return receipt if receipt and _is_current(receipt.time, now) else None
 
     def nbytes(self, now: float = 0) -> int:
-        """Their size, without the runs that could be forgotten by `now`."""
-        return self.recent_bytes + sum(run.nbytes for run in self.runs if not run.can_give_way(now))
+        """Their size, without the runs that are forgotten by `now`."""
+        return self.recent_bytes + sum(run.nbytes for run in self.runs if _is_current(run.newest, now))
 
     def sized(self, size: int) -> tuple[Receipt, ...]:
         """The receipts of the last change, completed with the size of the index after it."""
@@ -125,14 +122,6 @@ def _bytes_of(receipts: Iterable[Receipt]) -> int:
 
 def _with_run(runs: Sequence[Run], new: Run) -> tuple[Run, ...]:
     kept = [run for run in runs if _is_current(run.newest, new.newest)]
-    while kept and _are_worth_merging(kept[-1], new):
+    while kept and len(kept[-1].keys) <= min(max(_RECENT, _MERGE_RATIO * len(new.keys)), _LONGEST_RUN - len(new.keys)):
         new = kept.pop().merged(new)
-    space = limits.IDEMPOTENCY_BYTES - new.nbytes
-    while kept and kept[0].can_give_way(new.newest) and sum(run.nbytes for run in kept) > space:
-        del kept[0]
     return (*kept, new)
-
-
-def _are_worth_merging(older: Run, newer: Run) -> bool:
-    is_alike = len(older.keys) <= max(_RECENT, _MERGE_RATIO * len(newer.keys))
-    return is_alike and older.nbytes + newer.nbytes <= _LARGEST_RUN * limits.IDEMPOTENCY_BYTES
