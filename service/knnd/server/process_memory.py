@@ -1,9 +1,7 @@
 """How much memory the server may use when nobody has said, and giving back what it no longer uses."""
 
 import contextlib
-import ctypes
 import gc
-import platform
 import threading
 import time
 from collections.abc import Iterator
@@ -11,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from knnd.resources import allocator
 from knnd.resources.memory_budget import MemoryBudget
 from knnd.resources.reservation import WorkSpace
 
@@ -44,12 +43,11 @@ def return_large_blocks() -> None:
 
     Left alone, it keeps freed blocks of up to 32 MiB in each of many heaps, and every gap between smaller ones.
     """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    if libc := allocator.glibc():
         libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
         libc.mallopt(_M_ARENA_MAX, 2)
-        threading.Thread(target=_trim, args=[libc], name="returning memory", daemon=True).start()
+        threading.Thread(target=_trim, name="returning memory", daemon=True).start()
 
 
 def _collect(work_space: WorkSpace) -> None:
@@ -61,10 +59,10 @@ def _collect(work_space: WorkSpace) -> None:
             gc.collect()
 
 
-def _trim(libc: ctypes.CDLL) -> None:
+def _trim() -> None:
     while True:
         time.sleep(_TRIM_SECONDS)
-        libc.malloc_trim(ctypes.c_size_t(0))
+        allocator.return_freed_memory()
 
 
 def _limit_files(groups: Path, membership: Path) -> Iterator[Path]:

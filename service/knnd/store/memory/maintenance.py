@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from knnd.model.arrays import Ints
-from knnd.resources import cancellation
+from knnd.resources import allocator, cancellation
 from knnd.resources.memory_budget import Account
 from knnd.search import build
 from knnd.search.protocol import BuildCancelledError
@@ -25,6 +25,7 @@ from knnd.store.points import STORED
 _BYTES_PER_VALUE = 4  # In a tree.
 _RENUMBERING_BYTES = 32  # For each row.
 _LONGEST_WAIT_SECONDS = 10
+_LARGE_BYTES = 256 << 20
 
 
 class CurrentView:
@@ -171,6 +172,10 @@ class Maintenance:
             self._claimed_rows = 0
             self._rebuilt_at = time.monotonic()
             self._rebuild_took = self._rebuilt_at - began
+        is_large = view.table.nbytes >= _LARGE_BYTES
+        del view  # It holds the old structures.
+        if is_large:
+            allocator.return_freed_memory()
 
     def _rebuild_sealed(self, view: MemoryView) -> None:
         def cancelled() -> bool:
