@@ -88,7 +88,7 @@ class Texts:
 
     def bytes_of(self, positions: Ints) -> int:
         if len(positions) == 1:
-            return self.offsets.item(positions[0] + 1) - self.offsets.item(positions[0])  # type: ignore[no-any-return]
+            return self.offsets.item(positions[0] + 1) - self.offsets.item(positions[0])
         return int(self._offsets_of(positions)[-1])
 
     def _offsets_of(self, positions: Ints) -> Ints:
