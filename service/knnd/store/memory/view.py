@@ -1,6 +1,7 @@
 """Reading an in-memory index as it was at one sequence number."""
 
 import math
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ from knnd.store.protocol import Found, SavedStructures, State
 from knnd.store.roster import Ranking
 
 _WORTH_A_STRUCTURE = 64  # With this many queries and tail rows, building beats scanning.
+_UNLIKELY_IN_TAIL = 4096  # Neighbours times tail rows. A wasted search reads about so many rows, on average.
 _QUICK_ROWS = 4096  # Masking this many rows takes well under a millisecond,
 _QUICK_BYTES = 256 << 10  # and finding a field in this much metadata about one.
 
@@ -138,12 +140,23 @@ class MemoryView:
         scan, found = matches.scan(self.rows, len(queries)), None
         if is_new_and_single and not scan:
             found = matches.post_filtered(self._rows, self.rows, self._unfiltered, queries, request)
+        elif not scan and len(queries) == 1 and len(matches) < self.rows:
+            found = self._unless_in_tail(queries, request, matches)
         if found is None:
             structures = [scan] if scan else self._structures_for(queries, matches)
             found = search(self.space, self._rows, structures, queries, request)
         if is_new_and_single and shape:
             filters.costs.record(shape, thread_time() - began)
         return found
+
+    def _unless_in_tail(self, query: Floats, request: SearchParams, matches: FilterMatches) -> Neighbors | None:
+        """Spare a query the masking after each write: search the tail unfiltered, as it seldom adds to the answer."""
+        sealed = self.sealed_rows
+        if not (request.k and sealed < self.rows and request.k * (self.rows - sealed) <= _UNLIKELY_IN_TAIL):
+            return None
+        structures = [*matches.structures(self.segments), self._unfiltered[-1]]
+        found = search(self.space, self._rows, structures, query, request._replace(limit=sys.maxsize))
+        return found if max(found.rows.tolist(), default=0) < sealed and len(found.rows) <= request.limit else None
 
     def _structures_for(self, queries: Floats, matches: FilterMatches | None) -> list[Structure]:
         if len(queries) >= _WORTH_A_STRUCTURE <= self.rows - self.sealed_rows:
