@@ -1,26 +1,51 @@
 """How every kernel is compiled. No other module sets a Numba option."""
 
+import gc
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba import extending
+from numba.core.compiler_lock import global_compiler_lock
 
+from knnd.kernels.compiler import levels
 from knnd.kernels.compiler.cache import KernelCache
-from knnd.kernels.compiler.steps import StepCompiler
+from knnd.kernels.compiler.pipeline import KernelCompiler, StepCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `_nrt=False` drops reference counting, so kernels cannot allocate: callers pass every buffer in.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _STEP_OPTIONS = {**_OPTIONS, "pipeline_class": StepCompiler}
+_kernels: list[Any] = []
+
+levels.target_prebuilt_level()
 
 
 def kernel(function: Function) -> Function:
     """An entry point for Python: releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher.compile = partial(_load_or_compile, dispatcher._cache, dispatcher.compile)
+    _kernels.append(dispatcher)
     return cast(Function, dispatcher)
+
+
+def _load_or_compile(cache: KernelCache, numba_compile: Callable[[Any], Any], signature: Any) -> Any:
+    if cache.holds(signature):
+        return numba_compile(signature)
+    with cache.turn_to_compile(signature), global_compiler_lock, ExitStack() as afterwards:
+        if gc.isenabled():  # Collections would walk the compiler's growing graphs again and again.
+            gc.disable()
+            afterwards.callback(gc.enable)
+        return numba_compile(signature)
+
+
+def variants_in_use() -> list[tuple[str, str, Any]]:
+    """The module, name and argument types of each variant that this process has loaded or compiled."""
+    return [(each.__module__, each.__name__, signature) for each in _kernels for signature in each.signatures]
 
 
 def inner(function: Function) -> Function:
