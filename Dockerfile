@@ -24,10 +24,13 @@ COPY load_tests load_tests
 USER 10001
 ENTRYPOINT ["python", "-m", "load_tests", "--report", "/reports/report.html"]
 
+FROM build AS build-kernels
+RUN /opt/knnd/bin/python -m knnd.precompile /opt/knnd/kernels
+
 FROM base AS service
-COPY --from=build /opt/knnd /opt/knnd
-# Kernels are compiled for the CPU that they run on, so their cache is a volume and not a layer.
-ENV KNND_HOST=0.0.0.0 KNND_DATA_DIR=/data KNND_CACHE_DIR=/cache
+COPY --from=build-kernels /opt/knnd /opt/knnd
+# The usual kernels are in the image. Any other is compiled when it is first needed, and kept in /cache.
+ENV KNND_HOST=0.0.0.0 KNND_DATA_DIR=/data KNND_PREBUILT_DIR=/opt/knnd/kernels KNND_CACHE_DIR=/cache
 VOLUME ["/data", "/cache"]
 USER 10001
 EXPOSE 8000

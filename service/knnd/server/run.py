@@ -59,12 +59,8 @@ def opened(config: ServerConfig) -> Iterator[Service]:
 
 
 def load(service: Service) -> None:
+    threading.Thread(target=compile_ahead, name="knnd-compile-ahead", daemon=True).start()
     service.load()
-    threading.Thread(target=_settle, name="knnd-settle", daemon=True).start()
-
-
-def _settle() -> None:
-    compile_ahead()
     gc.freeze()  # Or each full collection would walk the compiler's objects, and stop every query meanwhile.
 
 

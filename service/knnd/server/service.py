@@ -30,7 +30,7 @@ from knnd.server.json.requests import read_request
 from knnd.server.observability.metrics import Metrics, collect
 from knnd.server.replies import Reply
 from knnd.server.worker_pools import PoolName, Quota, open_pools
-from knnd.store.memory.store import MemoryStore
+from knnd.store.memory.store import MemoryStore, load_column_kernels
 from knnd.store.protocol import State, Store
 
 log = logging.getLogger(__name__)
@@ -67,6 +67,14 @@ class Call:
 
     def reply(self, request: Request, answer: Answer) -> Reply:
         return json_stream.reply(self.operation, request, answer, self.target.asked, self.wants_frame)
+
+
+def load_kernels() -> None:
+    """Compile or load what any request may need, whatever its index. Each index loads its own search kernels."""
+    load_column_kernels()
+    json_stream.warm()
+    json_parse.warm()
+    voting.warm()
 
 
 class Service:
@@ -107,9 +115,7 @@ class Service:
         """Read the stored indexes, and then the kernels that the event loop must never wait for."""
         self.database.load()
         log.info("ready; indexes loaded: %d", len(self.database.indexes()))
-        json_stream.warm()
-        json_parse.warm()
-        voting.warm()
+        load_kernels()
         self._is_warm = True
 
     def close(self) -> None:

@@ -92,7 +92,6 @@ class MemoryStore:
             self._maintenance.note_write()
 
     def start(self, at_rest: bool = False) -> None:
-        _load_column_kernels()
         _warm(self.view.space, self.view.tuning)
         self._maintenance = Maintenance(self._current, self._schedule)
         if not at_rest:
@@ -172,7 +171,7 @@ def _warm(space: Space, tuning: Tuning) -> None:
 
 
 @cache
-def _load_column_kernels() -> None:
+def load_column_kernels() -> None:
     """Compile or load the kernels of ids and metadata, so that no request on the event loop has to."""
     metadata.merged(Texts.blank(1), Texts.blank(1))
     for ids in (np.arange(1), Texts.of([b"a"])):
