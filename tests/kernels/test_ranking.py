@@ -28,7 +28,7 @@ def sort(source, count, target):
     sort_pairs(source, count, target)
 
 
-@pytest.mark.parametrize("count", [1, 16, 17, 33, 127, 128, 129])
+@pytest.mark.parametrize("count", [1, 16, 17, 18, 32, 33, 49, 127, 128, 129, 1_400, 8_192, 8_193])
 @pytest.mark.parametrize(("offset", "step"), [(-3, 1), (0, 0), (1, 1e-15), (0, 1e-200), (-1e201, 1e200)])
 def test_pairs_are_sorted_by_distance_and_then_row(count, offset, step):
     """Most of these distances are all alike in float32."""
@@ -37,7 +37,7 @@ def test_pairs_are_sorted_by_distance_and_then_row(count, offset, step):
         offset + step * random.integers(count, size=count + 16).astype(float), random.permutation(count + 16)
     )
     order = np.lexsort((source.rows[:count], source.distances[:count]))
-    for size in (count + 16, 2 * count + 32):
+    for size in (count + 16, max(count + 16, 2 * count), 3 * count + 32):
         sort(source, count, target := Pairs(np.empty(size), np.empty(size, np.int64)))
         assert target.rows[:count].tolist() == source.rows[order].tolist()
         assert target.distances[:count].tolist() == source.distances[order].tolist()

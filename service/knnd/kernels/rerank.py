@@ -4,13 +4,21 @@
 lower bounds let it stop early.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line, kernel
-from knnd.kernels.distance.metrics import Metric, distance, is_plainly_beyond, prepare_query
+from knnd.kernels.distance.metrics import (
+    Metric,
+    PreparedQuery,
+    distance,
+    four_distances,
+    goes_by_fours,
+    is_plainly_beyond,
+    prepare_query,
+)
 from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import (
     Collector,
@@ -20,11 +28,12 @@ from knnd.kernels.topk.collectors import (
     extra_candidates,
     is_hidden,
     offer_many,
+    prefetch_query,
 )
 from knnd.kernels.topk.pairs import Pairs, sort_pairs
 from knnd.model.arrays import Floats, Ints
 
-_LOOK_AHEAD = 24
+_LOOK_AHEAD = 48  # Rows.
 
 
 @kernel
@@ -53,30 +62,69 @@ def rerank(
         query = position
         if len(spans):
             query, start, stop = spans[position, 0], stop if position else 0, spans[position, 1]
-            _prefetch_lists(collector, spans, position)
+            _prefetch_spans(queries, collector, spans, position)
             if took_extra and _lacks_candidates(table, rows, start, stop, last, capacity_of(collector, query)):
                 spans[undone, 0] = query
                 undone += 1
                 continue
-        prepared, bound, count = prepare_query(metric, queries[query]), bound_of(collector, query), 0
+        prepared, at = prepare_query(metric, queries[np.uint64(query)]), start
         enough = min(capacity_of(collector, query) + LANES, len(pending.rows) - LANES)
-        for at in range(start, stop):
-            upcoming = rows[np.uint64(min(at + _LOOK_AHEAD, last))] * queries.shape[1]
-            simd.prefetch(table.vectors, upcoming)
-            simd.prefetch(table.vectors, upcoming + (queries.shape[1] - 1 | 3))
-            row = rows[np.uint64(at)]
-            vector = table.vectors[np.uint64(row)]
-            if is_plainly_beyond(metric, prepared, vector, bound):
-                continue
-            found = distance(metric, prepared, vector)
-            if found <= bound and not is_hidden(table, row):
-                pending.distances[np.uint64(count)], pending.rows[np.uint64(count)] = found, row
-                count += 1
-                if count == enough:
-                    offer_many(collector, query, pending, count, spare)
-                    bound, count = bound_of(collector, query), 0
-        offer_many(collector, query, pending, count, spare)
+        while at < stop:
+            bound, count = bound_of(collector, query), min(stop - at, enough)
+            measure(metric, prepared, table.vectors, rows[at : last + 1], count, bound, pending.distances)
+            for i in range(0, count, 4):
+                simd.store(pending.rows, i, simd.convert(simd.load_four(rows, at + i, count - i), np.int64))
+            at += count
+            if bound < np.inf or table.any_hidden:
+                count = _keep_within(table, bound, pending, count)
+            offer_many(collector, query, pending, count, spare)
     return undone
+
+
+@inline
+def measure(
+    metric: Metric, prepared: PreparedQuery, vectors: Floats, rows: Ints, count: int, bound: float, distances: Floats
+) -> None:
+    """Write the distances of the first `count` rows, and up to three more. Those beyond `bound` may be infinite.
+
+    The rows that follow in `rows` are on their way to the cache afterwards.
+    """
+    last = len(rows) - 1
+    if goes_by_fours(metric, vectors.shape[1]):
+        for at in range(0, count, 4):
+            if at + _LOOK_AHEAD + 3 <= last:
+                for ahead in range(at + _LOOK_AHEAD, at + _LOOK_AHEAD + 4):
+                    _prefetch_ends(vectors, rows[np.uint64(ahead)])
+            four = rows[at], _row_at(rows, at + 1, last), _row_at(rows, at + 2, last), _row_at(rows, at + 3, last)
+            simd.store(distances, at, four_distances(prepared.vector, vectors, four))
+        return
+    for at in range(count):
+        _prefetch_ends(vectors, _row_at(rows, at + _LOOK_AHEAD, last))
+        vector = vectors[np.uint32(rows[at])]
+        is_far = bound < np.inf and is_plainly_beyond(metric, prepared, vector, bound)
+        distances[at] = np.inf if is_far else distance(metric, prepared, vector)
+
+
+@inline
+def _row_at(rows: Ints, at: int, last: int) -> Any:
+    return rows[np.uint64(min(at, last))]
+
+
+@inline
+def _prefetch_ends(vectors: Floats, row: int) -> None:
+    simd.prefetch(vectors, row * vectors.shape[1])
+    simd.prefetch(vectors, row * vectors.shape[1] + (vectors.shape[1] - 1 | 3))
+
+
+@inline
+def _keep_within(table: VisibleRows, bound: float, pairs: Pairs, count: int) -> int:
+    """Keep the pairs that are visible and within `bound`, and return their number."""
+    kept = 0
+    for at in range(count):
+        found, row = pairs.distances[at], pairs.rows[at]
+        pairs.distances[np.uint64(kept)], pairs.rows[np.uint64(kept)] = found, row
+        kept += (found <= bound) & (not is_hidden(table, row))
+    return kept
 
 
 @inline
@@ -93,10 +141,12 @@ def _lacks_candidates(table: VisibleRows, rows: Ints, start: int, stop: int, las
 
 
 @inline
-def _prefetch_lists(collector: Collector, spans: Ints, position: int) -> None:
-    simd.prefetch(collector.offsets, spans[min(position + 4, len(spans) - 1), 0])
-    start = collector.offsets[spans[min(position + 2, len(spans) - 1), 0]]
-    for at in (start, start + 8):
+def _prefetch_spans(queries: Floats, collector: Collector, spans: Ints, position: int) -> None:
+    """Start loading what later queries need. Their lists take two steps, since the offsets have to come first."""
+    prefetch_query(queries, collector, spans[np.uint64(min(position + 8, len(spans) - 1)), 0])
+    upcoming = spans[np.uint64(min(position + 4, len(spans) - 1)), 0]
+    start = collector.offsets[np.uint64(upcoming)]
+    for at in (start, start + min(capacity_of(collector, upcoming) - 1, 8)):
         simd.prefetch(collector.distances, at)
         simd.prefetch(collector.rows, at)
 

@@ -297,9 +297,25 @@ maximum = _extreme(">")
 total = _reduction(lambda builder, vector, *halves: (builder.fadd if vector.is_float else builder.add)(*halves))
 smallest = _reduction(lambda builder, vector, *halves: _picked(builder, vector, "<", *halves))
 largest = _reduction(lambda builder, vector, *halves: _picked(builder, vector, ">", *halves))
+combined_bits = _reduction(lambda builder, vector, *halves: builder.or_(*halves))
 absolute = _float_function("fabs")
 square_root = _float_function("sqrt")
 rounded = _float_function("rint")
+
+
+@intrinsic
+def totals(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """The `total` of each of four vectors of four floats, to the last bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def added(left: Any, right: Any, picks: tuple[int, ...], gap: int) -> Any:
+            halves = (shuffled(builder, left, right, [pick + shift for pick in picks]) for shift in (0, gap))
+            return builder.fadd(*halves)
+
+        evens, odds = (added(values[i], values[i + 2], (0, 1, 4, 5), 2) for i in (0, 1))
+        return added(evens, odds, (0, 4, 2, 6), 1)
+
+    return first(first, first, first, first), emit
 
 
 @intrinsic

@@ -32,6 +32,7 @@ class Space:
     @cached_property
     def kernel_metric(self) -> metrics.Metric:
         name = {1.0: "manhattan", 2.0: "euclidean"}.get(self.p or 0, self.metric)
+        name = "manhattan" if name == "minkowski" and self.dimension == 1 else name  # No power changes a lone gap.
         return metrics.Metric(metrics.KINDS[name], float(self.p or 0), np.array(self.divisors or (), np.float64))
 
     def checked(self, vectors: Floats) -> Floats:

@@ -57,6 +57,32 @@ def distance(metric: Metric, prepared: PreparedQuery, vector: Floats) -> float:
 
 
 @inline
+def goes_by_fours(metric: Metric, dimension: int) -> bool:
+    """Whether `four_distances` applies."""
+    return metric.kind == EUCLIDEAN and dimension < simd.LANES and len(metric.divisors) == 0
+
+
+@inline
+def four_distances(query: Floats, vectors: Floats, rows: tuple[int, int, int, int]) -> simd.Vector:
+    """The `distance` of four rows, to the last bit. Short vectors gain by sharing the last sums and the root."""
+    size = len(query)
+    first = second = third = fourth = simd.splat_lanes(0.0, 4)
+    for at in range(0, size, 4):
+        rest = size - at
+        values = simd.load_four(query, at, rest)
+        first = _add_squares(first, simd.load_four(vectors, rows[0] * size + at, rest), values)
+        second = _add_squares(second, simd.load_four(vectors, rows[1] * size + at, rest), values)
+        third = _add_squares(third, simd.load_four(vectors, rows[2] * size + at, rest), values)
+        fourth = _add_squares(fourth, simd.load_four(vectors, rows[3] * size + at, rest), values)
+    return simd.square_root(simd.totals(first, second, third, fourth))
+
+
+@inline
+def _add_squares(so_far: simd.Vector, left: simd.Vector, right: simd.Vector) -> simd.Vector:
+    return _accumulate(EUCLIDEAN, so_far, _term(EUCLIDEAN, left, right, 1.0, 1.0))
+
+
+@inline
 def is_plainly_beyond(metric: Metric, prepared: PreparedQuery, vector: Floats, bound: float) -> bool:
     """Whether a cheap test shows that the vector is beyond `bound`. Only the costly metrics have one."""
     if metric.kind == HAVERSINE:
@@ -129,8 +155,10 @@ def fold(kind: int, divisors: Floats, left: Floats, right: Floats, left_factor: 
 
 @inline
 def _term(kind: int, left: simd.Vector, right: simd.Vector, left_factor: float, right_factor: float) -> simd.Vector:
-    first, second = simd.convert(left, np.float64) * left_factor, simd.convert(right, np.float64) * right_factor
-    return first * second if kind == DOT else first - second
+    first, second = simd.convert(left, np.float64), simd.convert(right, np.float64) * right_factor
+    if kind == EUCLIDEAN:  # Its factors are 1, so fusing changes no bit.
+        return simd.multiply_add(first, left_factor, second * -1)
+    return first * left_factor * second if kind == DOT else first * left_factor - second
 
 
 @inline

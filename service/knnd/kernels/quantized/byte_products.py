@@ -236,3 +236,23 @@ def group_column(typing: Any, matrix: Any, nodes: Any, at: Any, column: Any) -> 
         return result
 
     return vector(matrix, nodes, types.intp, types.intp), emit
+
+
+@intrinsic
+def group_pair(typing: Any, matrix: Any, nodes: Any, at: Any) -> Any:
+    """The `group_column` of each of the first two columns of a float32 matrix, at half the loads."""
+    result = types.UniTuple(VectorType(matrix.dtype, GROUP), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows, halves = _rows(context, builder, signature.args, values, GROUP), []
+        for lanes in ((0, 1, 4, 5), (2, 3, 6, 7)):  # So that the last shuffles stay within 128 bits.
+            half = ir.Constant(ir.VectorType(ir.DoubleType(), 4), None)
+            for place, lane in enumerate(lanes):
+                both = builder.load(builder.bitcast(rows[lane], ir.DoubleType().as_pointer()), align=4)
+                half = builder.insert_element(half, both, INT32(place))
+            halves.append(builder.bitcast(half, context.get_value_type(result.dtype)))
+        picks = (0, 2, 8, 10, 4, 6, 12, 14)
+        columns = [shuffled(builder, halves[0], halves[1], [pick + column for pick in picks]) for column in (0, 1)]
+        return context.make_tuple(builder, result, columns)
+
+    return result(matrix, nodes, types.intp), emit

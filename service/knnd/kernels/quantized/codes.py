@@ -22,7 +22,7 @@ from knnd.kernels.quantized.byte_products import (
     STRETCH,
     ZERO_4BIT,
     ZERO_8BIT,
-    group_column,
+    group_pair,
     products_4bit,
     products_8bit,
 )
@@ -177,7 +177,7 @@ def scores_of(codes: QuantizedVectors, nodes: Ints, at: int, query: QuantizedQue
         products = products_4bit(codes.values, nodes, at, query.values) - ZERO_4BIT * query.total
     else:
         products = products_8bit(codes.values, nodes, at, query.values) - ZERO_8BIT * query.total
-    scales, biases = group_column(codes.terms, nodes, at, SCALE), group_column(codes.terms, nodes, at, BIAS)
+    scales, biases = group_pair(codes.terms, nodes, at)
     biases = biases * np.float32(not query.is_dot) + query.bias
     return simd.convert(products, np.float32) * (scales * query.factor) + biases
 
@@ -186,9 +186,10 @@ def scores_of(codes: QuantizedVectors, nodes: Ints, at: int, query: QuantizedQue
 def prefetch_code(codes: QuantizedVectors, node: int) -> None:
     width = codes.values.shape[1]
     simd.prefetch(codes.terms, 4 * node)
-    start = np.int64(node) * width
-    for at in range(start & -64, start + width, 64):
-        simd.prefetch(codes.values, at)
+    start, at = np.int64(node) * width, 0
+    while at < width:  # Rows are multiples of 32 bytes in an aligned array, so this reaches every line.
+        simd.prefetch(codes.values, start + at)
+        at += 64
 
 
 class ScoreUnits(NamedTuple):

@@ -66,6 +66,7 @@ class Panels(NamedTuple):
     scores: Floats  # float32: a row for each point of a tile, and a column for each query.
     near: Ints  # uint16: a row for each point of a tile, with a bit for each query that survives. Whole 64-bit words.
     survivors: Ints  # uint32: those queries of one point, and room for GROUP more.
+    point: Floats  # float64: room for one vector.
 
 
 class Scan(NamedTuple):

@@ -8,15 +8,15 @@ import numpy as np
 
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line
-from knnd.kernels.distance.metrics import DOT, PreparedQuery, prepare_query
-from knnd.kernels.distance.prepared import distance_between
+from knnd.kernels.distance.metrics import DOT, PreparedQuery
+from knnd.kernels.distance.prepared import distance_from, widen
 from knnd.kernels.quantized.byte_products import (
     GROUP,
     STRETCH,
     TILE,
     ZERO_8BIT,
     cancel_zero,
-    group_column,
+    group_pair,
     tile_products,
 )
 from knnd.kernels.quantized.codes import (
@@ -92,7 +92,8 @@ def _test_tile(scan: Scan, at: int) -> None:
             products = simd.convert(simd.load(panels.products, last + place * LANES), np.float32)
             offsets = biases + simd.lane(terms, BIAS) * has_bias
             scores = simd.multiply_add(products, factors * simd.lane(terms, SCALE), offsets)
-            simd.store(panels.scores, place * panels.scores.shape[1] + first, scores)
+            if not has_heads:
+                simd.store(panels.scores, place * panels.scores.shape[1] + first, scores)
             is_far = simd.multiply_add(slopes, -simd.lane(terms, ERROR), scores) > ceilings
             panels.near[place, panel] = ~simd.bits(is_far) & present
 
@@ -130,7 +131,7 @@ def _test_codes(scan: Scan, node: int, count: int, kept_scores: Floats) -> int:
     simd.store(survivors, count, simd.splat_lanes(survivors[0], GROUP))
     for at in range(0, count, GROUP):
         scores = scores_of(scan.queries, survivors, at, point)
-        slopes, ceilings = group_column(tests, survivors, at, SLOPE), group_column(tests, survivors, at, CEILING)
+        slopes, ceilings = group_pair(tests, survivors, at)
         near = ~simd.bits(scores - slopes * point.error > ceilings) & (1 << min(count - at, GROUP)) - 1
         while near:
             lane = simd.lowest_bit(near)
@@ -148,10 +149,11 @@ def _measure(scan: Scan, node: int, count: int) -> int:
     lists, reranker, row, read = scan.lists, scan.reranker, scan.scanned.rows[node], 0
     if is_hidden(reranker.table, row):
         return 0
-    point = prepare_query(reranker.metric, reranker.table.vectors[row])
+    point = scan.panels.point
+    widen(reranker.metric, reranker.table.vectors[row], point)
     for query in scan.panels.survivors[:count]:
         prepared = PreparedQuery(reranker.queries[reranker.numbers[query]], lists.factors[query])
-        found, held = distance_between(reranker.metric, prepared, point), lists.counts[query]
+        found, held = distance_from(reranker.metric, point, prepared), lists.counts[query]
         lists.lower_bounds[query, held], lists.rows[query, held] = found, row
         lists.counts[query] = held + (found <= lists.upper_bounds[query])
         if lists.counts[query] + LANES == lists.rows.shape[1]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line, kernel
-from knnd.kernels.simd import LANES
-from knnd.kernels.topk.pairs import Pairs, copy_pairs, precedes, sort_few, sort_pairs
+from knnd.kernels.topk.pairs import FEW, Pairs, copy_pairs, precedes, sort_few, sort_pairs
 from knnd.model.arrays import Floats, Ints
 
 
@@ -58,7 +58,14 @@ def extra_candidates(k: int) -> int:
 
 @inline
 def capacity_of(collector: Collector, query: int) -> int:
-    return int(collector.offsets[query + 1] - collector.offsets[query])
+    return int(collector.offsets[np.uint64(query + 1)] - collector.offsets[np.uint64(query)])
+
+
+@inline
+def prefetch_query(queries: Floats, collector: Collector, query: int) -> None:
+    simd.prefetch(queries, query * queries.shape[1])
+    simd.prefetch(collector.offsets, query)
+    simd.prefetch(collector.counts, query)
 
 
 @inline
@@ -86,7 +93,7 @@ def offer_many(collector: Collector, query: int, pairs: Pairs, count: int, spare
         copy_pairs(pairs, 0, min(count, capacity - held), lists, start + held)
         collector.counts[query] = held + count
         return
-    if held == 0 and count <= LANES:
+    if held == 0 and count <= FEW:
         sort_few(pairs, count, lists, start, capacity)
     elif count:
         sort_pairs(pairs, count, spare)

@@ -7,11 +7,12 @@ import numpy as np
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line
 from knnd.kernels.simd import LANES
+from knnd.kernels.topk.ranking import sort_words
 from knnd.model.arrays import Floats, Ints
 
+FEW = 2 * LANES
 _ALL_BUT_SIGN = 2**63 - 1
-_PLACE_BITS = 7
-_COUNTED = 1 << _PLACE_BITS
+_MOST_FOR_A_NETWORK = 1 << 13
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
@@ -37,36 +38,39 @@ def copy_pairs(source: Pairs, start: int, count: int, target: Pairs, at: int) ->
 
 @inline
 def sort_few(source: Pairs, count: int, target: Pairs, at: int, capacity: int) -> None:
-    """Sort up to LANES pairs into `target` at `at`, by counting the pairs before each. At most `capacity` are kept."""
-    distances, rows = simd.load(source.distances, 0), simd.load(source.rows, 0)
-    words, ranks = simd.reinterpret(distances, np.int64), simd.splat(0)
-    keys = simd.where(words < 0, (words ^ _ALL_BUT_SIGN), words)  # As integers, in the order of the distances.
-    for i in range(count):
-        word = np.float64(source.distances[i]).view(np.int64)
-        key = simd.splat(word ^ _ALL_BUT_SIGN if word < 0 else word)
-        ranks += simd.convert(key - simd.convert(rows > source.rows[i], np.int64) < keys, np.int64)
-    for i in range(count):
-        rank = simd.lane(ranks, i)
-        if rank < capacity:
-            copy_pairs(source, i, 1, target, at + rank)
+    """Sort up to FEW pairs into `target` at `at`, by counting the pairs before each. At most `capacity` are kept."""
+    for first in range(0, count, LANES):
+        distances, rows = simd.load(source.distances, first), simd.load(source.rows, first)
+        words, ranks = simd.reinterpret(distances, np.int64), simd.splat(0)
+        keys = simd.where(words < 0, (words ^ _ALL_BUT_SIGN), words)  # As integers, in the order of the distances.
+        for i in range(count):
+            word = np.float64(source.distances[i]).view(np.int64)
+            key = simd.splat(word ^ _ALL_BUT_SIGN if word < 0 else word)
+            ranks += simd.convert(key - simd.convert(rows > source.rows[i], np.int64) < keys, np.int64)
+        for i in range(min(count - first, LANES)):
+            rank = simd.lane(ranks, i)
+            if rank < capacity:
+                copy_pairs(source, first + i, 1, target, at + rank)
 
 
 @inner
 def sort_pairs(source: Pairs, count: int, target: Pairs) -> None:
     """Sort `count` pairs into `target`.
 
-    Place the pairs roughly, by counting or by dealing them into buckets, then finish with a Shell sort, which mostly
+    Place the pairs roughly, by a network or by dealing them into buckets, then finish with a Shell sort, which mostly
     has little to do.
 
     The rest of `target.rows` is working memory, so a longer one makes it faster.
     """
     keep_loops_rolled()
     keep_out_of_line()
-    if count <= LANES:
+    if count <= FEW:
         sort_few(source, count, target, 0, count)
         return
-    is_counted = count <= _COUNTED and len(target.rows) >= 2 * count + 2 * LANES
-    gap, fullest = 1, _place_by_counting(source, count, target) if is_counted else _deal(source, count, target)
+    fits_network = count <= _MOST_FOR_A_NETWORK and len(target.rows) >= 2 * count
+    gap, fullest = 1, _place_by_network(source, count, target) if fits_network else _deal(source, count, target)
+    if fullest == 1:
+        return
     while 9 * gap < fullest:
         gap = 3 * gap + 1
     while gap:
@@ -75,40 +79,46 @@ def sort_pairs(source: Pairs, count: int, target: Pairs) -> None:
 
 
 @inline
-def _place_by_counting(source: Pairs, count: int, target: Pairs) -> int:
-    """Copy more than LANES pairs to `target`, in order but for near ties. Returns a guess at how many tie.
+def _range_of(distances: Floats, count: int) -> tuple[float, float]:
+    """The least of more than LANES distances, and how much larger the largest is, which is never quite 0."""
+    lows = highs = simd.load(distances, count - LANES)
+    for at in range(0, count - LANES, LANES):
+        lows, highs = simd.minimum(lows, simd.load(distances, at)), simd.maximum(highs, simd.load(distances, at))
+    return simd.smallest(lows), max(simd.largest(highs) - simd.smallest(lows), 1e-290)
 
-    Each gets a distinct 32-bit key, of its rounded distance and its position. Its place is the number of lesser keys.
+
+@inline
+def _place_by_network(source: Pairs, count: int, target: Pairs) -> int:
+    """Copy more than FEW pairs to `target`, in order but for near ties. Returns the most that tie with each other.
+
+    What is sorted are 32-bit words, each of a rounded distance and then a position.
     """
-    keys, places = target.rows[count:].view(np.int32), target.rows[count + count // 2 + LANES :].view(np.int32)
+    words, vectors, bits = target.rows[count:].view(np.int32), -(-count // LANES), 5
+    while 1 << bits < count:
+        bits += 1
+    low, spread = _range_of(source.distances, count)
+    per_distance = ((1 << 31 - bits) - 2) / spread
+    simd.store(words, (vectors - 1) * LANES, simd.splat(np.int32(2**31 - 1)))
     for start in range(0, count, LANES):
         at = min(start, count - LANES)
-        words = simd.reinterpret(simd.convert(simd.load(source.distances, at), np.float32), np.int32)
-        words = simd.where(words < 0, words ^ (2**31 - 1), words)
-        simd.store(keys, at, (words >> _PLACE_BITS << _PLACE_BITS) + simd.load(_LANE_NUMBERS, 0) + at)
-    for start in range(0, count, 2 * LANES):
-        at, beside = min(start, count - LANES), min(start + LANES, count - LANES)
-        some, others = simd.load(keys, at), simd.load(keys, beside)
-        below_some = below_others = simd.splat(np.int32(0))
-        for i in range(count):
-            below_some += simd.convert(some > keys[np.uint64(i)], np.int32)
-            below_others += simd.convert(others > keys[np.uint64(i)], np.int32)
-        simd.store(places, at, below_some)
-        simd.store(places, beside, below_others)
-    for i in range(count):
-        copy_pairs(source, i, 1, target, places[np.uint64(i)])
-    return count if target.distances[count // 4] == target.distances[count // 2] else 1
+        steps = simd.convert((simd.load(source.distances, at) - low) * per_distance, np.int32)
+        simd.store(words, at, (steps << bits) + simd.load(_LANE_NUMBERS, 0) + at)
+    sort_words(words, vectors)
+    last, run, longest = -1, 0, 0
+    for rank in range(count):
+        word = words[np.uint64(rank)]
+        copy_pairs(source, word & (1 << bits) - 1, 1, target, rank)
+        run = run * (word >> bits == last) + 1
+        last, longest = word >> bits, max(longest, run)
+    return longest
 
 
 @inline
 def _deal(source: Pairs, count: int, target: Pairs) -> int:
     """Copy the pairs to `target`, grouped into buckets by distance. Returns the size of the fullest bucket."""
     distances, ends = source.distances, target.rows[count : 3 * count]
-    lows = highs = simd.load(distances, count - LANES)
-    for at in range(0, count - LANES, LANES):
-        lows, highs = simd.minimum(lows, simd.load(distances, at)), simd.maximum(highs, simd.load(distances, at))
-    low = simd.smallest(lows)
-    per_distance = (len(ends) - 1) / max(simd.largest(highs) - low, 1e-290)
+    low, spread = _range_of(distances, count)
+    per_distance = (len(ends) - 1) / spread
     for bucket in range(len(ends)):
         ends[bucket] = 0
     for i in range(count):

@@ -4,15 +4,16 @@ The network is bitonic (Batcher, "Sorting networks and their applications", 1968
 65: Find", 1961.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, intrinsic, keep_loops_rolled, keep_out_of_line
-from knnd.kernels.compiler.vector_type import call_llvm, llvm_suffix, shuffled
+from knnd.kernels.compiler.vector_type import INT32, call_llvm, llvm_suffix, shuffled
 from knnd.kernels.simd import LANES, Vector
-from knnd.model.arrays import Floats
+from knnd.model.arrays import Floats, Ints
 
 # A bitonic network: at each step, rank r meets rank r ^ step.
 _SORT_STEPS = (1, 3, 1, 7, 2, 1, 15, 4, 2, 1)
@@ -34,7 +35,9 @@ def _extreme(builder: Any, name: str, left: Any, right: Any) -> Any:
 
     Keys are never NaN. LLVM would rewrite a comparison and a select here into something far slower.
     """
-    result = call_llvm(builder, f"llvm.{name}.{llvm_suffix(left.type)}", left.type, left, right)
+    if left.type.element == INT32:
+        return call_llvm(builder, f"llvm.s{name}.{llvm_suffix(left.type)}", left.type, left, right)
+    result = call_llvm(builder, f"llvm.{name}num.{llvm_suffix(left.type)}", left.type, left, right)
     result.fastmath.add("nnan")
     return result
 
@@ -43,7 +46,7 @@ def _run_network(builder: Any, keys: Any, steps: tuple[int, ...]) -> Any:
     ranks = sorted(range(LANES), key=_lane_of)
     for step in steps:
         partners = shuffled(builder, keys, keys, [_lane_of(rank ^ step) for rank in ranks])
-        lesser, greater = (_extreme(builder, name, keys, partners) for name in ("minnum", "maxnum"))
+        lesser, greater = (_extreme(builder, name, keys, partners) for name in ("min", "max"))
         keys = shuffled(builder, lesser, greater, [_lane_of(rank) + LANES * (rank > rank ^ step) for rank in ranks])
     return keys
 
@@ -54,15 +57,65 @@ def in_order(typing: Any, keys: Any) -> Any:
     return keys(keys), lambda context, builder, _, values: _run_network(builder, values[0], _SORT_STEPS)
 
 
+def _shuffler(lanes: Iterable[int]) -> Any:
+    picks = list(lanes)
+    return lambda context, builder, _, values: shuffled(builder, values[0], values[0], picks)
+
+
 @intrinsic
-def lowest_of(typing: Any, first: Any, second: Any) -> Any:
+def _reversed(typing: Any, keys: Any) -> Any:
+    return keys(keys), _shuffler(reversed(range(LANES)))
+
+
+@intrinsic
+def _by_rank(typing: Any, keys: Any) -> Any:
+    """A sorted vector with each key in the lane of its rank."""
+    return keys(keys), _shuffler(map(_lane_of, range(LANES)))
+
+
+@intrinsic
+def _merged(typing: Any, keys: Any) -> Any:
+    """Sort keys that first rise and then fall, or any rotation of that."""
+    return keys(keys), lambda context, builder, _, values: _run_network(builder, values[0], _MERGE_STEPS)
+
+
+@inline
+def lowest_of(first: Vector, second: Vector) -> Vector:
     """The lower half of two sorted vectors, sorted."""
+    return _merged(simd.minimum(first, _reversed(second)))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        backwards = shuffled(builder, values[1], values[1], reversed(range(LANES)))
-        return _run_network(builder, _extreme(builder, "minnum", values[0], backwards), _MERGE_STEPS)
 
-    return first(first, second), emit
+@inline
+def sort_words(words: Ints, vectors: int) -> None:
+    """Sort so many whole vectors of int32, in place."""
+    for at in range(0, vectors * LANES, LANES):
+        simd.store(words, at, in_order(simd.load(words, at)))
+    half = 1
+    while half < vectors:
+        _compare(words, vectors, half, True)
+        gap = half // 2
+        while gap:
+            _compare(words, vectors, gap, False)
+            gap //= 2
+        for at in range(0, vectors * LANES, LANES):
+            simd.store(words, at, _merged(simd.load(words, at)))
+        half *= 2
+    for at in range(0, vectors * LANES, LANES):
+        simd.store(words, at, _by_rank(simd.load(words, at)))
+
+
+@inline
+def _compare(words: Ints, vectors: int, gap: int, is_mirrored: bool) -> None:
+    """One step of the network between vectors. Those past the end count as infinite, so they are left out."""
+    upper = gap
+    while upper < vectors:
+        lower = upper ^ (2 * gap - 1 if is_mirrored else gap)
+        low, high = simd.load(words, lower * LANES), simd.load(words, upper * LANES)
+        high = _reversed(high) if is_mirrored else high
+        simd.store(words, lower * LANES, simd.minimum(low, high))
+        greater = simd.maximum(low, high)
+        simd.store(words, upper * LANES, _reversed(greater) if is_mirrored else greater)
+        upper = upper + 1 | gap
 
 
 @inline

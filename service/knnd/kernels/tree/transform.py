@@ -9,6 +9,7 @@ therefore cost other points nothing.
 import math
 from typing import NamedTuple
 
+from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import (
     COSINE,
@@ -16,11 +17,12 @@ from knnd.kernels.distance.metrics import (
     EARTH_RADIUS,
     EUCLIDEAN,
     HAVERSINE,
+    MINKOWSKI,
     RADIANS,
     Metric,
     inverse_length,
 )
-from knnd.kernels.simd import LANES
+from knnd.kernels.simd import LANES, Vector
 from knnd.model.arrays import Floats, Ints
 
 LARGEST_COORDINATE = 2.0**50  # The squares of 65,536 of these still add up in float32.
@@ -36,6 +38,21 @@ class Transform(NamedTuple):
     growth: float
     slack_per_length: float
     least_slack: float
+
+
+def for_nearest(transform: Transform, metric: Metric) -> Transform:
+    """The transform by which to search a tree of boxes: EUCLIDEAN, where that spares powers and costs few candidates.
+
+    In d dimensions the ratio of the 2-norm to the p-norm lies between 1 and d ** (1/2 - 1/p). So it is within a factor
+    of their geometric mean, and that factor counts as one more error.
+    """
+    dimension = len(transform.centre)
+    if metric.kind != MINKOWSKI:
+        return transform._replace(norm=EUCLIDEAN) if dimension == 1 and metric.kind != DOT else transform
+    spread = abs(0.5 - 1 / metric.p) * math.log2(dimension)
+    if spread * dimension > 1:  # There could be more than twice the candidates.
+        return transform
+    return transform._replace(norm=EUCLIDEAN, growth=transform.growth * 2 ** (spread / 2))
 
 
 @inline
@@ -96,6 +113,8 @@ def limit_from_bound(metric: Metric, transform: Transform, slack: float, bound: 
         bound = math.sqrt(2 * bound)
     elif metric.kind == HAVERSINE:
         bound = 2 * math.sin(bound / (2 * EARTH_RADIUS)) if bound < math.pi * EARTH_RADIUS else 2.0
+    elif metric.kind == MINKOWSKI and transform.norm == EUCLIDEAN and bound < math.inf:
+        bound *= math.pow(len(transform.centre), (0.5 - 1 / metric.p) / 2)  # See `for_nearest`.
     return _as_limit(transform, bound * transform.scale * transform.growth + slack)
 
 
@@ -104,6 +123,13 @@ def limit_from_key(transform: Transform, slack: float, key: float) -> float:
     """Widen a key by the rounding error. No point that is as near as one with this key has a larger key."""
     root = math.sqrt(key) if transform.norm == EUCLIDEAN else key
     return _as_limit(transform, root * (transform.growth * transform.growth) + slack * (transform.growth + 1))
+
+
+@inline
+def limits_from_keys(transform: Transform, slacks: Vector, keys: Vector) -> Vector:
+    """`limit_from_key` for a query in each lane, under EUCLIDEAN. A limit may be infinite."""
+    roots = simd.square_root(keys) * (transform.growth * transform.growth) + slacks * (transform.growth + 1)
+    return roots * roots
 
 
 @inline

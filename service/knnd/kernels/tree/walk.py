@@ -13,10 +13,10 @@ from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.distance.norms import keys_to
 from knnd.kernels.simd import LANES
-from knnd.kernels.topk.collectors import Collector, bound_of, capacity_of, extra_candidates, has_died
+from knnd.kernels.topk.collectors import Collector, bound_of, capacity_of, extra_candidates, has_died, prefetch_query
 from knnd.kernels.tree.nodes import LEVEL_BITS, Nodes, child_keys
 from knnd.kernels.tree.shortlist import Progress, Shortlist, begin, finish, note, review
-from knnd.kernels.tree.transform import Transform, limit_from_bound, place, place_query
+from knnd.kernels.tree.transform import Transform, limit_from_bound, place_query
 from knnd.model.arrays import Floats, Ints
 
 STACK_SIZE = 8 * LANES  # Enough levels for 2 ** 31 points.
@@ -74,16 +74,14 @@ def find_candidates(
     """Find the candidates of one query after another, until the walker is full.
 
     Returns how many queries were done, and how many spans they filled. Each row of `query_order` is a query's number
-    and the level-0 node to start from, or FROM_ROOT. Rows that had died by `sequence` are passed over; at 0, `died` is
+    and the leaf to start from, or FROM_ROOT. Rows that had died by `sequence` are passed over; at 0, `died` is
     not read. Only the blocks in `window`, a start and a stop, are looked at.
     """
     keep_loops_rolled()
     point, used, spans = walker.stack[STACK_SIZE : STACK_SIZE + len(transform.centre)], 0, 0
     for position in range(len(query_order)):
-        query, upcoming = query_order[position, 0], query_order[min(position + 2, len(query_order) - 1), 0]
-        simd.prefetch(queries, upcoming * queries.shape[1])
-        simd.prefetch(collector.offsets, upcoming)
-        simd.prefetch(collector.counts, upcoming)
+        query = query_order[position, 0]
+        prefetch_query(queries, collector, query_order[min(position + 2, len(query_order) - 1), 0])
         slack = place_query(metric, transform, queries[query], point)
         limit = limit_from_bound(metric, transform, slack, bound_of(collector, query))
         k = _ALL if collector.keeps_all else capacity_of(collector, query)
@@ -108,10 +106,10 @@ def _is_full(shortlist: Shortlist, progress: Progress) -> bool:
 
 
 @inline
-def _walk(walk: _Walk, progress: Progress, start_node: int) -> Progress:
-    """Visit every leaf that may hold a point within the limit. From a start node, it climbs until it is at the root."""
+def _walk(walk: _Walk, progress: Progress, start_leaf: int) -> Progress:
+    """Visit every leaf that may hold a point within the limit. From a start leaf, it climbs until it is at the root."""
     root = len(walk.nodes.level_starts) - 2
-    level, index = (root, 0) if start_node == FROM_ROOT else (0, start_node)
+    level, index = (root, 0) if start_leaf == FROM_ROOT else (0, start_leaf >> LEVEL_BITS)
     highest, copies = level, _Copies(0, 0, 0)
     waiting = child_keys(walk.nodes, walk.transform, walk.p, walk.point, level, index, 0)
     while not _is_full(walk.shortlist, progress):
@@ -185,40 +183,3 @@ def _without_hidden(walk: _Walk, block: int, hits: int) -> int:
         unchecked &= unchecked - 1
         hits ^= has_died(walk.died, walk.sequence, walk.nodes.rows[np.uint64(block * LANES + lane)]) << lane
     return hits
-
-
-@kernel
-def order_queries(
-    nodes: Nodes,
-    transform: Transform,
-    metric: Metric,
-    queries: Floats,
-    points: Floats,
-    start_nodes: Ints,
-    starts: Ints,
-    query_order: Ints,
-) -> None:
-    """Sort the queries by the level-0 node they lie nearest to, so that each finds the last one's memory in cache.
-
-    `starts` holds a zero for each such node, and `points` holds LANES queries.
-    """
-    keep_loops_rolled()
-    dimension = len(transform.centre)
-    for first in range(0, len(queries), LANES):
-        group = start_nodes[first : first + LANES]
-        for i in range(len(group)):
-            place(metric, transform, queries[first + i], points, i * dimension, 1)
-            group[i] = 0
-        for level in range(len(nodes.level_starts) - 2, 0, -1):  # A level at a time, so that the queries overlap.
-            for i in range(len(group)):
-                point = points[i * dimension : (i + 1) * dimension]
-                keys = child_keys(nodes, transform, metric.p, point, level, group[i], 0)
-                group[i] = group[i] * LANES + simd.lowest_bit(simd.bits(keys == simd.smallest(keys)))
-    for start_node in start_nodes:
-        starts[start_node] += 1
-    total = 0
-    for start_node in range(len(starts)):
-        starts[start_node], total = total, total + starts[start_node]
-    for query, start_node in enumerate(start_nodes):
-        query_order[starts[start_node], 0], query_order[starts[start_node], 1] = query, start_node
-        starts[start_node] += 1

@@ -13,14 +13,13 @@ from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import EUCLIDEAN, Metric, distance, prepare_query
 from knnd.kernels.distance.norms import keys_to
+from knnd.kernels.rerank import measure
 from knnd.kernels.simd import LANES, Vector
 from knnd.kernels.topk.collectors import Collector, radius_of
 from knnd.kernels.topk.pairs import Pairs, copy_pairs, sort_pairs
 from knnd.kernels.tree.nodes import LEVEL_BITS, Nodes, child_keys
 from knnd.kernels.tree.transform import Transform, limit_from_bound, place_query
 from knnd.model.arrays import Floats, Ints
-
-_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 class Sweep(NamedTuple):
@@ -36,6 +35,14 @@ class Sweep(NamedTuple):
     stack: Ints  # STACK_SIZE rows of a level and a node that waits.
     point: Floats  # One point, in the dtype of the tree's.
     corners: Floats  # One block of such points.
+
+
+class Candidates(NamedTuple):
+    """The points that may be paired with one query after another, in the order of a sweep."""
+
+    rows: Ints  # These two are int32.
+    ranks: Ints
+    ends: Ints  # Of each query's.
 
 
 @kernel
@@ -74,23 +81,19 @@ def count_inside(sweep: Sweep, tally: Ints, collector: Collector) -> None:
 
 
 @kernel
-def list_later(
-    sweep: Sweep, radius: float, ranks: Ints, first: int, places: Ints, pending: Pairs, pool: Pairs, spans: Ints
-) -> bool:
-    """List, for query q, the allowed points within the radius whose rank is above first + q. False if they overflow.
+def find_later(sweep: Sweep, radius: float, ranks: Ints, first: int, found: Candidates) -> bool:
+    """Find, for query q, the allowed points that may be within the radius and whose rank is above first + q.
 
-    `ranks` has an int32 for each place in the tree. Each list goes to `pool` as sorted pairs of distance and rank, and
-    its start and stop there to spans[q]. The int32 `places` and `pending` are working memory, of one length.
+    `ranks` has an int32 for each place in the tree. Returns False if `found` overflows.
     """
     keep_loops_rolled()
-    nodes, transform, metric, vectors, queries, query_order, window, stack, point, _ = sweep
-    used = 0
+    nodes, transform, metric, _, queries, query_order, window, stack, point, _ = sweep
+    noted = 0
     for position in range(len(query_order)):
         query, upcoming = query_order[position, 0], query_order[min(position + 2, len(query_order) - 1), 0]
         simd.prefetch(queries, upcoming * queries.shape[1])
-        simd.prefetch(spans, 2 * upcoming)
         outer, own = _limits(sweep, query, radius)[0], np.int32(first + query)
-        waiting, noted = _push(stack, 0, len(nodes.level_starts) - 2, 0), 0
+        waiting = _push(stack, 0, len(nodes.level_starts) - 2, 0)
         while waiting:
             waiting -= 1
             level, index = stack[waiting, 0], stack[waiting, 1]
@@ -102,24 +105,45 @@ def list_later(
                     continue
                 start, stop = _blocks_of(nodes, window, 0, child)
                 for block in range(start, stop):
-                    hits = simd.bits(simd.load(ranks, block * LANES) > own) & nodes.allowed[np.uint64(block)]
-                    hits &= simd.bits(_keys_of(sweep, block) <= outer)
-                    if noted + 2 * LANES > len(pending.rows):
+                    theirs = simd.load(ranks, block * LANES)
+                    hits = (
+                        simd.bits((theirs > own) & (_keys_of(sweep, block) <= outer)) & nodes.allowed[np.uint64(block)]
+                    )
+                    if noted + 2 * LANES > len(found.rows):
                         return False
-                    simd.store_chosen(places, noted, simd.load(_LANE_NUMBERS, 0) + block * LANES, hits)
+                    simd.store_chosen(found.rows, noted, simd.load(nodes.rows, block * LANES), hits)
+                    simd.store_chosen(found.ranks, noted, theirs, hits)
                     noted += simd.count_bits(hits)
+        found.ends[position] = noted
+    return True
+
+
+@kernel
+def list_later(sweep: Sweep, radius: float, found: Candidates, pending: Pairs, pool: Pairs, spans: Ints) -> None:
+    """Put each query's candidates that are within the radius into `pool`, as sorted pairs of distance and rank.
+
+    The start and the stop of query q's go to spans[q]. `pool` is as long as `found.rows`, and `pending` has room for
+    the longest list and LANES more.
+    """
+    keep_loops_rolled()
+    metric, queries, query_order = sweep.metric, sweep.queries, sweep.query_order
+    rows, start, used = found.rows[: found.ends[-1]], 0, 0
+    for position, stop in enumerate(found.ends):
+        query, upcoming = query_order[position, 0], query_order[min(position + 4, len(query_order) - 1), 0]
+        simd.prefetch(queries, upcoming * queries.shape[1])
+        simd.prefetch(spans, 2 * upcoming)
         prepared, count = prepare_query(metric, queries[query]), 0
-        for i in range(noted):
-            place = np.uint32(places[i])
-            found = distance(metric, prepared, vectors[np.uint32(nodes.rows[place])])
-            pending.distances[np.uint64(count)], pending.rows[np.uint64(count)] = found, ranks[place]
-            count += found <= radius
-        if used + count + LANES > len(pool.rows):
-            return False
+        measure(metric, prepared, sweep.vectors, rows[start:], stop - start, radius, pending.distances)
+        for i in range(stop - start):
+            each = pending.distances[i]
+            pending.distances[np.uint64(count)], pending.rows[np.uint64(count)] = (
+                each,
+                found.ranks[np.uint64(start + i)],
+            )
+            count += each <= radius
         sort_pairs(pending, count, Pairs(pool.distances[used:], pool.rows[used:]))
         spans[query, 0], spans[query, 1] = used, used + count
-        used += count
-    return True
+        start, used = stop, used + count
 
 
 @kernel

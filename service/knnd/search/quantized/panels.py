@@ -8,9 +8,10 @@ from knnd.kernels.quantized.shortlists import Panels
 from knnd.kernels.simd import LANES
 from knnd.model.arrays import Array
 from knnd.search.buffers import aligned_empty
+from knnd.search.space import Space
 
 
-def new_panels(heads: QuantizedVectors, dimension: int) -> Panels:
+def new_panels(heads: QuantizedVectors, dimension: int, space: Space) -> Panels:
     """Empty panels for the queries that have these heads, or codes, of `dimension` coordinates."""
     count, stretches = -(-len(heads.values) // LANES), -(-dimension // STRETCH)
     return Panels(
@@ -22,6 +23,7 @@ def new_panels(heads: QuantizedVectors, dimension: int) -> Panels:
         scores=_zeros(np.float32, TILE, count * LANES),
         near=np.zeros((TILE, -(-count // 4) * 4), np.uint16),
         survivors=np.zeros(count * LANES + GROUP, np.uint32),
+        point=aligned_empty((space.dimension,), np.float64),
     )
 
 
@@ -31,4 +33,4 @@ def _zeros(dtype: type, *shape: int) -> Array:
     return array
 
 
-NO_PANELS = new_panels(QuantizedVectors(np.empty((0, 0), np.uint8), np.empty((0, 4), np.float32), False), 0)
+NO_PANELS = new_panels(QuantizedVectors(np.empty((0, 0), np.uint8), np.empty((0, 4), np.float32), False), 0, Space(0))

@@ -185,8 +185,8 @@ class QuantizedScan:
         # Under a filter, the k-th match is as far away as a later neighbour would be without it.
         is_near = heads and k and k * len(self.rows) <= heads.most_k * self.count
         if heads and is_near and (query_heads := heads.of_queries(batch.queries, numbers)):
-            return heads.codes, new_panels(query_heads, heads.projection.head_space.dimension)
-        return self.codes8, new_panels(queries, self.space.dimension)
+            return heads.codes, new_panels(query_heads, heads.projection.head_space.dimension, self.space)
+        return self.codes8, new_panels(queries, self.space.dimension, self.space)
 
     def restricted(self, mask: Mask) -> Self:
         nodes = self.nodes[: self.count]

@@ -1,6 +1,7 @@
 """The structure behind the kd-tree, the ball tree and the plain scan."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,10 @@ from knnd.kernels.compiler.direct import Direct
 from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.simd import LANES
 from knnd.kernels.tree.nodes import Nodes, allow
+from knnd.kernels.tree.order import order_queries
 from knnd.kernels.tree.splits import Cuts
-from knnd.kernels.tree.transform import Transform
-from knnd.kernels.tree.walk import FROM_ROOT, find_candidates, order_queries
+from knnd.kernels.tree.transform import Transform, for_nearest
+from knnd.kernels.tree.walk import FROM_ROOT, find_candidates
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.resources import threads
 from knnd.search import buffers
@@ -19,6 +21,7 @@ from knnd.search.linear_scan import Builder, LinearScan
 from knnd.search.protocol import Choice, QueryBatch, Structure
 from knnd.search.rerank import rerank_candidates
 from knnd.search.space import Space
+from knnd.search.tree.packets import packets_pay, search_in_packets
 
 _AS_GIVEN = np.array([(query, FROM_ROOT) for query in range(128)])  # So few are not worth ordering.
 _ONE_QUERY = _AS_GIVEN[:1]
@@ -47,12 +50,19 @@ class Tree:
     def nbytes(self) -> int:
         return sum(field.nbytes for field in (*self.nodes, *self.cuts) if isinstance(field, np.ndarray))
 
+    @cached_property
+    def _search_transform(self) -> Transform:
+        return self.transform if self.nodes.has_balls else for_nearest(self.transform, self.space.kernel_metric)
+
     def search(self, batch: QueryBatch) -> bool:
         queries, blocks = batch.queries.astype(np.float64, copy=False), len(self.nodes.rows) // LANES
         if len(queries) == 1:
             self._search_window(batch, queries, _ONE_QUERY, (0, blocks))
             return True
         query_order = self.best_order(batch.metric, queries)
+        nodes, transform = self.nodes, self._search_transform
+        if len(queries) > len(_AS_GIVEN) and packets_pay(nodes, transform, self.count, len(queries), batch.request.k):
+            query_order = search_in_packets(nodes, transform, batch, queries, query_order)
         for window in self.windows():
             self._search_window(batch, queries, query_order, window)
         return True
@@ -67,6 +77,16 @@ class Tree:
         """As `query_order_of`, but a few queries stay as they are."""
         return _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.query_order_of(metric, queries)
 
+    def query_order_of(self, metric: Metric, queries: Floats) -> Ints:
+        """The order in which to take float64 queries, and where each one starts."""
+        nodes, query_order = self.nodes, np.empty((len(queries), 2), np.int64)
+        points = np.empty(LANES * len(self.transform.centre), nodes.points.dtype)
+        leaves, starts = np.empty(len(queries), np.uint32), np.zeros(len(nodes.run_ends), np.uint32)
+        _order_queries[points.itemsize](
+            nodes, self.cuts, self.transform, metric, queries, points, leaves, starts, query_order
+        )
+        return query_order
+
     def _search_window(
         self, batch: QueryBatch, queries: Floats, query_order: Ints, window: tuple[int, int], is_retry: bool = False
     ) -> None:
@@ -75,7 +95,7 @@ class Tree:
         Looking up whether each point met is hidden is slow, so that is left to the few queries that need it.
         """
         metric, table, _, _, collector = batch
-        nodes, transform, died, sequence = self.nodes, self.transform, table.died, table.sequence * is_retry
+        nodes, transform, died, sequence = self.nodes, self._search_transform, table.died, table.sequence * is_retry
         extra, width = table.any_hidden and not (is_retry or collector.keeps_all), nodes.points.itemsize
         walker, walk = buffers.per_thread.walkers[width], _find_candidates[width]
         while True:
@@ -91,16 +111,6 @@ class Tree:
             query_order = query_order[done:]
             if not done:
                 walker = buffers.new_walker(len(nodes.rows) + LANES, nodes.points.dtype)
-
-    def query_order_of(self, metric: Metric, queries: Floats) -> Ints:
-        """The order in which to take float64 queries, and where each one starts."""
-        nodes, query_order = self.nodes, np.empty((len(queries), 2), np.int64)
-        points = np.empty(LANES * len(self.transform.centre), nodes.points.dtype)
-        start_nodes, starts = np.empty(len(queries), np.int64), np.zeros(nodes.level_starts[1], np.int64)
-        _order_queries[points.itemsize](
-            nodes, self.transform, metric, queries, points, start_nodes, starts, query_order
-        )
-        return query_order
 
     def restricted(self, mask: Mask) -> Structure:
         tree = self.masked(mask)

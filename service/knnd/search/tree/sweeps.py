@@ -9,7 +9,7 @@ from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.simd import LANES
 from knnd.kernels.topk.pairs import Pairs
 from knnd.kernels.tree.walk import STACK_SIZE
-from knnd.kernels.tree.within import Sweep, count_inside, gather_lists, list_later
+from knnd.kernels.tree.within import Candidates, Sweep, count_inside, find_later, gather_lists, list_later
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import threads
 from knnd.search.batch import offsets_of
@@ -55,16 +55,19 @@ def later_in_tree(
     metric, everything = tree.space.kernel_metric, (0, len(tree.nodes.rows) // LANES)
     query_order = tree.best_order(metric, queries.astype(np.float64, copy=False))
     shares = threads.spans(len(queries), min(threads.thread_count(), len(queries) // _WORTH_A_THREAD))
-    size, longest = most // len(shares) + LANES, min(len(ranks), 2 * most) + 2 * LANES
+    size = most // len(shares) + 2 * LANES
     pool, spans = empty_pairs(size * len(shares)), np.empty((len(queries), 2), np.int64)
 
     def fill(share: int) -> bool:
         theirs, part = query_order[slice(*shares[share])], slice(share * size, (share + 1) * size)
         sweep = _sweep(tree, metric, vectors, queries, theirs, everything)
-        places, own_pool = np.empty(longest, np.int32), Pairs(pool.distances[part], pool.rows[part])
-        fits = list_later(sweep, radius, ranks, first, places, empty_pairs(longest), own_pool, spans)
+        found = Candidates(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(len(theirs), np.int64))
+        if not find_later(sweep, radius, ranks, first, found):
+            return False
+        pending, own_pool = empty_pairs(min(len(ranks), size) + LANES), Pairs(pool.distances[part], pool.rows[part])
+        list_later(sweep, radius, found, pending, own_pool, spans)
         moved[theirs[:, 0]] = part.start
-        return fits
+        return True
 
     moved = np.empty((len(queries), 1), np.int64)
     if not all(threads.run(fill, range(len(shares)))):
