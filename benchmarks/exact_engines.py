@@ -1,8 +1,8 @@
-"""knnd's exact structures and their peers, each behind the same two calls."""
+"""knnd's exact search and its peers in few dimensions."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import napf
@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 import knnd
 from benchmarks.harness import check_distances, race
+from knnd.client.methods import BlockingMethods
 from knnd.model.arrays import Floats
-from knnd.model.settings import Algorithm
 from knnd.resources import threads
 from knnd.search import build
 from knnd.search.batch import search
@@ -24,6 +24,8 @@ _PILOT_QUERIES = 1_000
 
 
 class Knnd(NamedTuple):
+    """A structure below the engine, for comparing knnd with itself."""
+
     space: Space
     rows: VisibleRows
     structure: Structure
@@ -37,17 +39,23 @@ class Knnd(NamedTuple):
         return search(self.space, self.rows, [self.structure], queries, request)
 
 
-class Opened:
-    """An index behind `knnd.open`, as users call it."""
+def fill(door: BlockingMethods, points: Floats, **settings: Any) -> None:
+    """Build the points into the index "points". Their ids are their rows."""
+    door.create("points", points.shape[1], dtype=points.dtype.name, **settings)
+    door.write("points", points)
+    door.wait_until_built("points")
 
-    def __init__(self, points: Floats, algorithm: Algorithm) -> None:
-        self._db = knnd.open()
-        self._db.create("points", points.shape[1], algorithm=algorithm)
-        self._db.write("points", points)
-        self._db.wait_until_built("points")
 
-    def search(self, queries: Floats, request: SearchParams) -> SimpleNamespace:
-        return SimpleNamespace(**self._db.query_batch("points", queries, k=request.k))
+@contextmanager
+def opened(points: Floats, **settings: Any) -> Iterator[BlockingMethods]:
+    with knnd.open() as db:
+        fill(db, points, **settings)
+        yield db
+
+
+def pause_for_threads() -> float:
+    """The `pause` of a race against libraries that may have several threads."""
+    return 0.03 if threads.thread_count() > 1 else 0.0
 
 
 class Peer(NamedTuple):
@@ -86,11 +94,13 @@ def at_their_best(peers: list[Peer], queries: Floats, k: int) -> dict[str, Peer]
 
 
 def race_nearest(
-    ours: Knnd | Opened, peers: dict[str, Peer], queries: Floats, k: int, repeats: int, tolerance: float = 1e-9
+    door: BlockingMethods, peers: dict[str, Peer], queries: Floats, k: int, repeats: int, tolerance: float = 1e-9
 ) -> dict[str, float]:
     """Microseconds a query, after checking every answer. Ours is under "knnd"."""
     contenders = {name: partial(peer.nearest, queries, k) for name, peer in peers.items()}
-    times = race({"knnd": partial(ours.search, queries, SearchParams(k)), **contenders}, repeats)
+    times = race(
+        {"knnd": partial(door.query_batch, "points", queries, k=k), **contenders}, repeats, pause_for_threads()
+    )
     for name, peer in peers.items():
-        check_distances(name, peer.distances(times[name].result), times["knnd"].result.distances, tolerance)
+        check_distances(name, peer.distances(times[name].result), times["knnd"].result["distances"], tolerance)
     return {name: run.seconds / len(queries) * 1e6 for name, run in times.items()}

@@ -44,13 +44,21 @@ def timed(work: Callable[[], Any]) -> Timed:
         gc.enable()
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, Timed]:
-    """The best time of each. They take turns, so that a noisy moment does not fall on one alone."""
-    best = {name: timed(work) for name, work in contenders.items()}
+def race(contenders: Mapping[str, Callable[[], Any]], repeats: int, pause: float = 0) -> dict[str, Timed]:
+    """The best time of each. They take turns, so that a noisy moment does not fall on one alone.
+
+    Idle threads of OpenMP and BLAS spin for a while. A `pause` before each run keeps them off the next one's cores.
+    """
+
+    def after_pause(work: Callable[[], Any]) -> Timed:
+        time.sleep(pause)
+        return timed(work)
+
+    best = {name: after_pause(work) for name, work in contenders.items()}
     for _ in range(repeats - 1):
         for name, work in contenders.items():
             if best[name].seconds < _LONG_RUN:
-                best[name] = min(best[name], timed(work), key=lambda run: run.seconds)
+                best[name] = min(best[name], after_pause(work), key=lambda run: run.seconds)
     return best
 
 

@@ -1,5 +1,7 @@
 """Real data sets of few dimensions, in float64 and in their sources' order."""
 
+import tarfile
+
 import numpy as np
 
 from benchmarks.data.store import Dataset, cached, debian_package
@@ -15,6 +17,11 @@ def cities() -> Dataset:
     return Dataset(vectors, np.array([place["countrycode"] for place in places]))
 
 
+def latitudes() -> Dataset:
+    """The cities in one dimension."""
+    return Dataset(cities().vectors[:, :1].copy())
+
+
 @cached
 def depth_scan() -> Dataset:
     """A motorcycle's surface in millimetres. Middlebury 2014 stereo data (Scharstein et al.), from scikit-image."""
@@ -26,6 +33,14 @@ def depth_scan() -> Dataset:
     y, x = np.nonzero(np.isfinite(disparity))
     depth = baseline * focal_length / (disparity[y, x] + centre_shift)
     return Dataset(np.stack([(x - centre_x) * depth / focal_length, (y - centre_y) * depth / focal_length, depth], 1))
+
+
+@cached
+def building() -> Dataset:
+    """A scan of a building, 100,000 points. From the sample data of CGAL, in Debian's libcgal-demo."""
+    with debian_package("libcgal-demo") as root, tarfile.open(next(root.rglob("data.tar.gz"))) as archive:
+        lines = archive.extractfile("data/points_3/building.ply").read().splitlines()
+    return Dataset(np.loadtxt(lines[lines.index(b"end_header") + 1 :], usecols=range(3)))
 
 
 @cached

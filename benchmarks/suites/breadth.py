@@ -1,4 +1,4 @@
-"""`auto` on every metric, dtype, dimension and kind of query, at two sizes, beside the fastest peer for each."""
+"""`knnd.open` on every metric and kind of query, beside the fastest peer for each."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,18 +11,18 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.data import generated
 from benchmarks.data.sphere import unit_vectors
-from benchmarks.exact_engines import Knnd, Peer, kd_trees, race_nearest
+from benchmarks.exact_engines import Peer, kd_trees, opened, race_nearest
 from benchmarks.harness import Options, Table, check_distances, race, ratio, timed, using_threads
+from knnd.client.methods import BlockingMethods
 from knnd.kernels.distance.metrics import EARTH_RADIUS
 from knnd.model.arrays import Floats
-from knnd.search import build
-from knnd.search.protocol import SearchParams, Tuning
 from knnd.search.space import Space
 
-SIZES = (20_000, 200_000)
-QUERIES = 5_000
+POINTS, QUERIES = 50_000, 5_000
 SECONDS = 0.15  # A peer gets as many of the queries as it answers in this time,
 BLAS_QUERIES = 1_000  # but faiss needs this many to be at its best.
+
+Result = tuple[str, float, float]  # The fastest peer, and the microseconds a query of knnd and of that peer.
 
 
 class Case(NamedTuple):
@@ -33,42 +33,39 @@ class Case(NamedTuple):
     def __str__(self) -> str:
         space = self.space
         metric = space.metric if space.p is None else f"p = {space.p:g}"
-        return f"{metric}, {space.dimension}-d, {space.dtype}, k = {self.k:,}, {self.mode}"
+        return f"{metric}, {space.dimension}-d, k = {self.k:,}, {self.mode}"
 
 
 def cases() -> Iterator[Case]:
-    for dimension in (1, 5, 20, 50):
-        yield from (Case(Space(dimension, dtype=dtype)) for dtype in ("float64", "float32"))
+    yield Case(Space(20))
     for dimension in (5, 50):
-        yield from (Case(Space(dimension, metric)) for metric in ("manhattan", "chebyshev"))
+        yield from (Case(Space(dimension, metric)) for metric in ("euclidean", "manhattan", "chebyshev"))
         yield from (Case(Space(dimension, "minkowski", p=p)) for p in (3, 1.5))
         yield from (Case(Space(dimension, metric, "float32")) for metric in ("cosine", "dot"))
-    yield Case(Space(2, "haversine"))
-    for space in (Space(1), Space(2, "haversine"), Space(5), Space(50)):
+    for space in (Space(2, "haversine"), Space(5), Space(50)):
+        yield from [Case(space)] * (space.metric == "haversine")
         yield from (Case(space, 1_000), Case(space, mode="single"), Case(space, mode="radius"))
 
 
 def run(options: Options) -> None:
-    columns = (f"{size:,}: {column}" for size in SIZES for column in ("knnd", "fastest peer", "lead"))
-    table = Table("Gaussian points on one thread, microseconds a query", "Case", *columns)
+    table = Table("Gaussian points on one thread, microseconds a query", "Case", "knnd", "Fastest peer", "Lead")
     for case in cases():
         if options.wants(str(case)):
-            build.warm(case.space, Tuning())
             with using_threads(1):
-                table.add(case, *(cell for size in SIZES for cell in measure(case, size, options.repeats)))
+                table.add(case, *measure(case, options.repeats))
 
 
-def measure(case: Case, size: int, repeats: int) -> tuple[float, str, str]:
-    space = case.space
-    vectors = generated.gaussian(size + QUERIES, space.dimension).vectors * (15 if space.metric == "haversine" else 1)
-    points, queries = space.checked(vectors[:size]), space.checked(vectors[size:])
-    ours, peers = Knnd.build(space, Tuning(), points), list(peers_for(space, points))
-    if case.mode == "radius":
-        name, mine, theirs = race_radius(ours, points, queries, repeats)
-    else:
-        name, mine, theirs = (race_single if case.mode == "single" else race_batch)(
-            ours, peers, queries, case.k, repeats
-        )
+def measure(case: Case, repeats: int) -> tuple[float, str, str]:
+    space, spread = case.space, 15 if case.space.metric == "haversine" else 1
+    points, queries = np.split(
+        space.checked(generated.gaussian(POINTS + QUERIES, space.dimension).vectors * spread), [POINTS]
+    )
+    with opened(points, metric=space.metric, p=space.p) as db:
+        if case.mode == "radius":
+            name, mine, theirs = race_radius(db, space, points, queries, repeats)
+        else:
+            racer = race_single if case.mode == "single" else race_batch
+            name, mine, theirs = racer(db, case, list(peers_for(space, points)), queries, repeats)
     return mine, f"{theirs:,.{1 if theirs < 100 else 0}f} ({name})", ratio(theirs / mine)
 
 
@@ -115,8 +112,8 @@ def from_euclidean(space: Space) -> Callable[[Floats], Floats]:
     return lambda chords: chords**2 / 2 if space.metric == "cosine" else chords
 
 
-def race_batch(ours: Knnd, peers: list[Peer], queries: Floats, k: int, repeats: int) -> tuple[str, float, float]:
-    uses_blas = ours.space.metric in ("euclidean", "cosine", "dot")
+def race_batch(db: BlockingMethods, case: Case, peers: list[Peer], queries: Floats, repeats: int) -> Result:
+    k, uses_blas = case.k, case.space.metric in ("euclidean", "cosine", "dot")
 
     def affordable(peer: Peer) -> Floats:
         if uses_blas and peer.name in ("faiss", "scikit-learn"):
@@ -128,25 +125,25 @@ def race_batch(ours: Knnd, peers: list[Peer], queries: Floats, k: int, repeats: 
         timed(partial(peer.nearest, some, k)).seconds / len(some) for peer, some in zip(peers, shares, strict=True)
     ]
     peer, some = peers[np.argmin(speeds)], shares[np.argmin(speeds)]
-    mine, theirs = race_nearest(ours, {peer.name: peer}, some, k, repeats, tolerance=1e-4).values()
+    mine, theirs = race_nearest(db, {peer.name: peer}, some, k, repeats, tolerance=1e-4).values()
     return peer.name, mine, theirs
 
 
-def race_single(ours: Knnd, peers: list[Peer], queries: Floats, k: int, repeats: int) -> tuple[str, float, float]:
-    singles = list(queries[: 300 if ours.space.dimension < 20 else 20, None])
+def race_single(db: BlockingMethods, case: Case, peers: list[Peer], queries: Floats, repeats: int) -> Result:
+    k, singles = case.k, list(queries[: 300 if case.space.dimension < 20 else 20, None])
     contenders = {str(i): lambda peer=peer: [peer.nearest(one, k) for one in singles] for i, peer in enumerate(peers)}
-    runs = race({"knnd": lambda: [ours.search(one, SearchParams(k)) for one in singles], **contenders}, repeats)
+    runs = race({"knnd": lambda: [db.query("points", one[0], k=k) for one in singles], **contenders}, repeats)
     mine, fastest = runs.pop("knnd"), min(runs, key=lambda i: runs[i].seconds)
     for found, expected in zip(mine.result, runs[fastest].result, strict=True):
-        check_distances(fastest, found.distances, peers[int(fastest)].distances(expected), 1e-4)
+        distances = np.array([neighbor["distance"] for neighbor in found["neighbors"]])
+        check_distances(fastest, distances, peers[int(fastest)].distances(expected), 1e-4)
     return peers[int(fastest)].name, *(run.seconds / len(singles) * 1e6 for run in (mine, runs[fastest]))
 
 
-def race_radius(ours: Knnd, points: Floats, queries: Floats, repeats: int) -> tuple[str, float, float]:
+def race_radius(db: BlockingMethods, space: Space, points: Floats, queries: Floats, repeats: int) -> Result:
     """The radius is the median distance to the 10th neighbour."""
-    space, embed = ours.space, to_euclidean(ours.space)
-    queries = queries[:BLAS_QUERIES]
-    radius = float(np.median(ours.search(queries, SearchParams(10)).distances[9::10]))
+    embed, queries = to_euclidean(space), queries[:BLAS_QUERIES]
+    radius = float(np.median(db.query_batch("points", queries, k=10)["distances"][:, -1]))
     if space.dimension >= 20:
         index = faiss.IndexFlatL2(space.dimension)
         index.add(points)
@@ -159,7 +156,9 @@ def race_radius(ours: Knnd, points: Floats, queries: Floats, repeats: int) -> tu
         name, count = "scipy", lambda found: sum(map(len, found))
         work = lambda: tree.query_ball_point(embed(queries), chord, return_sorted=False)  # noqa: E731
     mine, theirs = race(
-        {"knnd": partial(ours.search, queries, SearchParams(radius=radius)), name: work}, repeats
+        {"knnd": partial(db.query_batch, "points", queries, radius=radius), name: work}, repeats
     ).values()
-    check_distances(name, np.array([len(mine.result.rows)]), np.array([count(theirs.result)], np.int64), 1e-3)
+    check_distances(
+        name, np.array([sum(map(len, mine.result["ids"]))]), np.array([count(theirs.result)], np.int64), 1e-3
+    )
     return name, *(run.seconds / len(queries) * 1e6 for run in (mine, theirs))

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import faiss
 import numpy as np
 
-import knnd
 from benchmarks.data.descriptors import sift
 from benchmarks.data.generated import embedding_like
 from benchmarks.data.sentences import minilm
 from benchmarks.embedding_cases import Case, real_cases
+from benchmarks.exact_engines import pause_for_threads
 from benchmarks.harness import Options, Table, check_distances, race, ratio, using_threads
 
 _BATCH, _SINGLES = 1_024, 20
@@ -17,12 +17,10 @@ _BATCH, _SINGLES = 1_024, 20
 
 def run(options: Options) -> None:
     columns = ("data", "threads", "batch", "batch, k = 1,000", "one at a time", "memory")
-    table = Table("Exact search, microseconds a query: faiss flat / knnd", *columns)
+    table = Table("Exact search, microseconds a query: knnd / faiss flat", *columns)
     for case in _cases(options):
-        with knnd.open() as db:
-            db.create("points", case.points.shape[1], metric=case.metric, dtype="float32")
-            db.write("points", case.points, ids=np.arange(len(case.points)))
-            memory = f"{db.wait_until_built('points')['memory_bytes'] / case.points.nbytes:.2f}x"
+        with case.opened() as db:
+            memory = f"{db.describe('points')['memory_bytes'] / case.points.nbytes:.2f}x"
             flat = (faiss.IndexFlatIP if case.metric == "cosine" else faiss.IndexFlatL2)(case.points.shape[1])
             flat.add(case.points)
             db.query_batch("points", case.queries[-_SINGLES:], k=10)
@@ -58,10 +56,10 @@ def _contenders(db, flat: faiss.Index, queries: np.ndarray) -> Iterator[dict]:
 
 
 def _race(case: Case, options: Options, **contenders) -> str:
-    theirs, ours = race(contenders, options.repeats).values()
+    theirs, ours = race(contenders, options.repeats, pause_for_threads()).values()
     found, expected = np.array(ours.result), np.array(theirs.result)
     queries, _ = differing = np.nonzero(found != expected)  # Ties, and what float32 cannot tell apart.
     lengths = (np.linalg.norm(case.points[ids[differing]] - case.queries[queries], axis=1) for ids in (found, expected))
     check_distances(case.name, *lengths, 1e-4)
-    times = " / ".join(f"{run.seconds / len(run.result) * 1e6:,.0f}" for run in (theirs, ours))
+    times = " / ".join(f"{run.seconds / len(run.result) * 1e6:,.0f}" for run in (ours, theirs))
     return f"{times}, {ratio(theirs.seconds / ours.seconds)}"

@@ -1,4 +1,4 @@
-"""The kd-tree and the ball tree in few dimensions: batch queries, radius search, building and memory."""
+"""Trees in few dimensions through `knnd.open`: batch queries, radius search, the ball tree, building and memory."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,106 +9,101 @@ from pykdtree.kdtree import KDTree as PyKdTree
 from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
+import knnd.sklearn
 from benchmarks.data import generated, low_dimensional
-from benchmarks.exact_engines import Knnd, Opened, Peer, at_their_best, kd_trees, race_nearest
+from benchmarks.exact_engines import Peer, at_their_best, kd_trees, opened, race_nearest
 from benchmarks.harness import Options, Table, geometric_mean, race, ratio, using_threads
 from knnd.model.arrays import Floats
-from knnd.search import build
-from knnd.search.protocol import SearchParams, Tuning
-from knnd.search.space import Space
 
-KD_TREE = Tuning("kd_tree")
-SLOW_QUERIES = 8_000  # For k = 100, radius search and ball trees.
+TASKS = {  # k, p, and the most queries.
+    "k = 10": (10, 2, 50_000),
+    "k = 1": (1, 2, 50_000),
+    "k = 100": (100, 2, 5_000),
+    "k = 500": (500, 2, 1_000),
+    "p = 2.5": (10, 2.5, 10_000),
+    "1,000 queries": (10, 2, 1_000),
+}
+_RADIUS_QUERIES, _BALL_QUERIES = 8_000, 1_000
 
 
 class Case(NamedTuple):
     name: str
-    space: Space
     points: Floats
     queries: Floats
 
 
 def cases(options: Options) -> Iterator[Case]:
-    for name, load, held_out in (
-        ("cities", low_dimensional.cities, 30_000),
-        ("depth scan", low_dimensional.depth_scan, 50_000),
-        ("shuttle", low_dimensional.shuttle, 8_000),
-        ("uniform 1M x 3", partial(generated.uniform, 1_050_000, 3), 50_000),
+    for name, load, held_out, most in (
+        ("cities", low_dimensional.cities, 30_000, None),
+        ("depth scan", low_dimensional.depth_scan, 50_000, None),
+        ("building", low_dimensional.building, 30_000, None),
+        ("building, part", low_dimensional.building, 10_000, 10_000),
+        ("shuttle", low_dimensional.shuttle, 8_000, None),
+        ("latitudes", low_dimensional.latitudes, 30_000, None),
+        ("latitudes, part", low_dimensional.latitudes, 10_000, 10_000),
+        ("uniform", partial(generated.uniform, 1_050_000, 3), 50_000, None),
     ):
         if options.wants(name):
             points, queries = load().held_out(held_out)
-            yield Case(name, Space(points.shape[1]), points, queries)
+            yield Case(name, points[:most], queries)
 
 
 def run(options: Options) -> None:
-    build.warm(Space(3), KD_TREE)
-    if chosen := list(cases(options)):
-        for measure in (nearest, building, ball_tree, radius):
-            measure(chosen, options)
+    chosen = list(cases(options))
+    for threads in options.threads if chosen else ():
+        with using_threads(threads):
+            _nearest(chosen, threads, options.repeats)
+    table = Table("Other work on one thread", "Data", "Radius", "Ball tree", "Building, ms", "Bytes a point")
+    for case in chosen if 1 in options.threads else ():
+        with using_threads(1):
+            cells = [measure(case, options.repeats) for measure in (_radius, _ball_tree)]
+            table.add(case.name, *cells, *_building(case, options.repeats))
 
 
-def nearest(chosen: list[Case], options: Options) -> None:
-    libraries = ("scipy", "pykdtree", "nanoflann")
-    table = Table("kd-tree, microseconds a query", "Data", "k", "Threads", "knnd", *libraries, "Lead")
-    leads: dict[tuple[int, int], list[float]] = {}
-    for name, _, points, all_queries in chosen:
-        ours, peers = Opened(points, "kd_tree"), list(kd_trees(points))
-        for k in (1, 10, 100):
-            queries = all_queries[:SLOW_QUERIES] if k == 100 else all_queries
-            with using_threads(1):
-                tuned = at_their_best(peers, queries, k)
-            for threads in options.threads:
-                with using_threads(threads):
-                    times = race_nearest(ours, tuned, queries, k, options.repeats)
-                leads.setdefault((k, threads), []).append(lead := min(map(times.get, libraries)) / times["knnd"])
-                table.add(name, k, threads, times["knnd"], *map(times.get, libraries), ratio(lead))
-    for (k, threads), values in leads.items():
-        table.add("geometric mean", k, threads, "", "", "", "", ratio(geometric_mean(values)))
+def _nearest(chosen: list[Case], threads: int, repeats: int) -> None:
+    table = Table(f"Microseconds a query on {threads} threads: knnd / the fastest peer", "Data", *TASKS)
+    leads: dict[str, list[float]] = {task: [] for task in TASKS}
+    for name, points, queries in chosen:
+        cells, peers = [], {2: list(kd_trees(points)), 2.5: list(kd_trees(points, 2.5))}
+        with opened(points) as euclidean, opened(points, metric="minkowski", p=2.5) as minkowski:
+            for task, (k, p, most) in TASKS.items():
+                tuned = at_their_best(peers[p], queries[:most], k)
+                times = race_nearest(euclidean if p == 2 else minkowski, tuned, queries[:most], k, repeats)
+                own = times.pop("knnd")
+                leads[task].append(min(times.values()) / own)
+                cells.append(_cell(own, min(times.values())))
+        table.add(name, *cells)
+    table.add("geometric mean", *(ratio(geometric_mean(each)) for each in leads.values()))
 
 
-def building(chosen: list[Case], options: Options) -> None:
-    columns = ("Data", "Threads", "knnd, ms", "pykdtree, ms", "Lead", "Vector, bytes", "Tree, bytes a point")
-    table = Table("Building a kd-tree", *columns)
-    for threads in options.threads:
-        leads = []
-        for name, space, points, _ in chosen:
-            with using_threads(threads):
-                contenders = {"knnd": partial(Knnd.build, space, KD_TREE, points), "peer": partial(PyKdTree, points)}
-                ours, peer = race(contenders, options.repeats).values()
-            leads.append(peer.seconds / ours.seconds)
-            sizes = points[0].nbytes, ours.result.structure.nbytes / len(points)
-            table.add(name, threads, ours.seconds * 1e3, peer.seconds * 1e3, ratio(leads[-1]), *sizes)
-        table.add("geometric mean", threads, "", "", ratio(geometric_mean(leads)), "", "")
+def _cell(own: float, peer: float) -> str:
+    return f"{own:.3g} / {peer:.3g}, {ratio(peer / own)}"
 
 
-def ball_tree(chosen: list[Case], options: Options) -> None:
-    table = Table("Ball tree, microseconds a query", "Data", "k", "Threads", "knnd", "scikit-learn", "Lead")
-    for name, _, points, queries in chosen:
-        ours, model = Opened(points, "ball_tree"), NearestNeighbors(algorithm="ball_tree").fit(points)
-        peers = {"scikit-learn": Peer("scikit-learn", model.kneighbors)}
-        for k in (1, 10, 100):
-            for threads in options.threads:
-                model.set_params(n_jobs=threads)
-                with using_threads(threads):
-                    mine, peer = race_nearest(ours, peers, queries[: SLOW_QUERIES // 4], k, options.repeats).values()
-                table.add(name, k, threads, mine, peer, ratio(peer / mine))
-
-
-def radius(chosen: list[Case], options: Options) -> None:
+def _radius(case: Case, repeats: int) -> str:
     """The radius is the median distance to the 10th neighbour. scipy returns neither distances nor an order."""
-    table = Table("Radius search, microseconds a query", "Data", "Mean found", "Threads", "knnd", "scipy", "Lead")
-    for name, space, points, all_queries in chosen:
-        ours, tree, queries = Knnd.build(space, KD_TREE, points), KDTree(points, 16), all_queries[:SLOW_QUERIES]
-        radius_of_ten = float(np.median(ours.search(queries, SearchParams(10)).distances[9::10])) * 1.0001
-        for threads in options.threads:
-            contenders = {
-                "knnd": partial(ours.search, queries, SearchParams(radius=radius_of_ten)),
-                "scipy": partial(tree.query_ball_point, queries, radius_of_ten, workers=threads, return_sorted=False),
-            }
-            with using_threads(threads):
-                mine, peer = race(contenders, options.repeats).values()
-            found = np.split(mine.result.rows, mine.result.offsets[1:-1])
-            if [set(rows.tolist()) for rows in found] != list(map(set, peer.result)):
-                raise AssertionError(f"{name}: the answers differ")
-            times = (run.seconds / len(queries) * 1e6 for run in (mine, peer))
-            table.add(name, len(mine.result.rows) / len(queries), threads, *times, ratio(peer.seconds / mine.seconds))
+    tree, queries = KDTree(case.points, 16), case.queries[:_RADIUS_QUERIES]
+    radius = float(np.median(tree.query(queries, [10])[0])) * 1.0001
+    with opened(case.points) as db:
+        contenders = {
+            "knnd": partial(db.query_batch, "points", queries, radius=radius),
+            "scipy": partial(tree.query_ball_point, queries, radius, return_sorted=False),
+        }
+        own, peer = race(contenders, repeats).values()
+    if [set(ids.tolist()) for ids in own.result["ids"]] != list(map(set, peer.result)):
+        raise AssertionError(f"{case.name}: the answers differ")
+    return _cell(*(run.seconds / len(queries) * 1e6 for run in (own, peer)))
+
+
+def _ball_tree(case: Case, repeats: int) -> str:
+    peer = Peer("scikit-learn", NearestNeighbors(algorithm="ball_tree").fit(case.points).kneighbors)
+    with opened(case.points, algorithm="ball_tree") as db:
+        return _cell(*race_nearest(db, {peer.name: peer}, case.queries[:_BALL_QUERIES], 10, repeats).values())
+
+
+def _building(case: Case, repeats: int) -> tuple[str, float]:
+    """The estimator is timed, as an index builds in the background. The memory is that of a whole index."""
+    fit = partial(knnd.sklearn.NearestNeighbors(n_jobs=1).fit, case.points)
+    own, peer = race({"knnd": fit, "pykdtree": partial(PyKdTree, case.points)}, repeats).values()
+    with opened(case.points) as db:
+        return _cell(own.seconds * 1e3, peer.seconds * 1e3), db.describe("points")["memory_bytes"] / len(case.points)
