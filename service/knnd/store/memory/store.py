@@ -27,6 +27,7 @@ from knnd.store.protocol import Change, History, SavedStructures, State, Status
 from knnd.store.texts import Texts
 
 _USUAL_SCHEDULE = Schedule()
+_loading_columns = threading.Lock()
 
 
 class MemoryStore:
@@ -167,14 +168,17 @@ def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, .
 @cached(LRUCache(256), lambda space, _: (replace(space, divisors=None), space.divisors is None), threading.Lock())
 def _warm(space: Space, tuning: Tuning) -> None:
     """Compile or load the search kernels: once for each kind of space, however many indexes share it."""
+    with _loading_columns:  # Meanwhile a new server's helper compiles these. Racing it would leave a core idle.
+        pass
     build.warm(space, tuning)
 
 
 @cache
 def load_column_kernels() -> None:
     """Compile or load the kernels of ids and metadata, so that no request on the event loop has to."""
-    metadata.merged(Texts.blank(1), Texts.blank(1))
-    for ids in (np.arange(1), Texts.of([b"a"])):
-        store = MemoryStore(State(Settings(name="warm-up", dimension=1)))
-        store.apply(Change(store.view.state, written=Points(ids, np.zeros((1, 1)), metadata.encode([{"a": "b"}]))))
-        store.view.get(ids, where=Compared("a", "$gt", ""))[1].ids.tolist()
+    with _loading_columns:
+        metadata.merged(Texts.blank(1), Texts.blank(1))
+        for ids in (np.arange(1), Texts.of([b"a"])):
+            store = MemoryStore(State(Settings(name="warm-up", dimension=1)))
+            store.apply(Change(store.view.state, written=Points(ids, np.zeros((1, 1)), metadata.encode([{"a": "b"}]))))
+            store.view.get(ids, where=Compared("a", "$gt", ""))[1].ids.tolist()
