@@ -35,4 +35,5 @@ class SnapshotPolicy(NamedTuple):
 
 
 # Tables keep the space of two snapshots and of the longest log, where files would give it back.
-FOR_TABLES = SnapshotPolicy(poll_seconds=0.1, log_share=0.2)
+# Writers are slowed while a snapshot is overdue, so it is looked for sooner.
+FOR_TABLES = SnapshotPolicy(poll_seconds=0.1, retry_seconds=10.0, log_share=0.2)

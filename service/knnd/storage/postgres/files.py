@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
+from knnd.errors import OutOfSpaceError
 from knnd.storage.failures import FormatError
 from knnd.storage.format import snapshots
 from knnd.storage.format.container import Buffer
@@ -29,6 +30,7 @@ WITH kept AS (
 )
 SELECT knnd_require(count(*) > 0) FROM kept
 """
+_ABANDON = "UPDATE knnd_files SET kept_until = now() WHERE id = %(file)s"
 _READ_PART = """
 SELECT (SELECT data FROM knnd_parts WHERE file = id AND number = %(number)s)
 FROM knnd_files WHERE id = %(file)s AND parts IS NOT NULL
@@ -52,6 +54,9 @@ def write(link: Link, journal: int, pieces: Iterator[Buffer]) -> File:
             size, parts = size + len(block), parts + 1
     except OutdatedError:
         raise superseded() from None
+    except OutOfSpaceError:
+        link.run(_ABANDON, {"file": file})  # It has taken what was left of the disk.
+        raise
     return File(file, size, parts)
 
 

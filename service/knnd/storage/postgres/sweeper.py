@@ -13,7 +13,7 @@ QUICK_SECONDS = 0.05
 _SLOW_SECONDS = 0.5
 _ALERT_SECONDS = 3.0  # For this long after a removal, another is likely.
 _HORIZON_PAUSES = (0.002, 0.005, 0.01, 0.03, 0.1, 0.3)
-_HASTE_BYTES = 8 << 20  # Readers of a log this long have told their positions, so it waits for nobody else.
+_HASTE_BYTES = 4 << 20  # Readers of a log this long have told their positions, so it waits for nobody else.
 _READERS = "SELECT FROM knnd_readers WHERE journal = j.id AND until > now()"
 _EMPTY = f"""
 WITH journals AS (
@@ -43,7 +43,7 @@ WITH journals AS (
 ), tokens AS (
     DELETE FROM knnd_catalog_changes WHERE made_at < now() - interval '1 hour'
 )
-SELECT ARRAY(SELECT id FROM files), EXISTS (SELECT FROM journals)
+SELECT ARRAY(SELECT id FROM files), EXISTS (SELECT FROM journals) OR EXISTS (SELECT FROM files WHERE superseded_at IS NULL)
 """
 _NEXT_TRANSACTION = "SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text"
 _HAS_OLDER = """
@@ -54,7 +54,7 @@ SELECT EXISTS (
 )
 """
 # Autovacuum comes once a minute at best, by when endless writes would have filled the tables many times over.
-_VACUUM = "VACUUM (TRUNCATE false) knnd_parts, knnd_log, knnd_files"
+_VACUUM = "VACUUM (TRUNCATE {}) knnd_parts, knnd_log, knnd_files"
 _FORGET = """
 WITH files AS (DELETE FROM knnd_files WHERE id = ANY(%(files)s::bigint[]) RETURNING journal, superseded_bytes)
 UPDATE knnd_journals SET trimmed_bytes = greatest(trimmed_bytes, freed), changed_at = now()
@@ -73,17 +73,17 @@ class Sweeper:
         if self._alert_until < (now := time.monotonic()) < self._due:
             return
         self._due = now + _SLOW_SECONDS
-        [(files, has_journals)] = self._link.run(_EMPTY)
-        if files or has_journals:
-            self._vacuum()
+        [(files, is_for_good)] = self._link.run(_EMPTY)
+        if files or is_for_good:
+            self._wait_for_older_transactions()
+            self._link.run(_VACUUM.format(is_for_good))  # The space of an old snapshot is kept for the next.
             self._link.run(_FORGET, {"files": files})
             self._alert_until = time.monotonic() + _ALERT_SECONDS
 
-    def _vacuum(self) -> None:
-        """Wait a moment for the transactions under way, since a vacuum leaves every row that one of them may see."""
+    def _wait_for_older_transactions(self) -> None:
+        """A vacuum leaves every row that one of them may see. This waits only a moment."""
         horizon = {"transaction": self._link.run(_NEXT_TRANSACTION)[0][0]}
         for pause in _HORIZON_PAUSES:
             if not self._link.run(_HAS_OLDER, horizon)[0][0]:
                 break
             time.sleep(pause)
-        self._link.run(_VACUUM)
