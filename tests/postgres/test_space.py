@@ -70,3 +70,12 @@ def test_a_small_write_gets_through_while_no_snapshot_is_taken(postgres, monkeyp
         index = database.create(new(dimension=DIMENSION))
         index.write(points(0, STEP))
         assert index.write(points(STEP, 1)).count == STEP + 1
+
+
+def test_snapshots_succeed_while_commits_keep_their_row_locked(postgres):
+    with databases(postgres.url(postgres.new_database()), 1) as [database], ThreadPoolExecutor(1) as thread:
+        index = database.create(new(dimension=DIMENSION))
+        writer = thread.submit(lambda: [index.write(points(number, 1)) for number in range(300)])
+        while not writer.done():
+            index.snapshot()
+        assert writer.result()[-1].count == 300

@@ -19,7 +19,6 @@ from knnd.storage.postgres.files import File
 from knnd.storage.postgres.leases import LEASE_END, UNSYNCED, Leases
 from knnd.storage.postgres.link import Link, new_token
 from knnd.storage.postgres.log import Position, SharedLog
-from knnd.storage.postgres.tables import required
 from knnd.store.protocol import Change, SavedStructures, Snapshot, State, View
 
 logger = logging.getLogger(__name__)
@@ -54,18 +53,20 @@ _DESCRIBE = f"""
 SELECT head, snapshot, structures, structures_bytes, {", ".join(Saved._fields)}
 FROM knnd_journals WHERE id = %(journal)s AND NOT has_ended
 """
+_IS_NEWER = "snapshot_sequence < %(sequence)s OR snapshot = %(snapshot)s AND %(snapshot_parts)s IS NULL"
 # If the database has gone back in time, this server's points may be those of a history that it never had.
-_IS_NEWER = """
-id = %(journal)s AND (snapshot_sequence < %(sequence)s OR snapshot = %(snapshot)s AND %(snapshot_parts)s IS NULL)
-AND (token = %(token)s OR EXISTS (
+_IS_OF_THIS_HISTORY = """token = %(token)s OR EXISTS (
     SELECT FROM knnd_log WHERE journal = id AND sequence = %(position)s::bigint + 1 AND previous = %(token)s
-))"""
+)"""
 _LOGGED_BYTES = """coalesce(
     (SELECT logged_bytes FROM knnd_log WHERE journal = j.id AND sequence = %(sequence)s), snapshot_logged_bytes
 )"""
 _KEEP = "UPDATE knnd_files SET kept_until = 'infinity' WHERE id = %({0})s AND parts = %({0}_parts)s"
+# The row is locked before it is checked: a statement that had waited for a commit would not see its change in the log.
 _SAVE = f"""
-{required(f"UPDATE knnd_journals SET saving_until = '-infinity', changed_at = now() WHERE {_IS_NEWER}")};
+UPDATE knnd_journals SET saving_until = '-infinity', changed_at = now() WHERE id = %(journal)s;
+SELECT knnd_require(count(*) > 0) FROM knnd_journals
+WHERE id = %(journal)s AND ({_IS_NEWER}) AND ({_IS_OF_THIS_HISTORY});
 UPDATE knnd_files f SET kept_until = {LEASE_END}, superseded_at = %(sequence)s, superseded_bytes = {_LOGGED_BYTES}
 FROM knnd_journals j WHERE j.id = %(journal)s AND f.id IN (nullif(snapshot, %(snapshot)s), structures);
 WITH snapshot AS ({_KEEP.format("snapshot")} RETURNING 1), structures AS ({_KEEP.format("structures")} RETURNING 1)
