@@ -17,7 +17,7 @@ from knnd.search.batch import search
 from knnd.search.protocol import Neighbors, SearchParams, Structure, Tuning, VisibleRows
 from knnd.search.space import Space
 
-_SETTLING_QUERIES = 4_000
+_MOST_ROUNDS = 12
 
 
 @dataclass
@@ -36,11 +36,11 @@ class Case:
         return VisibleRows(self.points, np.zeros(len(self.points), np.int64), 0, False)
 
     @contextmanager
-    def opened(self, **settings) -> Iterator:
+    def opened(self, metadata=None, **settings) -> Iterator:
         """`knnd.open`, with the points built into the index "points". Their ids are their rows."""
         with knnd.open() as db:
             db.create("points", self.points.shape[1], metric=self.metric, dtype="float32", **settings)
-            db.write("points", self.points, ids=np.arange(len(self.points)))
+            db.write("points", self.points, ids=np.arange(len(self.points)), metadata=metadata)
             db.wait_until_built("points")
             yield db
 
@@ -50,15 +50,6 @@ class Case:
 
     def search(self, structure: Structure, queries: np.ndarray, request: SearchParams) -> Neighbors:
         return search(self.space, self.table, [structure], queries, request)
-
-    def settled(self, structure: Structure, k: int) -> Structure:
-        """A graph in steady use: it has checked enough queries of this kind, taken from the back of the list."""
-        for _ in range(3 if structure.plan.algorithm == "hnsw" else 0):
-            self.search(structure, self.queries[-_SETTLING_QUERIES:], SearchParams(k))
-        return structure
-
-    def one_by_one(self, structure: Structure, queries: np.ndarray, request: SearchParams) -> np.ndarray:
-        return np.array([self.search(structure, query, request).rows for query in queries[:, None]])
 
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         """Euclidean distances from the first queries to their `rows`. On unit vectors they rank as the cosine does."""
@@ -81,6 +72,15 @@ def graph_cases(options: Options) -> Iterator[Case]:
         yield Case("SIFT", "euclidean", *np.split(sift(), [-4_000]))
     if options.wants("MiniLM"):
         yield Case("MiniLM", "cosine", *np.split(minilm()["passage"], [-4_000]))
+
+
+def settle(db, queries: np.ndarray, **options) -> None:
+    """Send queries until the graph has learned their kind, and checks no more than 1% of them."""
+    for _ in range(_MOST_ROUNDS):
+        before = db.describe("points")["plan"]["checked_queries"]
+        db.query_batch("points", queries, **options)
+        if db.describe("points")["plan"]["checked_queries"] - before <= len(queries) // 100:
+            return
 
 
 def recall_of(found: np.ndarray, true: np.ndarray) -> float:

@@ -2,36 +2,47 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import groupby
 
 import numpy as np
 
-from benchmarks.embedding_cases import Case, graph_cases, recall_of
+from benchmarks.embedding_cases import Case, graph_cases, recall_of, settle
 from benchmarks.embedding_peers import EFFORTS, Peer, peers_for
 from benchmarks.harness import Options, Table, race, ratio, using_threads
+from knnd.resources.threads import thread_count
 
-_K, _TARGETS, _BATCH, _SINGLES, _SETTLING = 10, (0.95, 0.99), 4_000, 500, 3
+_K, _TARGETS, _BATCH, _SINGLES = 10, (0.95, 0.99), 4_000, 500
 
 
 def run(options: Options) -> None:
-    columns = ("data", "target", "recall", "queries", "knnd", "SymphonyQG", "hnswlib", "lead on each")
-    table = Table("Approximate search, microseconds a query at knnd's recall", *columns)
+    columns = ("data", "threads", "target", "recall", "batch", "lead", "one at a time", "lead", "peers' settings")
+    table = Table("Microseconds a query at knnd's recall: knnd / SymphonyQG / hnswlib", *columns)
     for case in graph_cases(options):
-        peers = [peer.prepared(max(options.threads)) for peer in peers_for(case)]
+        peers = [peer.prepared(thread_count()) for peer in peers_for(case)]
         with case.opened(recall=_TARGETS[0]) as db:
             contest = _Contest(case, db, options)
             for target in _TARGETS:
                 reached = contest.settle(target)
                 brackets = {peer: _bracket(partial(contest.recall_of, peer), reached) for peer in peers}
-                forms = [(f"batch, {threads} threads", threads, False) for threads in options.threads]
-                for form, threads, singly in (*forms, ("one at a time", 1, True)):
+                for threads in options.threads:
                     with using_threads(threads):
-                        ours, theirs = contest.time(brackets, reached, threads, singly)
-                    if form == forms[0][0]:  # The other forms take only the settings that are fastest here.
-                        fastest = {peer.name: peer for peer in sorted(theirs, key=theirs.get, reverse=True)}
-                        brackets = {peer: brackets[peer] for peer in peers if peer in fastest.values()}
-                    cells = (f"{theirs[peer]:.1f} ({', '.join(map(str, peer.settings.values()))})" for peer in brackets)
-                    leads = ", ".join(ratio(theirs[peer] / ours) for peer in brackets)
-                    table.add(case.name, target, f"{reached:.3f}", form, ours, *cells, leads)
+                        ours, theirs = contest.time(brackets, reached, threads, False)
+                        fastest = _fastest(theirs)
+                        singly = contest.time({peer: brackets[peer] for peer in fastest}, reached, 1, True)
+                    settings = " / ".join(", ".join(map(str, peer.settings.values())) for peer in fastest)
+                    cells = *_cells(ours, fastest), *_cells(*singly), settings
+                    table.add(case.name, threads, target, f"{reached:.3f}", *cells)
+
+
+def _fastest(times: dict[Peer, float]) -> dict[Peer, float]:
+    """The fastest build of each library."""
+    builds = (min(same, key=times.get) for _, same in groupby(times, lambda peer: peer.name))
+    return {peer: times[peer] for peer in builds}
+
+
+def _cells(ours: float, theirs: dict[Peer, float]) -> tuple[str, str]:
+    times = " / ".join(f"{time:.1f}" for time in (ours, *theirs.values()))
+    return times, " / ".join(ratio(time / ours) for time in theirs.values())
 
 
 class _Contest:
@@ -41,7 +52,10 @@ class _Contest:
         self._case, self._db, self._repeats = case, db, options.repeats
         self._queries, self._others = np.split(case.queries[: 2 * _BATCH], 2)
         self._true = case.lengths(db.query_batch("points", self._queries, k=_K, exact=True)["ids"])
-        self.recall_of = cache(lambda peer, effort: self._recall(peer.search(self._queries, _K, effort, 1)))
+        self.recall_of = cache(self._recall_of)
+
+    def _recall_of(self, peer: Peer, effort: int) -> float:
+        return self._recall(peer.search(self._queries, _K, effort, thread_count()))
 
     def _recall(self, rows: np.ndarray) -> float:
         return recall_of(self._case.lengths(rows), self._true[: len(rows)])
@@ -50,9 +64,9 @@ class _Contest:
         """Set the target, and return the recall that it gives in steady use."""
         self._db.configure("points", recall=target)
         self._db.wait_until_built("points")
-        for _ in range(_SETTLING):
-            self._db.query_batch("points", self._others, k=_K)
-        reached = self._recall(self._ours(self._queries, False))
+        settle(self._db, self._others, k=_K)
+        # The least of some runs, since one in which many queries are checked would flatter knnd.
+        reached = min(self._recall(self._ours(self._queries, False)) for _ in range(3))
         assert reached >= target - 0.01
         return reached
 
@@ -74,7 +88,7 @@ class _Contest:
         runs = race({"knnd": partial(self._ours, queries, singly), **rivals}, self._repeats)
         found = runs["knnd"].result
         rows = np.array([[each["id"] for each in answer["neighbors"]] for answer in found]) if singly else found
-        assert self._recall(rows) >= goal - 0.02
+        assert self._recall(rows) >= goal - (0.02 if singly else 0.003)
         times = {name: run.seconds / len(queries) * 1e6 for name, run in runs.items()}
         return times["knnd"], {
             peer: float(np.interp(goal, list(bracket.values()), [times[peer, effort] for effort in bracket]))
