@@ -23,6 +23,7 @@ _PILOT, _LONGEST_RUN = 64, 16_384  # Queries walked before their traits are look
 _LEARNING_TIME, _STEADY_TIME = 0.12, 0.015  # The shares of a scan's time, and of the answers', that checks may add.
 _WATCHING_TIME = 0.05  # The same while the graph is of no use, so as to notice when it is again.
 _LEARNING_RATE, _STEADY_RATE = 0.25, 0.01  # The most queries that are checked when they could be walked.
+_FIRST_CHECKS = 8  # Of a kind of query. Until they are timed, the cost of a probe is only a guess.
 _CLEARLY = 0.9  # A walk must cost less than this share of a scan.
 
 
@@ -81,7 +82,8 @@ class Steering:
                 done, is_exact = self._walk(walks, batch, np.arange(done, min(done + run, count)), route)
                 exact &= is_exact
             else:
-                run = _PANEL * math.ceil(min(FEWEST_SAMPLES / route.check_rate, 512) / _PANEL)
+                checks = FEWEST_SAMPLES if self._probe_seconds else _FIRST_CHECKS
+                run = _PANEL * math.ceil(min(checks / route.check_rate, 512) / _PANEL)
                 numbers = np.arange(done, done := min(done + run, count))
                 self._owed += route.check_rate * len(numbers)
                 self._scan(walks, batch, numbers, self._take_checks(numbers, 1))
@@ -132,7 +134,7 @@ class Steering:
             if place is None:
                 self._steady_for += len(latest)
                 return None
-            self._routes, self._steady_for, self._owed = {}, 0, 0.0
+            self._routes, self._steady_for, self._owed, self._probe_seconds = {}, 0, 0.0, 0.0
             return max(0, place - len(latest) + len(records))
 
     def _take_checks(self, numbers: Ints, fewest: int) -> Ints:
@@ -184,7 +186,7 @@ class Steering:
             check = probe + costs.scan(walks, _PANEL if count > _SMALL else 1)
             rate = min(_STEADY_RATE, _STEADY_TIME * seconds / check)
             if not evidence.is_complete:
-                rate = min(_LEARNING_RATE, (scan - seconds) / check)
+                rate = min(_LEARNING_RATE, max(_CLEARLY * scan - seconds, _LEARNING_TIME * scan) / check)
             return Route(beam, beam.slack, beam.rule(evidence.profile.lowest, evidence.profile.highest), rate, seconds)
         share = _LEARNING_TIME if is_promising and not evidence.is_complete else _WATCHING_TIME
         return Route(None, 0.0, ANY_QUERY, min(1.0, share * scan / probe), scan)
