@@ -28,7 +28,7 @@ from knnd.model.arrays import Bytes, Floats, Ints, Mask
 
 FAN_OUT = 16
 ROOT = -1
-_QUEUED = 3 * GROUP
+_QUEUED = 4 * GROUP
 _LENGTH_PER_ERROR = 64  # Under dot, a query's error tells its length.
 
 
@@ -210,12 +210,13 @@ def explore(
             node = queue[np.uint64(scored + lane)]
             key = key_of(simd.lane(scores, lane), node)
             push(frontier, waiting, key)
-            _prefetch_links(graph, node)
+            prefetch_links(graph, node)
             waiting += 1
             if _is_wanted(wanted, node):
                 trail[np.uint64(noted)] = key
                 noted += 1
                 if -key > best[1]:
+                    simd.prefetch(wanted.rows, node)
                     replace_least(best, effort.width, -key)
                     limit = limit_of(query, worst_of(walker), effort.slack)
         scored += count
@@ -255,7 +256,7 @@ def _enqueue_links(graph: Graph, node: int, walker: GraphWalker, start: int) -> 
 
 
 @inline
-def _prefetch_links(graph: Graph, node: int) -> None:
+def prefetch_links(graph: Graph, node: int) -> None:
     degree = graph.links.shape[1]
     for at in range(0, degree, 16):
         simd.prefetch(graph.links, np.int64(node) * degree + at)

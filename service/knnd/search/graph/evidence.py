@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from knnd.kernels.graph.search import TRAITS
 from knnd.model.arrays import Floats
 from knnd.search.graph.beams import NO_SAMPLES, Beam, Samples, fit_beam, joined, likely_step
 from knnd.search.graph.profile import Profile
@@ -64,7 +63,7 @@ class Evidence:
 
     def change(self, records: Floats) -> int | None:
         """Watch the next queries, and start afresh if they are of another kind. Returns where that began."""
-        place = self.profile.change(records[:, :TRAITS]) if self.profile else None
+        place = self.profile.change(records) if self.profile else None
         if place is not None:
             self._put_aside()
         return place

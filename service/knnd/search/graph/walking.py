@@ -14,8 +14,9 @@ from knnd.kernels.graph.walk import Effort, Entries, Graph, Wanted
 from knnd.kernels.quantized.codes import ScoreUnits
 from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search import buffers
-from knnd.search.graph.beams import ANY_QUERY, SLACKS, Samples
+from knnd.search.graph.beams import ANY_QUERY, NO_SAMPLES, SLACKS, Samples
 from knnd.search.graph.building import EVERYTHING, entries_of, walkers
+from knnd.search.graph.profile import Profile
 from knnd.search.protocol import QueryBatch
 from knnd.search.quantized.quantizer import likely_share, quantize_queries
 from knnd.search.quantized.scan import QuantizedScan, warm_quantized_scan
@@ -97,3 +98,4 @@ class Walks:
         batch = warm_quantized_scan(self.scan.space)
         self.walk(batch, _NO_NODES, 0.0)
         self.probe(batch, _NO_NODES, 0)
+        Profile(np.zeros((1, TRAITS))).change(NO_SAMPLES.traits)
