@@ -53,6 +53,19 @@ def test_answers_are_those_of_a_batch_with_ties_deletes_and_a_tail(masked, optio
             assert ids_of(answer) == list(db.query_batch("t", [query, query], filter=where, **options)["ids"][0])
 
 
+def test_distances_follow_a_scale_that_was_set_after_the_points_were_written(masked):
+    vectors, scale = np.random.default_rng(0).random((POINTS, 2)), [1.0, 100.0]
+    with knnd.open() as db:
+        filled(db, vectors)
+        db.configure("t", scale=scale)
+        masked.clear()
+        answer = db.query("t", [0.5, 0.5], k=5, filter={"x": {"$gt": 0.1}})
+        assert not masked
+    distances = np.hypot(*((vectors - 0.5) / scale).T)
+    assert ids_of(answer) == distances.argsort()[:5].tolist()
+    assert [each["distance"] for each in answer["neighbors"]] == pytest.approx(np.sort(distances)[:5])
+
+
 def test_a_filter_that_rules_out_all_near_points_falls_back_on_its_mask(masked):
     vectors = np.random.default_rng(0).random((POINTS, 2))
     with knnd.open() as db:

@@ -15,11 +15,12 @@ from cachetools import LRUCache
 from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search.build import next_query_seconds, sample_bytes
 from knnd.search.linear_scan import LinearScan
-from knnd.search.protocol import Neighbors, SearchParams, Structure, VisibleRows
+from knnd.search.protocol import Neighbors, SearchParams, Structure
+from knnd.search.space import Space
 from knnd.store.columns.append_only import AppendOnly
 from knnd.store.filters.conditions import Filter, Source
 from knnd.store.filters.costs import MASK_SECONDS, ShapeCosts
-from knnd.store.filters.post_filtering import nearest_matching
+from knnd.store.filters.post_filtering import Unfiltered, nearest_matching
 
 _CACHE_BYTES = 64 << 20
 _BYTES_PER_ROW = 6  # The mask, and a structure's list of the matching rows.
@@ -103,23 +104,21 @@ class FilterMatches:
         self._seconds_spent += MASK_SECONDS * (_WORTH_LISTING + len(some) / _LISTED_SHARE)
         return self._where.test(self._table, some)
 
-    def scan(self, rows: int, queries: int) -> Structure | None:
+    def scan(self, space: Space, rows: int, queries: int) -> Structure | None:
         """A scan of the listed rows, if that serves so many queries sooner than restricted structures would."""
         if (listed := self.listed(rows)) is None:
             return None
-        scan = LinearScan(self._table.space, listed)
+        scan = LinearScan(space, listed)
         self._seconds_spent += queries * scan.query_seconds
         return scan if self._does_without_mask(rows) else None
 
-    def post_filtered(
-        self, visible: VisibleRows, rows: int, structures: Sequence[Structure], query: Floats, request: SearchParams
-    ) -> Neighbors | None:
+    def post_filtered(self, unfiltered: Unfiltered, query: Floats, request: SearchParams) -> Neighbors | None:
         """One query's answer from unfiltered searches, until those have cost as much as the mask would."""
-        if (missing := rows - len(self._mask)) < _WORTH_LISTING:
+        if (missing := unfiltered.rows - len(self._mask)) < _WORTH_LISTING:
             return None
         # A graph that is new to a filter scans its matches, so the mask is not all that post-filtering saves.
         allowed = 2 * MASK_SECONDS * missing - self._post_seconds
-        found, seconds = nearest_matching(self._table, self._where, visible, rows, structures, query, request, allowed)
+        found, seconds = nearest_matching(self._table, self._where, unfiltered, query, request, allowed)
         self._post_seconds += seconds if found else math.inf
         return found
 

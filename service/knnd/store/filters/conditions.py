@@ -9,10 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from knnd.model.arrays import Ints, Mask
-from knnd.model.settings import Settings
+from knnd.model.settings import Metric, Settings
 from knnd.resources import cancellation
 from knnd.resources.memory_budget import Account
-from knnd.search.space import Space
 from knnd.store.columns.append_only import AppendOnly
 from knnd.store.columns.field_column import FieldColumn
 from knnd.store.columns.postings import distinct
@@ -29,7 +28,7 @@ class Source(Protocol):
     """The table that a filter is applied to."""
 
     account: Account
-    space: Space
+    metric: Metric
     vectors: AppendOnly
 
     @property

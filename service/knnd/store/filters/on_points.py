@@ -96,7 +96,7 @@ class InBox(RowByRow):
             return mask
         with np.errstate(over="ignore"):  # Rounded as the vectors were, so a point written on the edge is inside.
             low, high = np.array([self.low, self.high], vectors.dtype)
-        if source.space.metric != "haversine":
+        if source.metric != "haversine":
             boxes.inside(vectors, rows, low, high, mask)
             return mask
         boxes.inside(vectors, rows, low[:1], high[:1], mask)

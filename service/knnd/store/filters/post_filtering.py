@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from knnd.model.arrays import Floats
 from knnd.search.batch import search
 from knnd.search.build import next_query_seconds
 from knnd.search.protocol import Neighbors, SearchParams, Structure, VisibleRows
+from knnd.search.space import Space
 from knnd.store.filters.conditions import Filter, Source
 
 _SAMPLE = np.random.default_rng(0).random(256)  # Of the rows, as shares of their number.
@@ -16,15 +18,17 @@ _MARGIN = 2
 _TEST_SECONDS, _NEIGHBOR_SECONDS, _COORDINATE_SECONDS = 20e-6, 40e-9, 0.6e-9
 
 
+class Unfiltered(NamedTuple):
+    """What a view searches without a filter: structures over the table's first `rows` rows."""
+
+    space: Space
+    visible: VisibleRows
+    rows: int
+    structures: Sequence[Structure]
+
+
 def nearest_matching(
-    table: Source,
-    where: Filter,
-    visible: VisibleRows,
-    total_rows: int,
-    structures: Sequence[Structure],
-    query: Floats,
-    request: SearchParams,
-    allowed_seconds: float,
+    table: Source, where: Filter, unfiltered: Unfiltered, query: Floats, request: SearchParams, allowed_seconds: float
 ) -> tuple[Neighbors | None, float]:
     """The k nearest matches, or None if they are not among as many neighbours as there is time for.
 
@@ -32,8 +36,9 @@ def nearest_matching(
     """
     if (k := request.k) is None or request.ef:
         return None, 0.0
+    space, visible, total_rows, structures = unfiltered
     seconds_for_ten = sum(next_query_seconds(each, request if request.exact else None) for each in structures)
-    neighbor_seconds = _NEIGHBOR_SECONDS + table.space.dimension * _COORDINATE_SECONDS
+    neighbor_seconds = _NEIGHBOR_SECONDS + space.dimension * _COORDINATE_SECONDS
 
     def planned(share: float) -> tuple[int, float]:
         depth = 1 << int(_MARGIN * (k + 3) / share).bit_length()  # A graph learns each depth, so there must be few.
@@ -46,7 +51,7 @@ def nearest_matching(
     if seconds > allowed_seconds:
         return None, 0.0
     deeper = request._replace(k=depth, limit=sys.maxsize)
-    _, rows, distances, exact = search(table.space, visible, structures, query, deeper)
+    _, rows, distances, exact = search(space, visible, structures, query, deeper)
     is_all = len(rows) < depth
     # A graph misses more towards the end of its list, so only the first half is sure to have its mean recall.
     passing = where.test(table, rows if exact or is_all else rows[: depth // 2]).nonzero()[0][:k]

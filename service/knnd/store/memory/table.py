@@ -34,7 +34,8 @@ class Table:
     """
 
     def __init__(self, space: Space, keeps_ages: bool = False, account: Account | None = None) -> None:
-        self.account, self.space = account or Account(), space
+        self.account = account or Account()
+        self.metric = space.metric  # The rest of the space is the view's, as the scale can change while a table stays.
         self.nbytes = self.dead_bytes = 0  # Without the caches.
         self.vectors = AppendOnly(space.dtype, space.dimension)
         self.died = AppendOnly(np.int64)

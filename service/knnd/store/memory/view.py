@@ -21,6 +21,7 @@ from knnd.search.within import Counting, Pairing
 from knnd.store import lifetimes
 from knnd.store.filters.cache import FilterCache, FilterMatches
 from knnd.store.filters.conditions import Filter
+from knnd.store.filters.post_filtering import Unfiltered
 from knnd.store.memo import Memo, Value
 from knnd.store.memory.id_order import IdOrder
 from knnd.store.memory.table import Table
@@ -137,9 +138,10 @@ class MemoryView:
         began, filters, shape = thread_time(), self.contents.filters, where.shape() if len(queries) == 1 else ()
         matches = filters.for_one_query(where) if shape else filters.of(where)
         is_new_and_single = len(matches) <= max(self.rows - _QUICK_ROWS, 0) and len(queries) == 1
-        scan, found = matches.scan(self.rows, len(queries)), None
+        scan, found = matches.scan(self.space, self.rows, len(queries)), None
         if is_new_and_single and not scan:
-            found = matches.post_filtered(self._rows, self.rows, self._unfiltered, queries, request)
+            unfiltered = Unfiltered(self.space, self._rows, self.rows, self._unfiltered)
+            found = matches.post_filtered(unfiltered, queries, request)
         elif not scan and len(queries) == 1 and len(matches) < self.rows:
             found = self._unless_in_tail(queries, request, matches)
         if found is None:
