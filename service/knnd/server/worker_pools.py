@@ -91,6 +91,10 @@ class WorkerPool(Quota):
             self._threads.submit(self._work_from, [first])
         return job.outcome
 
+    def has_thread_for(self, index: str) -> bool:
+        """Whether work for that index would start at once."""
+        return self._may_start(index) and index not in self._waiting
+
     def _cancel(self, job: _Job) -> None:
         job.token.cancel()
         with self._lock:

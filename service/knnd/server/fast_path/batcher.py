@@ -27,7 +27,11 @@ from knnd.server.replies import Reply
 from knnd.server.service import Call, Service
 
 _GROUP = 32
-_SEARCHES = [(compile_path(each.path)[0], each) for each in operations.ALL if each.workload == "search"]
+_SHORT_CUTS = [
+    (compile_path(each.path)[0], each)
+    for each in operations.ALL
+    if each.workload == "search" or each is operations.WRITE_VECTORS
+]
 
 
 @dataclass(slots=True)
@@ -39,11 +43,11 @@ class _Planned:
 
 
 @lru_cache(maxsize=256)
-def search_at(method: bytes, url: bytes) -> Address | None:
-    """The search that a plain URL asks for, if any. Escapes and query strings are left to the routes."""
+def address_of(method: bytes, url: bytes) -> Address | None:
+    """The search or write that a plain URL asks for, if any. Escapes and query strings are left to the routes."""
     if b"%" in url or b"?" in url or not url.isascii():
         return None
-    for pattern, operation in _SEARCHES:
+    for pattern, operation in _SHORT_CUTS:
         if method.decode() == operation.method and (match := pattern.match(url.decode())):
             return Address(operation, **match.groupdict())
     return None

@@ -5,7 +5,8 @@ HTTP/1.0 when the length of the answer is unknown.
 
 A small search costs less than the task, the events and the two writes that ASGI spends on a request. So a small
 request for a search goes to the batcher instead. Such requests only read, so uvicorn can take one over at any
-time: when its answer turns out long, when the client sends another before the answer, or at shutdown.
+time: when its answer turns out long, when the client sends another before the answer, or at shutdown. A small write
+goes to its pool directly, and if that has begun, uvicorn takes over only the sending of its reply.
 """
 
 from functools import lru_cache, partial
@@ -18,7 +19,8 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from knnd.errors import KnndError
 from knnd.resources.reservation import SMALL_BYTES, Reservation
 from knnd.server import replies
-from knnd.server.fast_path.batcher import Batcher, search_at
+from knnd.server.fast_path import writes
+from knnd.server.fast_path.batcher import Batcher, address_of
 from knnd.server.fast_path.sockets import Outlet, unacknowledged_bytes
 from knnd.server.fast_path.tickets import Ticket
 from knnd.server.json.json_parse import SLICE_BYTES
@@ -40,6 +42,7 @@ class Connection(HttpToolsProtocol):
     _need_a_route: frozenset[bytes] | None  # Headers that the short cut leaves alone, or None if it is off.
 
     _ticket: Ticket | None = None
+    _begun_write: Ticket | None = None  # While it is being handed over.
     _answering: tuple[RequestResponseCycle, Outlet] | None = None  # `cycle` is the last one read, which may wait.
     _unsent: Reservation | None = None  # For a large answer of the short cut.
     _plain_head = b""  # Of a request that offered an upgrade, without the offer.
@@ -130,7 +133,9 @@ class Connection(HttpToolsProtocol):
             return
         self._in_head = True
         self._requests += 1
-        if self._ticket:
+        if self._ticket and self._ticket.address.operation.workload == "write":
+            writes.start(self._service, self._ticket)
+        elif self._ticket:
             self._batcher.submit(self._ticket)
         else:
             super().on_message_complete()
@@ -177,6 +182,8 @@ class Connection(HttpToolsProtocol):
                 return
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        if self._begun_write:
+            app, self._begun_write = partial(writes.send_outcome, self._service, self._begun_write), None
         self._answering = cycle, Outlet(self.transport)
         cycle.transport = self._answering[1]  # type: ignore[assignment]
         super()._start_asgi_task(
@@ -195,7 +202,7 @@ class Connection(HttpToolsProtocol):
         return not self._ticket and (self.cycle is None or self.cycle.response_complete)
 
     def _short_cut(self) -> Ticket | None:
-        address = search_at(self.parser.get_method(), self.url.removeprefix(self._prefix))
+        address = address_of(self.parser.get_method(), self.url.removeprefix(self._prefix))
         if address is None or self._need_a_route is None:
             return None
         headers = dict(self.headers)
@@ -228,6 +235,7 @@ class Connection(HttpToolsProtocol):
         if ticket:
             ticket.is_wanted = False
         if ticket and not self.transport.is_closing():
+            self._begun_write = ticket if ticket.outcome else None
             self._replay_head()
             super().on_body(ticket.body)
             if self._in_head:

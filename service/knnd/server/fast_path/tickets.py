@@ -1,5 +1,6 @@
 """A request on the short cut."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,3 +27,4 @@ class Ticket:
     began: float
     respond: Callable[["Ticket", Reply | None], None]  # None: this request has to take its route after all.
     is_wanted: bool = True
+    outcome: asyncio.Future[Reply] | None = None  # Of a write, once it has begun.
