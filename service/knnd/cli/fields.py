@@ -39,7 +39,7 @@ class ServerConfig(TypedDict, total=False):
     host: Annotated[str, option('The address to listen on. Any but loopback needs a key. By default 127.0.0.1. [KNND_HOST]')]
     port: Annotated[int, option('0 picks a free one. By default 8000. [KNND_PORT]', integer)]
     workers: Annotated[int, option('Processes on the one port; more than one needs --database. By default 1. [KNND_WORKERS]', integer)]
-    short_cut: Annotated[bool, option('Answer small searches below FastAPI, several times faster. On by default. [KNND_SHORT_CUT]', negative="--no-short-cut")]
+    short_cut: Annotated[bool, option('Answer small searches and writes below FastAPI, for speed. On by default. [KNND_SHORT_CUT]', negative="--no-short-cut")]
     stall_timeout: Annotated[float, option('Seconds that a client may stall while sending or receiving. By default 30. [KNND_STALL_TIMEOUT]', number)]
     shutdown_timeout: Annotated[float, option('Seconds from SIGTERM to exit, at most. By default 25. [KNND_SHUTDOWN_TIMEOUT]', number)]
     log_format: Annotated[Literal["plain", "json"], option('How log lines are written. By default plain. [KNND_LOG_FORMAT]')]

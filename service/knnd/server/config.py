@@ -95,7 +95,7 @@ class ServerConfig(AppConfig):
     host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs a key.")
     port: int = Field(8000, ge=0, le=65_535, description="0 picks a free one.")
     workers: int = Field(1, ge=1, le=256, description="Processes on the one port; more than one needs --database.")
-    short_cut: bool = Field(True, description="Answer small searches below FastAPI, several times faster.")
+    short_cut: bool = Field(True, description="Answer small searches and writes below FastAPI, for speed.")
     stall_timeout: float = Field(30, gt=0, description="Seconds that a client may stall while sending or receiving.")
     shutdown_timeout: float = Field(25, gt=0, description="Seconds from SIGTERM to exit, at most.")
     log_format: Literal["plain", "json"] = Field("plain", description="How log lines are written.")
