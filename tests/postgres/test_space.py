@@ -72,10 +72,21 @@ def test_a_small_write_gets_through_while_no_snapshot_is_taken(postgres, monkeyp
         assert index.write(points(STEP, 1)).count == STEP + 1
 
 
-def test_snapshots_succeed_while_commits_keep_their_row_locked(postgres):
-    with databases(postgres.url(postgres.new_database()), 1) as [database], ThreadPoolExecutor(1) as thread:
+def test_a_snapshot_is_kept_if_the_next_commit_is_under_way_when_it_ends(postgres, monkeypatch):
+    from knnd.storage.postgres import files
+
+    def write_and_begin_a_commit(*arguments):
+        file = write_file(*arguments)
+        thread.submit(index.write, points(1, 1))
+        eventually(lambda: postgres.execute("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+        return file
+
+    name, write_file = postgres.new_database(), files.write
+    with databases(postgres.url(name), 1) as [database], ThreadPoolExecutor(1) as thread:
         index = database.create(new(dimension=DIMENSION))
-        writer = thread.submit(lambda: [index.write(points(number, 1)) for number in range(300)])
-        while not writer.done():
+        index.write(points(0, 1))
+        postgres.execute("ALTER TABLE knnd_log ADD CHECK (pg_sleep(0.5) IS NOT NULL) NOT VALID", name)
+        with monkeypatch.context() as patch:
+            patch.setattr(files, "write", write_and_begin_a_commit)
             index.snapshot()
-        assert writer.result()[-1].count == 300
+        assert index.journal.saved.snapshot_sequence == 1
