@@ -21,9 +21,7 @@ class Freshness:
 
     def __init__(self, follower: Follower, guard: Guard, stale_seconds: float) -> None:
         self._follower, self._guard, self._stale_seconds = follower, guard, stale_seconds
-        self._surveys: LoopSurveys | None = (
-            None  # For the first event loop that asks. Under `knnd serve` it is the only one.
-        )
+        self._surveys: LoopSurveys | None = None  # For the first event loop that asks: `knnd serve` has only one.
         self.state_of = follower.state_of
 
     def when_current(self, name: str | None, then: Callable[[KnndError | None], object]) -> None:
@@ -41,7 +39,7 @@ class Freshness:
         (surveys if surveys.loop is loop else self._follower).when_current(name, done)
 
     def collect(self) -> None:
-        """Call on the loop of `knnd serve`, after work that has most likely outlasted a survey."""
+        """Let requests go on now if their survey has been answered. For the loop of `knnd serve`."""
         if self._surveys:
             self._surveys.collect()
 

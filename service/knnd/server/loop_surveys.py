@@ -73,13 +73,12 @@ class LoopSurveys:
     def _connect(self) -> None:
         def connect() -> None:
             line = None
-            with suppress(KnndError):
-                line = self._follower.open_survey_line()
             try:
-                self.loop.call_soon_threadsafe(self._adopt, line)
-            except RuntimeError:  # The loop has closed.
-                if line:
-                    line.close()
+                with suppress(KnndError):
+                    line = self._follower.open_survey_line()
+            finally:
+                with suppress(RuntimeError):  # The loop has closed, at shutdown.
+                    self.loop.call_soon_threadsafe(self._adopt, line)
 
         if self._may_connect and not self._follower.outage:
             self._may_connect = False

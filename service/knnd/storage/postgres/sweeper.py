@@ -43,7 +43,8 @@ WITH journals AS (
 ), tokens AS (
     DELETE FROM knnd_catalog_changes WHERE made_at < now() - interval '1 hour'
 )
-SELECT ARRAY(SELECT id FROM files), EXISTS (SELECT FROM journals) OR EXISTS (SELECT FROM files WHERE superseded_at IS NULL)
+SELECT ARRAY(SELECT id FROM files),
+    EXISTS (SELECT FROM journals) OR EXISTS (SELECT FROM files WHERE superseded_at IS NULL)
 """
 _NEXT_TRANSACTION = "SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text"
 _HAS_OLDER = """
