@@ -7,6 +7,7 @@ import knnd
 from knnd.errors import ForbiddenError, InvalidInputError
 from knnd.model import limits
 from tests.api.answers import ok, refused
+from tests.api.wire import head, response_on, sent
 from tests.servers import Server
 
 OWNER, READER = "owner-secret", "reader-secret"
@@ -133,6 +134,17 @@ def test_keys_are_stored_hashed_and_a_revoked_one_stops_at_once(locked, owner):
     assert owner.describe("acme-docs")["count"] == 2
     assert "query" in admitted(locked, kept["key"])
     assert admitted(locked, revoked["key"]) == PUBLIC
+
+
+def test_a_search_is_refused_if_its_key_was_revoked_while_its_body_was_on_the_way(locked, owner):
+    key, body = owner.create_key(["*"], "read"), b'{"vector": [0]}'
+    lines = f"authorization: Bearer {key['key']}", "expect: 100-continue"
+    owner.query("acme-docs", [0])  # So that the next one is cheap enough for the event loop.
+    with sent(locked, head("POST", "/indexes/acme-docs/query", len(body), *lines)) as connection:
+        assert connection.recv(1024).startswith(b"HTTP/1.1 100 ")
+        owner.revoke_key(key["id"])
+        connection.sendall(body)
+        refused(response_on(connection), 401)
 
 
 def test_a_server_without_a_key_gives_out_none(server):

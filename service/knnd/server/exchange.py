@@ -76,6 +76,7 @@ class Exchange:
             workload = "write" if workload == "write" else "long"
         if workload != "search":
             return await self._in_pool(workload, lambda: self._run(call.request(self._query, body)))
+        call.check_key()
         request = call.request(self._query, body)
         plan = call.plan(request)
         if answers := service.run_inline(plan):
@@ -93,7 +94,7 @@ class Exchange:
 
     def _run(self, request: Request, plan: Plan | None = None) -> Reply:
         call = self._call
-        call.caller.require(call.operation.access)  # Its key may have been revoked meanwhile.
+        call.check_key()
         if call.operation.workload != "write" and (token := cancellation.current()):
             token.also(call.target.check_in_service)
         return call.reply(request, (plan or call.plan(request)).run()[0])

@@ -62,6 +62,10 @@ class Call:
             self.caller.require("write")
         return request
 
+    def check_key(self) -> None:
+        """Call before work that has waited, since the key may have been revoked meanwhile."""
+        self.caller.require(self.operation.access)
+
     def plan(self, request: Request) -> Plan:
         return planner.plan(self.operation, self.target, request)
 

@@ -111,6 +111,7 @@ class Batcher:
 
     def _answer(self, key: Hashable, group: list[_Planned]) -> None:
         try:
+            _check_keys(group)
             plan = group[-1].plan.joined([each.plan for each in group[:-1]]) if len(group) > 1 else group[0].plan
             answers = self._service.run_inline(plan, len(group))
             if answers is None and self._service.pool_for(plan, len(group)) == "quick":
@@ -140,9 +141,15 @@ class Batcher:
 
 def _run(group: list[_Planned], plan: Plan) -> list[Reply]:
     try:
+        _check_keys(group)
         return _replies(group, plan.run())
     except Exception as error:
         return _failures(error, len(group))
+
+
+def _check_keys(group: list[_Planned]) -> None:
+    for each in group:
+        each.call.check_key()
 
 
 def _replies(group: list[_Planned], answers: list[Answer]) -> list[Reply]:
@@ -150,7 +157,7 @@ def _replies(group: list[_Planned], answers: list[Answer]) -> list[Reply]:
 
 
 def _failures(error: Exception, requests: int) -> list[Reply]:
-    """One bad vector must not fail the others: a group that failed gets no replies, and is tried singly."""
+    """One bad vector or key must not fail the others: a group that failed gets no replies, and is tried singly."""
     return [replies.failure(error)] if requests == 1 else []
 
 
