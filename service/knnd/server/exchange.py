@@ -17,6 +17,7 @@ from knnd.model.fields import Request
 from knnd.resources import cancellation, reservation
 from knnd.resources.reservation import SMALL_BYTES
 from knnd.server import receiving, replies
+from knnd.server.departure import Departure
 from knnd.server.json.json_parse import PARSED_SHARE, SLICE_BYTES
 from knnd.server.replies import Reply
 from knnd.server.service import Call, Service
@@ -37,7 +38,7 @@ class ReplyResponse(Response):
         del self._reply  # Its first stretch need not stay in memory while the others are sent.
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         if self._pool and reply.rest is not None and scope["method"] != "HEAD":
-            with receiving.Departure(receive) as gone:
+            with Departure(receive) as gone:
                 while reply.rest is not None and not gone.done():
                     await send({"type": "http.response.body", "body": reply.body, "more_body": True})
                     reply = await self._pool.run(reply.advanced, self._index)
@@ -109,5 +110,5 @@ class Exchange:
 
         pool, index = self._service.pools[name], self._call.target.asked
         self._held.enter_context(pool.holding(index=index))
-        with receiving.Departure(self._receive) as gone:
+        with Departure(self._receive) as gone:
             return await pool.run(reply_or_failure, index, gone)

@@ -21,7 +21,6 @@ from knnd.server.worker_pools import Quota
 from knnd.storage.failures import explained_failures
 
 _STEP_BYTES = 1 << 20
-_UNWATCHED_SECONDS = 0.1
 
 
 def declared_size(headers: Mapping[bytes, bytes], limit: int) -> int:
@@ -65,37 +64,6 @@ async def read_file(receive: Receive, database: Database, declared: int, held: A
             await asyncio.to_thread(_append, path, pending, declared - size)
             pending, size = bytearray(), size + len(pending)
     return path
-
-
-class Departure:
-    """Gives a future that is done soon after the client has gone. For use once the body has been read.
-
-    Watching costs a task, so it starts only when the request has lasted a moment.
-    """
-
-    def __init__(self, receive: Receive) -> None:
-        loop = asyncio.get_running_loop()
-        self._receive = receive
-        self._gone: asyncio.Future[None] = loop.create_future()
-        self._watch: asyncio.TimerHandle | asyncio.Task[None] = loop.call_later(_UNWATCHED_SECONDS, self._start)
-
-    def __enter__(self) -> asyncio.Future[None]:
-        return self._gone
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._watch.cancel()
-        if kind is asyncio.CancelledError:  # The server is stopping, so nobody waits for the work either.
-            self._gone.cancel()
-
-    def _start(self) -> None:
-        self._watch = asyncio.create_task(_watch(self._receive, self._gone))
-
-
-async def _watch(receive: Receive, gone: asyncio.Future[None]) -> None:
-    """No method: a cancelled task keeps its frame, and a way from there back to the task would keep the body alive."""
-    while (await receive())["type"] != "http.disconnect":
-        pass
-    gone.set_result(None)
 
 
 def _append(path: Path, data: bytearray, to_come: int) -> None:

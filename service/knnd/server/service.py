@@ -2,10 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from importlib.util import find_spec
 from time import perf_counter
 
 from prometheus_client import Metric
@@ -15,14 +14,14 @@ from knnd.engine.answers import Answer
 from knnd.engine.database import Database
 from knnd.engine.idempotency import Attempt
 from knnd.engine.plans import Plan, Target
-from knnd.errors import UnavailableError
 from knnd.learning import voting
 from knnd.model import limits, media, operations
 from knnd.model.fields import Request
 from knnd.model.operations import Operation
 from knnd.resources import threads
-from knnd.server import preconditions, process_memory, receiving
+from knnd.server import preconditions, receiving
 from knnd.server.access import Caller, Guard
+from knnd.server.backends import open_database
 from knnd.server.config import AppConfig
 from knnd.server.freshness import Freshness
 from knnd.server.json import json_parse, json_stream
@@ -30,8 +29,7 @@ from knnd.server.json.requests import read_request
 from knnd.server.observability.metrics import Metrics, collect
 from knnd.server.replies import Reply
 from knnd.server.worker_pools import PoolName, Quota, open_pools
-from knnd.store.memory.store import MemoryStore, load_column_kernels
-from knnd.store.protocol import State, Store
+from knnd.store.memory.store import load_column_kernels
 
 log = logging.getLogger(__name__)
 access_log = logging.getLogger("knnd.access")
@@ -106,7 +104,7 @@ class Service:
         with self._opening, ExitStack() as closing:
             if self.is_open:
                 return
-            self.database = closing.enter_context(_database(self.config))
+            self.database = closing.enter_context(open_database(self.config))
             self.guard.scoped_keys = self.database.keys
             if follower := self.database.follower:
                 self.freshness = Freshness(follower, self.guard, self.config.stale_reads)
@@ -154,31 +152,3 @@ class Service:
         if self.config.access_log:
             fields = {"route": route, "index": index[:64], "status": status, "ms": round(1000 * seconds, 3)}
             access_log.info("%(route)s %(index)r %(status)d %(ms).3f ms", fields, extra={"fields": fields})
-
-
-@contextmanager
-def _database(config: AppConfig) -> Iterator[Database]:
-    limit = config.memory_limit or process_memory.default_limit()
-    with ExitStack() as stack:
-        new_store: Callable[[State], Store] = MemoryStore
-        if config.cluster is not None:
-            _require_extra("--cluster", "ray", "cluster")
-            from knnd.store.sharded.ray_hosts import connected  # Only here, since importing Ray takes time and memory.
-
-            new_store = stack.enter_context(connected(config.cluster, config.shard_wait)).new_store
-        shared = None
-        if config.database is not None:
-            _require_extra("--database", "psycopg", "postgres")
-            from knnd.storage.postgres.catalog import PostgresCatalog
-
-            if any(config.data_dir.glob("indexes/*")):
-                problem = "the indexes in %s are not served with --database; move them by backup and restore"
-                log.warning(problem, config.data_dir)
-            shared = PostgresCatalog(config.database.get_secret_value())
-        has_cluster = config.cluster is not None
-        yield stack.enter_context(Database(config.data_dir, limit, new_store, has_cluster=has_cluster, shared=shared))
-
-
-def _require_extra(option: str, module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise UnavailableError(f"{option} needs {module.title()}: install knnd with its {extra} extra, knnd[{extra}]")

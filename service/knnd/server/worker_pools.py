@@ -154,8 +154,7 @@ def open_pools(cores: int, queue_limit: int, has_cluster: bool = False) -> dict[
         # Searches of a sharded index mostly wait, and the more of them wait together, the fewer calls they need.
         "quick": WorkerPool("quick", 2 * cores + (64 if has_cluster else 2), queue_limit),
         "long": WorkerPool("long", cores + 2, few),
-        "write": WorkerPool(
-            "write", 32, queue_limit, spare=8
-        ),  # Writers mostly wait for the disk, and share its commits.
+        # Writers mostly wait for the disk, and share its commits.
+        "write": WorkerPool("write", 32, queue_limit, spare=8),
         "status": WorkerPool("status", 2, few),
     }
