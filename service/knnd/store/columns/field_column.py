@@ -148,7 +148,7 @@ class FieldColumn:
             return None
         try:
             return None if (extracted := kept.extracted).is_abridged else extracted.field.take(rows)
-        except IndexError:
+        except IndexError:  # A row is newer than the column. Past `threads.WORTH_SPLITTING` rows, `take` would clip.
             return None
 
     @property

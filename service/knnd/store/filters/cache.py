@@ -27,7 +27,8 @@ _BYTES_PER_ROW = 6  # The mask, and a structure's list of the matching rows.
 _BYTES_PER_FILTER = 2048
 _FEWEST_CACHED = 16
 _MOST_SEEN = 1024
-_SMALLEST_ENTRY = 64 << 10
+_SMALLEST_ENTRY_BYTES = 64 << 10
+_SLACK_ROWS = 65_536  # So that a small table does not empty the cache each time it doubles.
 _WORTH_LISTING = 16_384  # Rows without a mask. Fewer are masked as quickly.
 _LISTED_SHARE = 1 / 16  # Of the rows.
 
@@ -59,7 +60,7 @@ class FilterMatches:
         self._lock = threading.Lock()
         self._restricted: WeakKeyDictionary[Segment, Structure | None] = WeakKeyDictionary()
         self._restricted_lock = threading.Lock()  # Never held for long, unlike the other.
-        self._seconds_spent = self._post_seconds = 0.0  # On listing, and on post-filtering.
+        self._listing_seconds = self._post_filtering_seconds = 0.0  # Spent so far, in place of a mask.
 
     def __len__(self) -> int:
         return len(self._mask)
@@ -94,14 +95,14 @@ class FilterMatches:
         began = perf_counter()
         listed = self._where.listed(self._table, rows, int(_LISTED_SHARE * rows))
         # A first use may have had to make the column, which the mask needs too.
-        self._seconds_spent += math.inf if listed is None else min(perf_counter() - began, MASK_SECONDS * rows / 4)
+        self._listing_seconds += math.inf if listed is None else min(perf_counter() - began, MASK_SECONDS * rows / 4)
         return listed
 
     def test(self, some: Ints, rows: int) -> Mask:
         """Which of `some` of the first `rows` rows match."""
         if len(some) > _LISTED_SHARE * rows or not self._does_without_mask(rows):
             return self.mask(rows)[some]
-        self._seconds_spent += MASK_SECONDS * (_WORTH_LISTING + len(some) / _LISTED_SHARE)
+        self._listing_seconds += MASK_SECONDS * (_WORTH_LISTING + len(some) / _LISTED_SHARE)
         return self._where.test(self._table, some)
 
     def scan(self, space: Space, rows: int, queries: int) -> Structure | None:
@@ -109,7 +110,7 @@ class FilterMatches:
         if (listed := self.listed(rows)) is None:
             return None
         scan = LinearScan(space, listed)
-        self._seconds_spent += queries * scan.query_seconds
+        self._listing_seconds += queries * scan.query_seconds
         return scan if self._does_without_mask(rows) else None
 
     def post_filtered(self, unfiltered: Unfiltered, query: Floats, request: SearchParams) -> Neighbors | None:
@@ -117,14 +118,14 @@ class FilterMatches:
         if (missing := unfiltered.rows - len(self._mask)) < _WORTH_LISTING:
             return None
         # A graph that is new to a filter scans its matches, so the mask is not all that post-filtering saves.
-        allowed = 2 * MASK_SECONDS * missing - self._post_seconds
+        allowed = 2 * MASK_SECONDS * missing - self._post_filtering_seconds
         found, seconds = nearest_matching(self._table, self._where, unfiltered, query, request, allowed)
-        self._post_seconds += seconds if found else math.inf
+        self._post_filtering_seconds += seconds if found else math.inf
         return found
 
     def _does_without_mask(self, rows: int) -> bool:
         missing = rows - len(self._mask)
-        return missing >= _WORTH_LISTING and self._seconds_spent <= MASK_SECONDS * missing
+        return missing >= _WORTH_LISTING and self._listing_seconds <= MASK_SECONDS * missing
 
     def query_seconds(self, segment: Segment, quick_rows: int, request: SearchParams | None) -> float:
         """Estimate one query on a segment: infinite if it has over `quick_rows` rows and is not restricted yet."""
@@ -172,7 +173,7 @@ class FilterCache:
         # An entry is a filter's matches and the share of the budget that it took. As the table grows, shares are stale;
         # whenever it has doubled, the cache starts afresh.
         self._cache: LRUCache[Filter, tuple[FilterMatches, float]] = LRUCache(1, lambda entry: entry[1])
-        self._rows = 0
+        self._most_rows = _SLACK_ROWS
         self._seen: set[int] = set()  # The hashes of filters that were used once.
         self.costs = ShapeCosts()
         self._counted: WeakSet[FilterMatches] = WeakSet()  # Walking the cache itself would change its order.
@@ -192,7 +193,7 @@ class FilterCache:
         """The filter's matches, if they are at hand."""
         with self._lock:
             entry = self._cache.get(where)
-        return entry[0] if entry and len(self._table) <= 2 * self._rows + _SMALLEST_ENTRY else None
+        return entry[0] if entry and len(self._table) <= self._most_rows else None
 
     def for_one_query(self, where: Filter) -> FilterMatches:
         """As `of`, but kept only from its second use on, so that one-off filters do not push the others out."""
@@ -209,11 +210,11 @@ class FilterCache:
         if (matches := self.cached(where)) is not None:
             return matches
         rows, matches = len(self._table), FilterMatches(self._table, where)
-        size = max(_SMALLEST_ENTRY, _BYTES_PER_ROW * rows + matches.filter_bytes)
+        size = max(_SMALLEST_ENTRY_BYTES, _BYTES_PER_ROW * rows + matches.filter_bytes)
         with self._lock:
-            if rows > 2 * self._rows + _SMALLEST_ENTRY:
+            if rows > self._most_rows:
                 self._cache.clear()
-                self._rows = rows
+                self._most_rows = 2 * rows + _SLACK_ROWS
             matches = self._cache.setdefault(where, (matches, min(size / _CACHE_BYTES, 1 / _FEWEST_CACHED)))[0]
             self._counted.add(matches)
         self._table.account.cache_grew(matches.filter_bytes)

@@ -64,9 +64,9 @@ class Filter(ABC):
     def mask(self, source: Source, start: int, stop: int) -> Mask:
         """Which of rows start:stop match, as an array that the caller may change."""
 
+    @abstractmethod
     def test(self, source: Source, rows: Ints) -> Mask:
-        """The same for any rows."""
-        return self.mask(source, 0, int(rows.max(initial=-1)) + 1)[rows]
+        """The same for any rows, in any order and perhaps repeated."""
 
     def listed(self, source: Source, stop: int, most: int) -> Ints | None:
         """The matching rows below `stop`, ascending, if they can be found by looking at about `most` rows."""
@@ -79,7 +79,7 @@ class Filter(ABC):
         return iter(())
 
     def shape(self) -> Shape:
-        """Empty unless columns decide all of the filter, since only then is its cost for each row small."""
+        """What filters of about the same cost share. Empty unless columns decide all of it, and so cheaply."""
         return ()
 
 

@@ -14,7 +14,7 @@ from knnd.search.space import Space
 from knnd.store.filters.conditions import Filter, Source
 
 _SAMPLE = np.random.default_rng(0).random(256)  # Of the rows, as shares of their number.
-_MARGIN = 2
+_MARGIN = 2  # A search goes at least this many times as deep as should hold the k matches and three more.
 _TEST_SECONDS, _NEIGHBOR_SECONDS, _COORDINATE_SECONDS = 20e-6, 40e-9, 0.6e-9
 
 
@@ -41,6 +41,7 @@ def nearest_matching(
     neighbor_seconds = _NEIGHBOR_SECONDS + space.dimension * _COORDINATE_SECONDS
 
     def planned(share: float) -> tuple[int, float]:
+        """How many neighbours to search for if this share of the rows matches, and the seconds that it takes."""
         depth = 1 << int(_MARGIN * (k + 3) / share).bit_length()  # A graph learns each depth, so there must be few.
         return depth, 2 * _TEST_SECONDS + seconds_for_ten * (1 + depth / 20) + depth * neighbor_seconds
 

@@ -135,6 +135,7 @@ class MemoryView:
         return Found(offsets, distances, self.contents.table.take(rows, columns, self.rows), exact)
 
     def _matching_neighbors(self, queries: Floats, request: SearchParams, where: Filter) -> Neighbors:
+        """Search under a filter. A single query first tries the ways that need no mask of the rows."""
         began, filters, shape = thread_time(), self.contents.filters, where.shape() if len(queries) == 1 else ()
         matches = filters.for_one_query(where) if shape else filters.of(where)
         is_new_and_single = len(matches) <= max(self.rows - _QUICK_ROWS, 0) and len(queries) == 1
@@ -154,7 +155,7 @@ class MemoryView:
     def _unless_in_tail(self, query: Floats, request: SearchParams, matches: FilterMatches) -> Neighbors | None:
         """Spare a query the masking after each write: search the tail unfiltered, as it seldom adds to the answer."""
         sealed = self.sealed_rows
-        if not (request.k and sealed < self.rows and request.k * (self.rows - sealed) <= _UNLIKELY_IN_TAIL):
+        if not (request.k and 0 < sealed < self.rows and request.k * (self.rows - sealed) <= _UNLIKELY_IN_TAIL):
             return None
         structures = [*matches.structures(self.segments), self._unfiltered[-1]]
         found = search(self.space, self._rows, structures, query, request._replace(limit=sys.maxsize))
