@@ -3,6 +3,7 @@
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -90,3 +91,26 @@ def test_a_snapshot_is_kept_if_the_next_commit_is_under_way_when_it_ends(postgre
             patch.setattr(files, "write", write_and_begin_a_commit)
             index.snapshot()
         assert index.journal.saved.snapshot_sequence == 1
+
+
+@pytest.mark.parametrize("planned_for", [0, 3_000])
+def test_a_survey_does_not_read_through_the_log(postgres, planned_for):
+    from knnd.storage.postgres import surveys
+
+    def rows_read():
+        connection.run("SELECT pg_stat_force_next_flush()")
+        counts = "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_user_tables WHERE relname = 'knnd_log'"
+        return connection.run(counts)[0][0]
+
+    name = postgres.new_database()
+    fill = "INSERT INTO knnd_log SELECT id, generate_series({}, {}), 0, 0, 0, 1, NULL, '' FROM knnd_journals"
+    with databases(postgres.url(name), 1) as [database]:
+        identity = database.create(new()).journal.identity
+        with closing(database._catalog._link.lend(surveys.STATEMENT)) as connection:
+            connection.run(fill.format(1, planned_for))
+            connection.run("VACUUM ANALYZE")
+            connection.ask(surveys.STATEMENT, values := (b"{%d}" % identity, b"{4998}"))
+            connection.run(fill.format(planned_for + 1, 5_000))
+            before = rows_read()
+            assert connection.ask(surveys.STATEMENT, values).ntuples == 4
+            assert rows_read() - before == 2

@@ -53,6 +53,7 @@ _DESCRIBE = f"""
 SELECT head, snapshot, structures, structures_bytes, {", ".join(Saved._fields)}
 FROM knnd_journals WHERE id = %(journal)s AND NOT has_ended
 """
+# A later snapshot, or new search structures for the present one.
 _IS_NEWER = "snapshot_sequence < %(sequence)s OR snapshot = %(snapshot)s AND %(snapshot_parts)s IS NULL"
 # If the database has gone back in time, this server's points may be those of a history that it never had.
 _IS_OF_THIS_HISTORY = """token = %(token)s OR EXISTS (

@@ -86,7 +86,7 @@ class SharedLog:
         """Make the change durable as the one after `position`."""
         before, token = self.position, new_token()
         pieces = codec.encode_record(before.sequence + 1, change)
-        if sum(array.nbytes for array in change.arrays.values()) > _LARGEST_ROW:
+        if change.array_bytes > _LARGEST_ROW:
             record, file = None, files.write(self._link, self._own["journal"], pieces)
         else:
             record = b"".join(pieces)

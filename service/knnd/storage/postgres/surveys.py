@@ -18,15 +18,17 @@ from knnd.storage.postgres.link import Link
 from knnd.storage.postgres.log import Position, SharedLog
 from knnd.storage.shared import SharedJournal, Survey, UnreachableError
 
+# OFFSET keeps the planner from making a join of it, which would read the whole log.
 STATEMENT = Prepared(
     "survey",
     """
 SELECT 0::bigint, version::bigint, catalog, NULL::bigint, NULL::bigint, NULL::bytea FROM knnd_meta
 UNION ALL SELECT id, head, token, NULL, NULL, NULL FROM knnd_journals WHERE id = ANY($1::bigint[])
 UNION ALL (
-    SELECT journal, sequence, token, previous, logged_bytes, record
-    FROM unnest($1::bigint[], $2::bigint[]) AS asked(id, after)
-    JOIN knnd_log ON journal = id AND sequence > after AND sequence <= after + 64 AND size <= 16384 LIMIT 64
+    SELECT next.* FROM unnest($1::bigint[], $2::bigint[]) AS asked(id, after), LATERAL (
+        SELECT journal, sequence, token, previous, logged_bytes, record FROM knnd_log
+        WHERE journal = id AND sequence > after AND sequence <= after + 64 AND size <= 16384 OFFSET 0
+    ) AS next LIMIT 64
 )
 """,
 )

@@ -33,9 +33,10 @@ WITH journals AS (
 ), parts AS (
     DELETE FROM knnd_parts WHERE file = ANY(ARRAY(SELECT id FROM files))
 ), trimmed AS (
-    DELETE FROM knnd_log l USING files f WHERE l.journal = f.journal AND sequence <= superseded_at RETURNING file
+    DELETE FROM knnd_log l WHERE journal = ANY(ARRAY(SELECT journal FROM files))
+    AND sequence <= (SELECT max(superseded_at) FROM files WHERE journal = l.journal) RETURNING file
 ), large_changes AS (
-    DELETE FROM knnd_files WHERE id IN (SELECT file FROM trimmed)
+    DELETE FROM knnd_files WHERE id = ANY(ARRAY(SELECT file FROM trimmed WHERE file IS NOT NULL))
 ), readers AS (
     DELETE FROM knnd_readers WHERE (journal, server) IN (
         SELECT journal, server FROM knnd_readers WHERE until < now() FOR UPDATE SKIP LOCKED
