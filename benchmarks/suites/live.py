@@ -14,14 +14,14 @@ import numpy as np
 
 import knnd
 from benchmarks.data.generated import embedding_like, uniform
-from benchmarks.harness import Options, Table, check_distances, race, ratio, timed
+from benchmarks.harness import Options, Table, check_distances, race, ratio
 from benchmarks.serving.wire import Wire
 from knnd.model.arrays import Floats, Ints
 from tests.servers import temporary_server
 
 NAME = "live"
 RATE, WRITERS = 1_000, 8
-QUIET_SECONDS, BUSY_SECONDS = 0.5, 4
+QUIET_SECONDS, BUSY_SECONDS = 0.3, 2
 BUCKETS = 1_000
 SHARES = (0.001, 0.01, 0.1, 0.5, 0.99)
 TENTH = {"bucket": {"$lt": BUCKETS // 10}}
@@ -137,23 +137,18 @@ def time_writes(live: Live) -> Iterator[tuple[object, ...]]:
 
 
 def time_filters(live: Live, repeats: int) -> Iterator[tuple[object, ...]]:
-    def singles(where: dict[str, Any] | None, count: int = 200) -> None:
-        for query in live.queries[:count]:
+    def singles(where: dict[str, Any] | None) -> None:
+        for query in live.queries[:200]:
             live.door.query(NAME, query, k=10, filter=where)
 
     def batch(where: dict[str, Any] | None) -> None:
         live.door.query_batch(NAME, live.queries, k=10, filter=where)
 
     for share in SHARES:
-        extras = []
-        for nudge in range(9):  # Filters that match the same rows, but have not been seen.
-            where = {"bucket": {"$lt": round(share * BUCKETS) - nudge / 10}}
-            first, again = (timed(partial(singles, where, 1)).seconds for _ in range(2))
-            extras.append(1e3 * (first - again))
+        where = {"bucket": {"$lt": round(share * BUCKETS)}}
         live.check(live.queries[0], round(share * BUCKETS))
         races = (race({"all": partial(work, None), "some": partial(work, where)}, repeats) for work in (batch, singles))
-        costs = [ratio(times["some"].seconds / times["all"].seconds) for times in races]
-        yield f"{share:.1%}", *costs, float(np.median(extras))
+        yield f"{share:.1%}", *(ratio(times["some"].seconds / times["all"].seconds) for times in races)
 
 
 def run(options: Options) -> None:
@@ -165,7 +160,7 @@ def run(options: Options) -> None:
             with opening() as doors:
                 for row in time_writes(Live(case, *doors)):
                     writes.add(name, door, *row)
-    filters = Table("Filters", "Index", "Matching", "Batch", "Single", "A new filter, ms")
+    filters = Table("Filters", "Index", "Matching", "Batch", "Single")
     for name, case in CASES.items():
         if case.recall == 1 and options.wants(f"filters {name}"):
             with opened() as doors:

@@ -9,7 +9,7 @@ from knnd.store.filters.parser import parse_filter
 from knnd.store.memory import table
 from knnd.store.points import Points
 
-SIZES = (100_000, 1_000_000)
+COUNT = 1_000_000
 
 
 def cases(n: np.ndarray, kind: np.ndarray, key: np.ndarray) -> dict[str, tuple]:
@@ -32,19 +32,18 @@ def cases(n: np.ndarray, kind: np.ndarray, key: np.ndarray) -> dict[str, tuple]:
 
 
 def run(options: Options) -> None:
-    masks = Table("A filter's mask, ms", "Filter", "Points", "knnd", "NumPy", "Gap", "First use of the field")
-    for count in SIZES:
-        n = np.random.default_rng(0).integers(1000, size=count)
-        objects = [{"n": value, "kind": f"c{value % 7}", "key": f"k{row}"} for row, value in enumerate(n.tolist())]
-        points = Points(np.arange(count), np.zeros((count, 1)), metadata.encode(objects))
-        kind, key = (np.array([item[name] for item in objects]) for name in ("kind", "key"))
-        for name, (document, floor) in cases(n, kind, key).items():
-            if options.wants(name):
-                rows, where = table.Table(Space(1)), parse_filter(document)
-                rows.append(points)
-                contenders = {"knnd": lambda rows=rows, where=where: where.mask(rows, 0, len(rows)), "NumPy": floor}
-                first = timed(contenders["knnd"])
-                ours, theirs = race(contenders, options.repeats).values()
-                np.testing.assert_array_equal(ours.result, theirs.result)
-                times = (1e3 * ours.seconds, 1e3 * theirs.seconds)
-                masks.add(name, count, *times, ratio(ours.seconds / theirs.seconds), 1e3 * first.seconds)
+    masks = Table("A filter's mask over a million points, ms", "Filter", "knnd", "NumPy", "Gap", "First use of the field")
+    n = np.random.default_rng(0).integers(1000, size=COUNT)
+    objects = [{"n": value, "kind": f"c{value % 7}", "key": f"k{row}"} for row, value in enumerate(n.tolist())]
+    points = Points(np.arange(COUNT), np.zeros((COUNT, 1)), metadata.encode(objects))
+    kind, key = (np.array([item[name] for item in objects]) for name in ("kind", "key"))
+    for name, (document, floor) in cases(n, kind, key).items():
+        if options.wants(name):
+            rows, where = table.Table(Space(1)), parse_filter(document)
+            rows.append(points)
+            contenders = {"knnd": lambda rows=rows, where=where: where.mask(rows, 0, len(rows)), "NumPy": floor}
+            first = timed(contenders["knnd"])
+            ours, theirs = race(contenders, options.repeats).values()
+            np.testing.assert_array_equal(ours.result, theirs.result)
+            times = (1e3 * ours.seconds, 1e3 * theirs.seconds)
+            masks.add(name, *times, ratio(ours.seconds / theirs.seconds), 1e3 * first.seconds)

@@ -6,7 +6,7 @@ from functools import partial
 
 from starlette.types import Receive, Scope, Send
 
-from knnd.errors import UnavailableError
+from knnd.errors import KnndError, stopping
 from knnd.resources import reservation
 from knnd.server import replies
 from knnd.server.exchange import ReplyResponse
@@ -18,7 +18,7 @@ from knnd.server.service import Call, Service
 def start(service: Service, ticket: Ticket) -> None:
     """Begin the write, or leave it to its route if it has to be refused or to wait."""
     (operation, name, _), pool, held = ticket.address, service.pools["write"], ExitStack()
-    with suppress(Exception):
+    with suppress(KnndError):
         call = service.call(operation, service.guard.admit(ticket.headers, operation.access), name, "", ticket.headers)
         if service.freshness is None and pool.has_thread_for(name):
             held.enter_context(pool.holding(index=name))
@@ -51,6 +51,6 @@ async def send_outcome(service: Service, ticket: Ticket, scope: Scope, receive: 
     try:
         reply = await asyncio.shield(ticket.outcome)
     except asyncio.CancelledError:
-        reply = replies.failure(UnavailableError("the server is stopping", "stopping"))
+        reply = replies.failure(stopping())
     await ReplyResponse(reply, service.pools["quick"], ticket.address.name)(scope, receive, send)
     service.record(ticket.address.operation.name, ticket.address.name, reply.status, ticket.began)
