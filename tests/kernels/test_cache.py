@@ -70,6 +70,14 @@ def test_an_unedited_kernel_is_loaded(copy):
     assert run(copy) == (3210, False)
 
 
+def test_a_damaged_file_is_compiled_again_and_replaced(copy):
+    [file] = [each for each in copy.glob("cache/*/answer-*") if not each.suffix]
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    assert [run(copy), run(copy)] == [(3210, True), (3210, False)]
+
+
 def test_processes_that_need_a_kernel_together_compile_it_once(compiled, tmp_path):
     processes = [start(compiled, KNND_CACHE_DIR=str(tmp_path)) for _ in range(2)]
     assert sorted(map(outcome, processes)) == [(3210, False), (3210, True)]

@@ -32,7 +32,10 @@ def compile_ahead() -> None:
 
 
 def _run_helper() -> bool:
-    """Its input closes when this process ends, however that comes about. Ctrl-C does not reach its process group."""
+    """Start the helper, wait for it, and tell whether it finished its work.
+
+    Its input closes when this process ends, however that comes about. Ctrl-C does not reach its process group.
+    """
     command = [sys.executable, "-P", "-m", "knnd.precompile.ahead"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, process_group=0) as helper:

@@ -12,7 +12,7 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -70,21 +70,14 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         for path in self._paths(signature):
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                payload = pickle.loads(path.read_bytes())
+            if pickled := _read_if_intact(path):
                 runtime.rtsys.initialize(context)  # All that it needs of `context.refresh`, which imports the compiler.
-                return compiler.CompileResult._rebuild(context, *payload)
+                return compiler.CompileResult._rebuild(context, *pickle.loads(pickled))
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        folder = cache_folder()
         try:
-            make_private_folder(folder)
-            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-                file.write(serialize.dumps(result._reduce()))
-                file.flush()
-                os.fsync(file.fileno())
-            Path(file.name).replace(folder / self._file_name(signature))
+            _write_with_checksum(cache_folder() / self._file_name(signature), serialize.dumps(result._reduce()))
         except OSError as error:
             log.warning("kernel %s will be compiled again at the next start: %s", self._name, error)
 
@@ -93,3 +86,20 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def _file_name(self, signature: Any) -> str:
         return f"{self._name}-{_digest(self._module, str(signature))}"
+
+
+def _write_with_checksum(path: Path, content: bytes) -> None:
+    make_private_folder(path.parent)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        (draft := Path(scratch) / path.name).write_bytes(hashlib.sha256(content).digest() + content)
+        draft.replace(path)
+
+
+def _read_if_intact(path: Path) -> bytes | None:
+    """Damaged machine code could crash or answer wrongly, so such a file counts as missing."""
+    try:
+        whole = path.read_bytes()
+    except OSError:
+        return None
+    checksum, content = whole[:32], whole[32:]
+    return content if hashlib.sha256(content).digest() == checksum else None

@@ -17,7 +17,7 @@ def make_private_folder(folder: Path) -> None:
 
 @contextmanager
 def turn(lock: Path, patience: float = 0) -> Iterator[bool]:
-    """Tells whether the lock could be had within `patience` seconds. It only saves work: nothing is unsafe without."""
+    """Hold the lock during the block if it can be had within `patience` seconds, and tell whether it could."""
     with ExitStack() as held:
         has_turn, deadline = False, time.monotonic() + patience
         with suppress(OSError):
