@@ -15,8 +15,7 @@ from benchmarks.harness import Options, Table, race, ratio
 from knnd import Client
 from tests.servers import SOURCE, Server, temporary_server
 
-SIZES = (100_000, 1_000_000)
-CALLS = 300
+POINTS = 1_000_000
 # An installed package has its bytecode.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 Case = tuple[Callable[[], Any], str, Callable[[], Any]]
@@ -32,12 +31,9 @@ def run(options: Options) -> None:
                 table.add(job, own, name, least, ratio(own / least))
 
     with temporary_server() as server, Client(server.url) as client:
-        for size in SIZES:
-            name = f"points-{size}"
-            _fill(client, name, size)
-            if size == SIZES[0]:
-                measure(_small_cases(server, client, name))
-            measure(_large_cases(server, client, name, size, server.folder))
+        _fill(client, "points", POINTS)
+        measure(_small_cases(server, "points"))
+        measure(_large_cases(server, client, "points", POINTS, server.folder))
 
 
 def _fill(client: Client, name: str, size: int) -> None:
@@ -59,21 +55,15 @@ def _python(*words: object) -> Callable[[], Any]:
     )
 
 
-def _small_cases(server: Server, client: Client, name: str) -> dict[str, Case]:
+def _small_cases(server: Server, name: str) -> dict[str, Case]:
     knnd = partial(_python, "-m", "knnd", "--url", server.url)
     fetch = _python(
         "-c", f"import http.client as h; h.HTTPConnection('127.0.0.1', {server.port}).request('GET', '/ready')"
     )
-    vectors = np.random.default_rng(1).random((CALLS, 3)).tolist()
     return {
         "`knnd --help`": (knnd("--help"), "Python importing argparse", _python("-c", "import argparse")),
         "`knnd list`": (knnd("list"), "Python sending one request", fetch),
         "`knnd classify` of one vector": (knnd("classify", name, 0.5, 0.5, 0.5), "the same", fetch),
-        f"{CALLS} calls of `Client.query`": (
-            lambda: [client.query(name, vector) for vector in vectors],
-            "plain httpx",
-            lambda: [server.http.post(f"/indexes/{name}/query", json={"vector": vector}).json() for vector in vectors],
-        ),
     }
 
 
