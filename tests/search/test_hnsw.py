@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from knnd.search import build
 from knnd.search.batch import search
 from knnd.search.graph.calibration import calibrate
 from knnd.search.graph.hnsw import Hnsw
+from knnd.search.graph.walkers import walkers
 from knnd.search.protocol import BuildCancelledError, Choice, SearchParams, Tuning
 from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.selector import approximate
@@ -232,3 +234,11 @@ def test_auto_takes_the_graph_only_below_recall_1_and_only_if_it_is_faster(monke
     assert isinstance(with_times(1e-3, 0.9e-3, 0.9), Hnsw)
     assert not isinstance(with_times(1e-3, 1.1e-3, 0.9), Hnsw)
     assert not isinstance(with_times(1e-7, 1e-8, 0.9), Hnsw)
+
+
+def test_a_failed_allocation_leaves_no_walker_that_is_too_small(monkeypatch):
+    nodes = walkers.size + 1_000
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(np, "empty", Mock(side_effect=MemoryError))
+        walkers.get(nodes)
+    assert len(walkers.get(nodes).queue) > nodes

@@ -1,18 +1,18 @@
 """Building a graph on every core, in short tasks."""
 
-import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from knnd.kernels.graph.links import Linking, carry_over, link_back, link_forward, step_down
-from knnd.kernels.graph.walk import FAN_OUT, ROOT, Effort, Entries, Graph, GraphWalker, Wanted, find_entries
+from knnd.kernels.graph.walk import FAN_OUT, ROOT, Effort, Graph, GraphWalker
 from knnd.kernels.quantized.byte_products import GROUP
 from knnd.kernels.quantized.codes import QuantizedVectors
 from knnd.model.arrays import Ints
 from knnd.resources import threads
 from knnd.search.buffers import aligned_empty
+from knnd.search.graph.walkers import EVERYTHING, entries_of, walkers
 from knnd.search.protocol import BuildCancelledError, Tuning
 
 _EF_CONSTRUCTION = 100
@@ -21,24 +21,6 @@ _LEEWAY = 1.1
 _LEVELS = 8  # Of the tree. Only copies of one point get this far.
 _ROUND_SHARE = 24  # Nodes of one round cannot link to each other, so a round adds only this part of the earlier ones.
 _NODES_PER_TASK = 256
-_SPARE = 512  # Entries that a walker needs beyond one for each node.
-EVERYTHING = Wanted(np.empty(0, bool), np.empty(0, np.int32), np.empty(0, np.int64), 0)
-
-
-class _Walkers(threading.local):
-    size = 0
-
-    def get(self, nodes: int) -> GraphWalker:
-        """This thread's working memory for a graph of so many nodes. Pages that no walk touches cost nothing."""
-        if self.size < nodes:
-            self.size = 2 * nodes
-            capacity = self.size + _SPARE
-            seen, queue = np.zeros(capacity // 8, np.uint8), np.zeros(capacity, np.uint32)
-            self._walker = GraphWalker(seen, queue, np.empty(capacity), np.empty(capacity), np.empty(capacity))  # type: ignore[arg-type]
-        return self._walker
-
-
-walkers = _Walkers()
 
 
 class Inherited(NamedTuple):
@@ -132,13 +114,3 @@ class _Builder(NamedTuple):
             link_back(linking, start, stop, part.start, part.stop, self._walker())
 
         self.in_tasks(answer, start, min(targets_per_task, max(start // 8, 512)))
-
-
-def entries_of(graph: Graph, queries: QuantizedVectors, is_dot: bool, linked: int) -> Entries:
-    """Find where each query enters the graph, and the order to take them in.
-
-    Similar queries go side by side, so that each finds in the cache what the one before it read.
-    """
-    nodes, places = np.empty((2, len(queries.values)), np.int64)
-    find_entries(graph, queries, is_dot, linked, nodes, places)
-    return Entries(nodes, np.argsort(places))

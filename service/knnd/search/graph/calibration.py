@@ -57,7 +57,7 @@ class StoredQueries:
         scan, own_rows = self._scan, self._scan.rows[nodes, None]
         scan.search(wide := self.batch(nodes, min(self._k + _MOST_TWINS, scan.count)))
         distances, rows = (found.reshape(len(nodes), -1) for found in (wide.collector.distances, wide.collector.rows))
-        nearest = wide.collector.rows.reshape(rows.shape)[:, : _MOST_TWINS - 1]
+        nearest = rows[:, : _MOST_TWINS - 1]
         is_twin = (self._table.vectors[nearest] == wide.queries[:, None]).all(axis=2)
         left_out = np.hstack([own_rows, np.where(is_twin, nearest, own_rows)])
         others: Floats = np.where((rows[:, :, None] == left_out[:, None]).any(axis=2), np.inf, distances)

@@ -3,13 +3,13 @@
 from knnd.search.graph.beams import Beam
 from knnd.search.graph.walking import Walks
 
-_FORMS = 3
+_SIZE_CLASSES = 3
 _MOST_CORRECTION = 4.0
 _WEIGHT = 0.1  # Of the latest time, if it is that of one query.
 
 
-def form_of(count: int) -> int:
-    """Requests of one form cost about the same for each query."""
+def size_class(count: int) -> int:
+    """Requests of one class cost about the same for each query."""
     return (count >= 5) + (count >= 64)
 
 
@@ -18,15 +18,15 @@ class Costs:
 
     def __init__(self, k: int) -> None:
         self._k = k
-        self._scan, self._walk = [1.0] * _FORMS, [1.0] * _FORMS
+        self._scan, self._walk = [1.0] * _SIZE_CLASSES, [1.0] * _SIZE_CLASSES
 
     def scan(self, walks: Walks, count: int) -> float:
-        return walks.scan.seconds(count, self._k) * self._scan[form_of(count)]
+        return walks.scan.seconds(count, self._k) * self._scan[size_class(count)]
 
     def walk(self, walks: Walks, count: int, visits: float) -> float:
         reads = self._k * (40e-9 + walks.scan.space.dimension * 0.6e-9)
         per_visit: float = 8e-9 + walks.graph.codes.values.shape[1] * 40e-12
-        return (visits * per_visit + reads + 5e-6 / count) * self._walk[form_of(count)]
+        return (visits * per_visit + reads + 5e-6 / count) * self._walk[size_class(count)]
 
     def beam(self, walks: Walks, count: int, beam: Beam) -> float:
         """A walk with this beam, and its share of scans."""
@@ -41,10 +41,10 @@ class Costs:
 
     def not_walked(self, count: int) -> None:
         """Forget a little, so that one slow spell does not rule walks out for good."""
-        self._walk[form_of(count)] **= 0.99
+        self._walk[size_class(count)] **= 0.99
 
 
 def _correct(factors: list[float], count: int, ratio: float) -> None:
-    form = form_of(count)
-    factor = factors[form] * min(max(ratio, 1 / 3), 3.0) ** min(1.0, _WEIGHT + count / 100)
-    factors[form] = min(max(factor, 1 / _MOST_CORRECTION), _MOST_CORRECTION)
+    at = size_class(count)
+    factor = factors[at] * min(max(ratio, 1 / 3), 3.0) ** min(1.0, _WEIGHT + count / 100)
+    factors[at] = min(max(factor, 1 / _MOST_CORRECTION), _MOST_CORRECTION)

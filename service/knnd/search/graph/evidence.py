@@ -29,7 +29,7 @@ class Evidence:
     def _start(self) -> None:
         self._samples = NO_SAMPLES
         self._new: list[Samples] = []
-        self._unreported = 0  # The oldest samples, if they are of stored points, which live ones must outweigh.
+        self._unreported = 0  # So many of the oldest samples are of stored points, and stay out of the reported recall.
         self.is_like_stored = False
         self.profile: Profile | None = None
         self.beam: Beam | None = None

@@ -148,7 +148,7 @@ class Hnsw:
         return replace(self, scan=self.scan.renumbered(new_rows))
 
     def arrays(self) -> dict[str, Array]:
-        """Nothing that came from live queries is saved."""
+        """Nothing that came from live queries is saved. "probes" and "wear" are the saved layout's names."""
         if (stand_ins := self._stand_ins()) is None:
             return {}
         fields = {**self.graph._asdict(), "codes": self.graph.codes.is_4bit, "probes": self.calibration_nodes}

@@ -10,7 +10,7 @@ import numpy as np
 from knnd.model.arrays import Floats, Ints
 from knnd.resources import cancellation
 from knnd.search.graph.beams import ANY_QUERY, Beam
-from knnd.search.graph.costs import Costs, form_of
+from knnd.search.graph.costs import Costs, size_class
 from knnd.search.graph.evidence import FEWEST_SAMPLES, FIRST_LOOK, Evidence
 from knnd.search.graph.recall_log import RecallLog
 from knnd.search.graph.walking import Walks
@@ -47,10 +47,12 @@ class Steering:
     def __init__(self, evidence: Evidence, costs: Costs, log: RecallLog) -> None:
         self.evidence, self._costs, self._log = evidence, costs, log
         self._lock = threading.Lock()
-        self._routes: dict[int, Route] = {}  # By form.
+        self._routes: dict[int, Route] = {}  # By size class.
         self._records: list[Floats] = []  # Of walks that have not been reviewed.
-        self._unreviewed = self._steady_for = self._wary_for = 0  # Queries.
-        self._owed = 0.0  # Checks.
+        self._unreviewed = 0  # The queries in `_records`.
+        self._steady_for = 0  # Queries since their kind last changed.
+        self._wary_for = 0  # Queries for which a scan is still foretold, since a walk lately needed one.
+        self._owed = 0.0  # Checks that are due. Each query adds the check rate.
         self._probe_seconds = 0.0
         self._random = np.random.default_rng(0)
 
@@ -64,7 +66,7 @@ class Steering:
     def answer(self, walks: Walks, batch: QueryBatch) -> bool:
         """Returns whether every answer is exact."""
         count = len(batch.queries)
-        route = self._routes.get(form_of(count)) or self._route(walks, count)
+        route = self._routes.get(size_class(count)) or self._route(walks, count)
         if route.beam and count <= _SMALL and self._owed < 1 and self._unreviewed + count < _WALKS_PER_REVIEW:
             records, short = walks.walk(batch, np.arange(count), route.slack, route.rule)
             self._records.append(records)
@@ -75,7 +77,7 @@ class Steering:
         while done < count:
             if done:
                 cancellation.check()
-            route = self._routes.get(form_of(count)) or self._route(walks, count)
+            route = self._routes.get(size_class(count)) or self._route(walks, count)
             if route.beam:
                 run = _PILOT if not done and count >= 4 * _PILOT else min(_PILOT + 4 * self._steady_for, _LONGEST_RUN)
                 run = run if self.evidence.is_complete else min(run, 4 * _PILOT)
@@ -172,7 +174,7 @@ class Steering:
 
     def _route(self, walks: Walks, count: int) -> Route:
         with self._lock:
-            route = self._routes[form_of(count)] = self._choose(walks, count)
+            route = self._routes[size_class(count)] = self._choose(walks, count)
             return route
 
     def _choose(self, walks: Walks, count: int) -> Route:

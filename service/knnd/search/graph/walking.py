@@ -15,8 +15,8 @@ from knnd.kernels.quantized.codes import ScoreUnits
 from knnd.model.arrays import Floats, Ints, Mask
 from knnd.search import buffers
 from knnd.search.graph.beams import ANY_QUERY, NO_SAMPLES, SLACKS, Samples
-from knnd.search.graph.building import EVERYTHING, entries_of, walkers
 from knnd.search.graph.profile import Profile
+from knnd.search.graph.walkers import EVERYTHING, entries_of, walkers
 from knnd.search.protocol import QueryBatch
 from knnd.search.quantized.quantizer import likely_share, quantize_queries
 from knnd.search.quantized.scan import QuantizedScan, warm_quantized_scan
