@@ -88,4 +88,4 @@ def peers_for(case: Case) -> list[Peer]:
     """Of those that share a name, the fastest counts."""
     shapes = (32, 32), (64, 32), (32, 8), (64, 8)
     symphonies = [SymphonyQG(case, max_degree=degree, nbits=bits) for degree, bits in shapes]
-    return [*symphonies, *(Hnswlib(case, M=m) for m in (12, 24, 48))]
+    return [*symphonies, *(Hnswlib(case, M=m) for m in (8, 12, 24, 48))]
