@@ -13,6 +13,8 @@ from knnd.resources.threads import thread_count
 
 _K, _TARGETS, _BATCH, _SINGLES = 10, (0.95, 0.99), 4_000, 500
 
+Brackets = dict[Peer, dict[int, float]]  # The recall of each peer at one or two efforts.
+
 
 def run(options: Options) -> None:
     columns = ("data", "threads", "target", "recall", "batch", "lead", "one at a time", "lead", "peers' settings")
@@ -20,24 +22,17 @@ def run(options: Options) -> None:
     for case in graph_cases(options):
         peers = [peer.prepared(thread_count()) for peer in peers_for(case)]
         with case.opened(recall=_TARGETS[0]) as db:
-            contest = _Contest(case, db, options)
+            contest = _Contest(case, db)
             for target in _TARGETS:
                 reached = contest.settle(target)
                 brackets = {peer: _bracket(partial(contest.recall_of, peer), reached) for peer in peers}
+                fastest = contest.fastest(brackets, reached)
+                settings = " / ".join(", ".join(map(str, peer.settings.values())) for peer in fastest)
                 for threads in options.threads:
                     with using_threads(threads):
-                        ours, theirs = contest.time(brackets, reached, threads, False)
-                        fastest = _fastest(theirs)
-                        singly = contest.time({peer: brackets[peer] for peer in fastest}, reached, 1, True)
-                    settings = " / ".join(", ".join(map(str, peer.settings.values())) for peer in fastest)
-                    cells = *_cells(ours, fastest), *_cells(*singly), settings
-                    table.add(case.name, threads, target, f"{reached:.3f}", *cells)
-
-
-def _fastest(times: dict[Peer, float]) -> dict[Peer, float]:
-    """The fastest build of each library."""
-    builds = (min(same, key=times.get) for _, same in groupby(times, lambda peer: peer.name))
-    return {peer: times[peer] for peer in builds}
+                        batch = contest.time(fastest, reached, threads, options.repeats)
+                        singly = contest.time(fastest, reached, 1, options.repeats, singly=True)
+                    table.add(case.name, threads, target, f"{reached:.3f}", *_cells(*batch), *_cells(*singly), settings)
 
 
 def _cells(ours: float, theirs: dict[Peer, float]) -> tuple[str, str]:
@@ -48,8 +43,8 @@ def _cells(ours: float, theirs: dict[Peer, float]) -> tuple[str, str]:
 class _Contest:
     """Half of a case's queries are timed. knnd learns their kind from the other half."""
 
-    def __init__(self, case: Case, db, options: Options) -> None:
-        self._case, self._db, self._repeats = case, db, options.repeats
+    def __init__(self, case: Case, db) -> None:
+        self._case, self._db = case, db
         self._queries, self._others = np.split(case.queries[: 2 * _BATCH], 2)
         self._true = case.lengths(db.query_batch("points", self._queries, k=_K, exact=True)["ids"])
         self.recall_of = cache(self._recall_of)
@@ -75,8 +70,14 @@ class _Contest:
             return [self._db.query("points", query, k=_K) for query in queries]
         return self._db.query_batch("points", queries, k=_K)["ids"]
 
+    def fastest(self, brackets: Brackets, goal: float) -> Brackets:
+        """Keep the fastest build of each library."""
+        _, times = self.time(brackets, goal, 1, 1)
+        builds = (min(same, key=times.get) for _, same in groupby(times, lambda peer: peer.name))
+        return {peer: brackets[peer] for peer in builds}
+
     def time(
-        self, brackets: dict[Peer, dict[int, float]], goal: float, threads: int, singly: bool
+        self, brackets: Brackets, goal: float, threads: int, repeats: int, singly: bool = False
     ) -> tuple[float, dict[Peer, float]]:
         """Microseconds a query. A peer that never reaches the goal is given its time at the highest effort."""
         queries = self._queries[:_SINGLES] if singly else self._queries
@@ -85,7 +86,7 @@ class _Contest:
             return [peer.search(some, _K, effort, threads) for some in (queries[:, None] if singly else [queries])]
 
         rivals = {(peer, effort): partial(theirs, peer, effort) for peer in brackets for effort in brackets[peer]}
-        runs = race({"knnd": partial(self._ours, queries, singly), **rivals}, self._repeats)
+        runs = race({"knnd": partial(self._ours, queries, singly), **rivals}, repeats)
         found = runs["knnd"].result
         rows = np.array([[each["id"] for each in answer["neighbors"]] for answer in found]) if singly else found
         assert self._recall(rows) >= goal - (0.02 if singly else 0.003)
