@@ -23,11 +23,13 @@ from knnd.kernels.graph.walk import (
     is_seen,
     mark_seen,
     nearest_child,
+    unmark,
     walk,
 )
 from knnd.kernels.quantized.byte_products import GROUP
 from knnd.kernels.quantized.codes import QuantizedVectors, prefetch_code, query_of, scores_of
 from knnd.kernels.topk.heap import key_of, node_of, pop, push, score_of
+from knnd.kernels.topk.ranking import first_lanes
 from knnd.model.arrays import Ints
 
 
@@ -105,8 +107,8 @@ def carry_over(linking: Linking, old_links: Ints, new_nodes: Ints, old_nodes: In
                     count += 1
         forget(walker, count)
         for link in row:
-            seen[link >> 3] = 0
-        seen[node >> 3] = 0
+            unmark(seen, link)
+        unmark(seen, node)
         _choose(linking, node, kept, had, count, walker)
 
 
@@ -138,7 +140,7 @@ def _choose(linking: Linking, node: int, kept: int, most: int, count: int, walke
         count -= 1
         candidate, bound = query_of(codes8, node_of(key), False), max(score_of(key), 0.0) / linking.leeway
         for at in range(0, kept, GROUP):
-            if simd.bits(scores_of(codes8, row, at, candidate) <= bound) & (1 << min(GROUP, kept - at)) - 1:
+            if simd.bits(scores_of(codes8, row, at, candidate) <= bound) & first_lanes(kept - at):
                 break
         else:
             row[kept] = node_of(key)

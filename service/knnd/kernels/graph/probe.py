@@ -18,6 +18,7 @@ from knnd.kernels.graph.walk import (
     forget,
     limit_of,
     mark_seen,
+    unmark,
     worst_of,
 )
 from knnd.kernels.quantized.codes import QuantizedVectors, ScoreUnits, least_distance, query_of
@@ -84,4 +85,4 @@ def probe_graph(
                 break
         forget(walker, progress[2])
         for node in probing.left_out[index]:
-            walker.seen[node >> 3] = 0
+            unmark(walker.seen, node)

@@ -24,6 +24,7 @@ from knnd.kernels.quantized.codes import (
 )
 from knnd.kernels.topk.collectors import has_died
 from knnd.kernels.topk.heap import key_of, node_of, pop, push, replace_least, score_of
+from knnd.kernels.topk.ranking import first_lanes
 from knnd.model.arrays import Bytes, Floats, Ints, Mask
 
 FAN_OUT = 16
@@ -89,10 +90,16 @@ def mark_seen(seen: Bytes, node: int) -> None:
 
 
 @inline
+def unmark(seen: Bytes, node: int) -> None:
+    """Clear the node's mark and those beside it, which must all be on their way out too."""
+    seen[np.uint64(node >> 3)] = 0
+
+
+@inline
 def forget(walker: GraphWalker, count: int) -> None:
     """Unmark the first `count` nodes of the queue."""
     for node in walker.queue[:count]:
-        walker.seen[np.uint64(node >> 3)] = 0
+        unmark(walker.seen, node)
 
 
 @inline
@@ -203,7 +210,7 @@ def explore(
         if queued - scored < GROUP:
             fill_group(queue, queued)
         scores, count = scores_of(graph.codes, queue, scored, query), min(GROUP, queued - scored)
-        near = simd.bits(scores < (np.inf if keeps_all else limit)) & (1 << count) - 1
+        near = simd.bits(scores < (np.inf if keeps_all else limit)) & first_lanes(count)
         while near:
             lane = simd.lowest_bit(near)
             near &= near - 1
