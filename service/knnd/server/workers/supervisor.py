@@ -167,11 +167,12 @@ class _Supervisor:
         serving = [child for child in self._children if child.stage is News.LISTENING]
         for child in serving:
             child.take_report(0)  # One that came too late for the last scrape.
-            if not child.owes_report:
-                child.owes_report = True
-                _send(child.orders, Order.REPORT)
+        asked = [child for child in serving if not child.owes_report]  # One that hangs is waited for only once.
+        for child in asked:
+            child.owes_report = True
+            _send(child.orders, Order.REPORT)
         deadline = time.monotonic() + _REPORT_SECONDS
-        for child in serving:
+        for child in asked:
             child.take_report(max(deadline - time.monotonic(), 0))
         own = [
             GaugeMetricFamily("knnd_workers", "Workers that serve.", sum(not each.owes_report for each in serving)),
