@@ -33,7 +33,7 @@ class Saved(NamedTuple):
     trimmed_bytes: int = 0
 
 
-# The longest log, as a share of the snapshot. With two snapshots, that keeps the tables under three times the data.
+# The longest log, as a share of the snapshot. With two snapshots, that keeps the tables near three times the data.
 _LOG_SHARE, _LEAST_LOG_BYTES = 0.4, 10 << 20
 _SLOWED_BYTES_A_SECOND, _LONGEST_WAIT, _LOOK_AGAIN_SECONDS = 256 << 10, 10.0, 0.02
 _LARGE_BYTES = 1 << 20  # Less is read within the lease that a superseded file has by itself.
