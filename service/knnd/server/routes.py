@@ -17,7 +17,7 @@ from fastapi.routing import APIRoute
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.types import Message, Receive, Scope, Send
 
-from knnd.errors import InvalidInputError, KnndError, NotFoundError, UnavailableError
+from knnd.errors import InvalidInputError, KnndError, NotFoundError, stopping
 from knnd.model import operations
 from knnd.model.operations import Operation
 from knnd.server import openapi, preconditions, replies
@@ -151,7 +151,7 @@ def _route_class(service: Service) -> type[APIRoute]:
                     # Under `knnd serve` it means that draining takes too long. A host app has reasons of its own.
                     if has_host:
                         raise
-                    response = ReplyResponse(replies.failure(UnavailableError("the server is stopping", "stopping")))
+                    response = ReplyResponse(replies.failure(stopping()))
                 except KnndError as error:
                     response = ReplyResponse(replies.failure(error))
                 request.scope[_STATUS] = response.status_code
