@@ -97,6 +97,7 @@ def race_nearest(
     door: BlockingMethods, peers: dict[str, Peer], queries: Floats, k: int, repeats: int, tolerance: float = 1e-9
 ) -> dict[str, float]:
     """Microseconds a query, after checking every answer. Ours is under "knnd"."""
+    door.query_batch("points", queries, k=k)  # It may compile.
     contenders = {name: partial(peer.nearest, queries, k) for name, peer in peers.items()}
     times = race(
         {"knnd": partial(door.query_batch, "points", queries, k=k), **contenders}, repeats, pause_for_threads()
