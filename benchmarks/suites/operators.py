@@ -32,7 +32,9 @@ def cases(n: np.ndarray, kind: np.ndarray, key: np.ndarray) -> dict[str, tuple]:
 
 
 def run(options: Options) -> None:
-    masks = Table("A filter's mask over a million points, ms", "Filter", "knnd", "NumPy", "Gap", "First use of the field")
+    masks = Table(
+        "A filter's mask over a million points, ms", "Filter", "knnd", "NumPy", "Gap", "First use of the field"
+    )
     n = np.random.default_rng(0).integers(1000, size=COUNT)
     objects = [{"n": value, "kind": f"c{value % 7}", "key": f"k{row}"} for row, value in enumerate(n.tolist())]
     points = Points(np.arange(COUNT), np.zeros((COUNT, 1)), metadata.encode(objects))
