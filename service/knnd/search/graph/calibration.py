@@ -56,7 +56,8 @@ class StoredQueries:
         """A batch that holds its exact answers, and for each query the nodes that are left out."""
         scan, own_rows = self._scan, self._scan.rows[nodes, None]
         scan.search(wide := self.batch(nodes, min(self._k + _MOST_TWINS, scan.count)))
-        distances, rows = (found.reshape(len(nodes), -1) for found in (wide.collector.distances, wide.collector.rows))
+        rows = wide.collector.rows.reshape(len(nodes), -1)
+        distances = wide.collector.distances.reshape(rows.shape)
         nearest = rows[:, : _MOST_TWINS - 1]
         is_twin = (self._table.vectors[nearest] == wide.queries[:, None]).all(axis=2)
         left_out = np.hstack([own_rows, np.where(is_twin, nearest, own_rows)])
