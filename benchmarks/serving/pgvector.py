@@ -15,6 +15,7 @@ _OPERATORS = {
     "cosine": ("<#>", "vector_ip_ops"),
 }  # Its quickest for unit vectors.
 _BEAMS = (10, 12, 15, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200, 256, 320, 400)
+_EQUAL_WITHIN = 0.001  # Or a few neighbours that no beam finds would cost it the widest.
 
 
 def is_installed(url: str) -> bool:
@@ -46,13 +47,14 @@ class Pgvector:
             connection.execute("CHECKPOINT")
 
     def match(self, recall: float, queries: int) -> float:
-        """Take the widest beam whose recall stays under `recall`, or else the narrowest. Returns what it reaches."""
-        reached = self._recall(self.beam, queries)
+        """Take the narrowest beam that does as well as any whose recall stays under `recall`. Returns its recall."""
+        reached = {_BEAMS[0]: self._recall(_BEAMS[0], queries)}
         for beam in _BEAMS[1:]:
-            if reached >= recall or (wider := self._recall(beam, queries)) > recall:
+            if max(reached.values()) >= recall or (wider := self._recall(beam, queries)) > recall:
                 break
-            self.beam, reached = beam, wider
-        return reached
+            reached[beam] = wider
+        self.beam = min(beam for beam, own in reached.items() if own >= max(reached.values()) - _EQUAL_WITHIN)
+        return reached[self.beam]
 
     def rate(self, seconds: int) -> float:
         script = f"\\set query random(0, {len(self._workload.queries) - 1})\n{self._search}"
