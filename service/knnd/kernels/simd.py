@@ -7,6 +7,7 @@ constant says otherwise. Loads and stores are bounds-checked when Numba's own in
 from typing import Any, TypeAlias
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -27,6 +28,7 @@ from knnd.kernels.compiler.vector_type import (
 Vector: TypeAlias = Any
 
 LANES = 16
+LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int) -> Any:
@@ -297,7 +299,6 @@ maximum = _extreme(">")
 total = _reduction(lambda builder, vector, *halves: (builder.fadd if vector.is_float else builder.add)(*halves))
 smallest = _reduction(lambda builder, vector, *halves: _picked(builder, vector, "<", *halves))
 largest = _reduction(lambda builder, vector, *halves: _picked(builder, vector, ">", *halves))
-combined_bits = _reduction(lambda builder, vector, *halves: builder.or_(*halves))
 absolute = _float_function("fabs")
 square_root = _float_function("sqrt")
 rounded = _float_function("rint")

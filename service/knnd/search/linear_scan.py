@@ -46,19 +46,19 @@ class LinearScan:
 
     def search(self, batch: QueryBatch) -> bool:
         """Rerank every row, or hand over to the built structure. The search that makes building pay also builds."""
-        if self._built is None:
+        if self._built is None and self._builder and self.count >= _WORTH_BUILDING:
             self._seconds_spent = self._seconds_spent * self._builds_quickly + self.query_seconds * len(batch.queries)
             if self._seconds_spent > _BUILD_OVERHEAD + _SCANS_PER_BUILD * self.query_seconds:
-                self._build(batch.rows.vectors)
+                self._build(self._builder, batch.rows.vectors)
         if self._built is not None:
             return self._built.search(batch)
         rerank_candidates(batch, self._rows)
         return True
 
-    def _build(self, vectors: Floats) -> None:
+    def _build(self, builder: Builder, vectors: Floats) -> None:
         with self._lock:
-            if self._builder and self._built is None and len(self._rows) >= _WORTH_BUILDING:
-                self._built = self._builder(vectors, self._rows)
+            if self._built is None:
+                self._built = builder(vectors, self._rows)
                 self.query_seconds = self._built.query_seconds
 
     def restricted(self, mask: Mask) -> Structure:

@@ -34,7 +34,7 @@ SCALE, BIAS, ERROR, SUM = range(4)
 # By Cauchy-Schwarz, a partial sum of products is below 2**15 if both factors have a length of at most 181.
 # It covers 64 coordinates, so rounding can lengthen them by 4.
 _PARTIAL_LENGTH = 176.9
-_WILD_SQUARE = 1e24  # Past this, float32 scores could overflow: such a vector gets no code and an infinite error.
+WILD_SQUARE = 1e24  # Past this, float32 scores could overflow: such a vector gets no code and an infinite error.
 _NO_BOUND = -1e300
 _LEAST_ERROR = 1e-15  # Covers whatever underflows in float32.
 _RATIO_8BIT, _RATIO_4BIT = 64, 8  # Under dot, errors are raised to at least the length divided by this.
@@ -91,11 +91,7 @@ def quantize(
     is_dot_query = are_queries and metric.kind == DOT  # Not centred, so that its length does not matter.
     for place, row in enumerate(rows):
         vector, terms = vectors[row], codes.terms[place]
-        factor = inverse_length(metric, vector) if metric.kind == COSINE else 1.0
-        for axis in range(len(vector)):
-            moved[axis] = (
-                vector[axis] * factor - (0.0 if is_dot_query else quantizer.centre[axis])
-            ) * quantizer.weights[axis]
+        move(metric, quantizer, vector, not is_dot_query, moved)
         fitted = _scale_of(moved, codes.is_4bit)
         is_wild = math.isinf(fitted)
         scale = _LEAST_ERROR if is_wild else fitted
@@ -103,12 +99,20 @@ def quantize(
             moved[:] = 0
         length, error, terms[SUM] = _round(moved, scale, codes.is_4bit, codes.values[place])
         error += length / 1024 + _LEAST_ERROR + (0.0 if is_dot_query else quantizer.least_error)
-        terms[SCALE], terms[BIAS] = scale, _WILD_SQUARE if is_wild else length**2 - error**2
+        terms[SCALE], terms[BIAS] = scale, WILD_SQUARE if is_wild else length**2 - error**2
         if metric.kind == DOT:
             error = max(error, length / (_RATIO_4BIT if codes.is_4bit else _RATIO_8BIT))
         terms[ERROR] = math.inf if is_wild else error * 1.002  # The sums of squares are float32 too.
         if is_dot_query and not is_wild:
             terms[BIAS] = -2 * _product(vector, quantizer.centre) / quantizer.unit**2
+
+
+@inline
+def move(metric: Metric, quantizer: Quantizer, vector: Floats, is_centred: bool, moved: Floats) -> None:
+    """Write the vector to `moved` in the quantizer's units."""
+    factor = inverse_length(metric, vector) if metric.kind == COSINE else 1.0
+    for axis in range(len(vector)):
+        moved[axis] = (vector[axis] * factor - (quantizer.centre[axis] if is_centred else 0)) * quantizer.weights[axis]
 
 
 @inline
@@ -131,7 +135,7 @@ def _scale_of(moved: Floats, is_4bit: bool) -> float:
             highest, lowest = simd.maximum(highest, values), simd.minimum(lowest, values)
             squares += values * values
         whole = simd.total(squares)
-        if not whole < _WILD_SQUARE:
+        if not whole < WILD_SQUARE:
             return math.inf
         first_pairs = simd.total(simd.where(simd.lanes_of(0x3333), squares, 0))
         longest = max(longest, first_pairs, whole - first_pairs)

@@ -16,13 +16,12 @@ import numpy as np
 
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, kernel
-from knnd.kernels.distance.metrics import COSINE, Metric, inverse_length
-from knnd.kernels.quantized.codes import Quantizer
+from knnd.kernels.distance.metrics import Metric
+from knnd.kernels.quantized.codes import WILD_SQUARE, Quantizer, move
 from knnd.kernels.simd import LANES
 from knnd.model.arrays import Floats, Ints
 
 HEAD_STEP = 2 * LANES  # A head's length is a multiple of this.
-_WILD_SQUARE = 1e24  # Past this, float32 could overflow: such a vector gets an infinite slack.
 
 
 @kernel
@@ -44,12 +43,10 @@ def project(
     width = heads.shape[1]
     share = (len(moved) / 2 + 8) * 2.0**-24 * math.sqrt(width)
     for place, row in enumerate(rows):
-        vector, head = vectors[row], heads[place]
-        factor = inverse_length(metric, vector) if metric.kind == COSINE else 1.0
-        for axis in range(len(vector)):
-            moved[axis] = (vector[axis] * factor - quantizer.centre[axis]) * quantizer.weights[axis]
+        move(metric, quantizer, vectors[row], True, moved)
+        head = heads[place]
         square = _square(moved)
-        if not square < _WILD_SQUARE:
+        if not square < WILD_SQUARE:
             head[:], slacks[place] = 0, math.inf
             continue
         for part in range(len(axes)):

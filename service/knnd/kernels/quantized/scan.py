@@ -27,10 +27,11 @@ from knnd.kernels.quantized.shortlists import (
     Scanned,
     Shortlists,
     add_candidate,
-    empty_list,
+    flush_list,
 )
 from knnd.kernels.quantized.tiles import scan_in_tiles
 from knnd.kernels.rerank import Reranker
+from knnd.kernels.topk.ranking import first_lanes
 
 
 @kernel
@@ -44,10 +45,10 @@ def scan_quantized(
         lists.counts[index] = 0
         if len(lists.factors):
             lists.factors[index] = prepare_query(reranker.metric, reranker.queries[reranker.numbers[index]]).factor
-        empty_list(scan, index)
+        flush_list(scan, index)
     read = scan_in_tiles(scan) if len(panels.words) else _scan_in_groups(scan)
     for index in range(count):
-        read += empty_list(scan, index)
+        read += flush_list(scan, index)
     return read
 
 
@@ -59,7 +60,7 @@ def _scan_in_groups(scan: Scan) -> int:
     for at in range(0, count, GROUP):
         for ahead in range(GROUP):
             prefetch_code(codes, nodes[at + AHEAD + ahead])
-        errors, present = group_column(codes.terms, nodes, at, ERROR), (1 << min(count - at, GROUP)) - 1
+        errors, present = group_column(codes.terms, nodes, at, ERROR), first_lanes(min(count - at, GROUP))
         for index in range(len(scan.queries.values)):
             scores = scores_of(codes, nodes, at, query_of(scan.queries, index, units.kind == DOT))
             near = ~simd.bits(scores - errors * tests[index, SLOPE] > tests[index, CEILING]) & present

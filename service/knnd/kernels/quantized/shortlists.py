@@ -80,7 +80,7 @@ class Scan(NamedTuple):
 
 
 @inner
-def empty_list(scan: Scan, query: int) -> int:
+def flush_list(scan: Scan, query: int) -> int:
     """Rerank a query's shortlist, and tighten its test to the new bound. Returns how many rows were read."""
     keep_out_of_line()
     lists, reranker = scan.lists, scan.reranker
@@ -119,7 +119,7 @@ def add_candidate(scan: Scan, query: int, node: int, score: float) -> int:
     if lists.estimates.shape[1]:
         _note_estimate(scan, query, node, score)
     is_full = count + 1 + LANES == lists.rows.shape[1]
-    return empty_list(scan, query) if is_full and 4 * _drop_far(lists, query) > 3 * count else 0
+    return flush_list(scan, query) if is_full and 4 * _drop_far(lists, query) > 3 * count else 0
 
 
 @inline

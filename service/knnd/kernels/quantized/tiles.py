@@ -36,10 +36,11 @@ from knnd.kernels.quantized.shortlists import (
     Panels,
     Scan,
     add_candidate,
-    empty_list,
+    flush_list,
 )
 from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import is_hidden
+from knnd.kernels.topk.ranking import first_lanes
 from knnd.model.arrays import Floats
 
 
@@ -84,7 +85,7 @@ def _test_tile(scan: Scan, at: int) -> None:
                 _prefetch_vector(vectors, rows[node])
         tile_products(heads.values, nodes, at, panels.words[panel], panels.starts[panel], panels.products)
         first, tests = panel * LANES, panels.tests[panel]
-        present = (1 << min(len(panels.heads.values) - first, LANES)) - 1
+        present = first_lanes(len(panels.heads.values) - first)
         factors, biases = simd.load(tests, QUERY_FACTOR * LANES), simd.load(tests, QUERY_BIAS * LANES)
         slopes, ceilings = simd.load(tests, SLOPE * LANES), simd.load(tests, CEILING * LANES)
         for place in range(TILE):
@@ -132,7 +133,7 @@ def _test_codes(scan: Scan, node: int, count: int, kept_scores: Floats) -> int:
     for at in range(0, count, GROUP):
         scores = scores_of(scan.queries, survivors, at, point)
         slopes, ceilings = group_pair(tests, survivors, at)
-        near = ~simd.bits(scores - slopes * point.error > ceilings) & (1 << min(count - at, GROUP)) - 1
+        near = ~simd.bits(scores - slopes * point.error > ceilings) & first_lanes(min(count - at, GROUP))
         while near:
             lane = simd.lowest_bit(near)
             near &= near - 1
@@ -157,7 +158,7 @@ def _measure(scan: Scan, node: int, count: int) -> int:
         lists.lower_bounds[query, held], lists.rows[query, held] = found, row
         lists.counts[query] = held + (found <= lists.upper_bounds[query])
         if lists.counts[query] + LANES == lists.rows.shape[1]:
-            read += empty_list(scan, int(np.int64(query)))
+            read += flush_list(scan, int(np.int64(query)))
     return read
 
 

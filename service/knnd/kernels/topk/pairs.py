@@ -6,14 +6,13 @@ import numpy as np
 
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, inner, keep_loops_rolled, keep_out_of_line
-from knnd.kernels.simd import LANES
+from knnd.kernels.simd import LANE_NUMBERS, LANES
 from knnd.kernels.topk.ranking import sort_words
 from knnd.model.arrays import Floats, Ints
 
 FEW = 2 * LANES
 _ALL_BUT_SIGN = 2**63 - 1
 _MOST_FOR_A_NETWORK = 1 << 13
-_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 class Pairs(NamedTuple):
@@ -102,7 +101,7 @@ def _place_by_network(source: Pairs, count: int, target: Pairs) -> int:
     for start in range(0, count, LANES):
         at = min(start, count - LANES)
         steps = simd.convert((simd.load(source.distances, at) - low) * per_distance, np.int32)
-        simd.store(words, at, (steps << bits) + simd.load(_LANE_NUMBERS, 0) + at)
+        simd.store(words, at, (steps << bits) + simd.load(LANE_NUMBERS, 0) + at)
     sort_words(words, vectors)
     last, run, longest = -1, 0, 0
     for rank in range(count):

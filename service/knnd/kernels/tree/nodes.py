@@ -40,8 +40,9 @@ def block_count(nodes: Nodes) -> int:
 
 
 @inline
-def _bounds_size(nodes: Nodes, dimension: int) -> int:
-    return (dimension + 1 if nodes.has_balls else 2 * dimension) * LANES
+def bounds_start(nodes: Nodes, node: int, dimension: int) -> int:
+    """Where the bounds of a node's children lie in `nodes.bounds`."""
+    return node * (dimension + 1 if nodes.has_balls else 2 * dimension) * LANES
 
 
 @inline
@@ -50,7 +51,7 @@ def child_keys(
 ) -> Vector:
     """For each child, a key that none of its points is below; infinite if it has no allowed point or is in `walked`."""
     node, block_size = nodes.level_starts[np.uint64(level)] + index, len(point) * LANES
-    at = node * _bounds_size(nodes, len(point))
+    at = bounds_start(nodes, node, len(point))
     if nodes.has_balls:
         keys = keys_to(transform.norm, p, point, nodes.bounds, at, 0)
         radii = simd.load(nodes.bounds, at + block_size)
@@ -71,7 +72,7 @@ def bound_children(
     dimension, child_blocks = len(centre), nodes.leaf_blocks << LEVEL_BITS * level
     block_size = dimension * LANES
     for child in range(first, last):
-        at = (nodes.level_starts[level] + child // LANES) * _bounds_size(nodes, dimension) + child % LANES
+        at = bounds_start(nodes, nodes.level_starts[level] + child // LANES, dimension) + child % LANES
         start, stop = child * child_blocks, min((child + 1) * child_blocks, block_count(nodes))
         for axis in range(dimension):
             low, high, mean = _summary(nodes.points, start * block_size + axis * LANES, stop - start, block_size)

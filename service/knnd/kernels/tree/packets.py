@@ -14,13 +14,13 @@ from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import Metric
 from knnd.kernels.simd import LANES, Vector
 from knnd.kernels.topk.collectors import Collector, bound_of, prefetch_query
-from knnd.kernels.tree.nodes import LEVEL_BITS, Nodes, block_count
+from knnd.kernels.tree.nodes import LEVEL_BITS, Nodes, block_count, bounds_start
 from knnd.kernels.tree.transform import Transform, limit_from_bound, limits_from_keys, place_query
 from knnd.kernels.tree.walk import FROM_ROOT, TreeWalker
 from knnd.model.arrays import Array, Floats, Ints
 
 WIDTH = 8
-MOST_NOTED, _MOST_LEAVES = 1_024, 96
+MOST_NOTED, _MOST_LEAVES = 1_024, 96  # A packet is given up past either.
 _WORTH_A_REVIEW = 6  # New points.
 
 
@@ -90,16 +90,22 @@ def _row(array: Array, row: int) -> Vector:
 
 @inline
 def _fill(
-    packet: Packet, transform: Transform, metric: Metric, queries: Floats, order: Ints, lists: Collector, point: Floats
+    packet: Packet,
+    transform: Transform,
+    metric: Metric,
+    queries: Floats,
+    order: Ints,
+    collector: Collector,
+    point: Floats,
 ) -> None:
     """Begin a packet of the first queries in `order`. If they are too few, the last one fills it."""
     for lane in range(WIDTH):
-        prefetch_query(queries, lists, order[np.uint64(min(lane + WIDTH, len(order) - 1)), 0])
+        prefetch_query(queries, collector, order[np.uint64(min(lane + WIDTH, len(order) - 1)), 0])
         position = np.uint64(min(lane, len(order) - 1))
         query, packet.homes[lane] = order[position, 0], order[position, 1]
         slack = place_query(metric, transform, queries[np.uint64(query)], point)
         packet.terms[0, lane] = slack
-        packet.terms[1, lane] = limit_from_bound(metric, transform, slack, bound_of(lists, query))
+        packet.terms[1, lane] = limit_from_bound(metric, transform, slack, bound_of(collector, query))
         for axis in range(len(packet.coordinates)):
             packet.coordinates[axis, lane] = point[axis]
     for axis in range(len(packet.coordinates)):
@@ -158,7 +164,7 @@ def _children_near_box(nodes: Nodes, packet: Packet, node: int, limit: float) ->
     """A bit for each of a node's children that has allowed points, and is within `limit` of the queries' box."""
     size, keys = len(packet.box) * LANES, simd.splat(np.float32(0))
     for axis in range(len(packet.box)):
-        at = 2 * node * size + axis * LANES
+        at = bounds_start(nodes, node, len(packet.box)) + axis * LANES
         below, above = simd.load(nodes.bounds, at), simd.load(nodes.bounds, at + size)
         gaps = simd.maximum(simd.maximum(below - packet.box[axis, 1], packet.box[axis, 0] - above), 0)
         keys = _add_square(keys, gaps)
@@ -168,9 +174,10 @@ def _children_near_box(nodes: Nodes, packet: Packet, node: int, limit: float) ->
 @inline
 def _is_child_near(nodes: Nodes, packet: Packet, node: int, lane: int, limits: Vector) -> bool:
     """Whether a child's box is within the limit of any query."""
-    size, keys = len(packet.box) * LANES, simd.splat_lanes(np.float32(0), WIDTH)
+    start, size = bounds_start(nodes, node, len(packet.box)) + lane, len(packet.box) * LANES
+    keys = simd.splat_lanes(np.float32(0), WIDTH)
     for axis in range(len(packet.box)):
-        at, values = 2 * node * size + axis * LANES + lane, _row(packet.coordinates, axis)
+        at, values = start + axis * LANES, _row(packet.coordinates, axis)
         nearest = simd.minimum(simd.maximum(values, nodes.bounds[np.uint64(at)]), nodes.bounds[np.uint64(at + size)])
         keys = _add_square(keys, nearest - values)
     return bool(simd.bits(keys <= limits) != 0)

@@ -10,12 +10,11 @@ import numpy as np
 
 from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline
-from knnd.kernels.simd import LANES, Vector
+from knnd.kernels.simd import LANE_NUMBERS, LANES, Vector
 from knnd.kernels.topk.ranking import first_lanes, in_order, key_of_rank, lowest_of, ranked
 from knnd.kernels.tree.transform import Transform, limit_from_key
 from knnd.model.arrays import Floats, Ints
 
-_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 _WORTH_A_REVIEW = 4  # New points, while k <= LANES.
 
 
@@ -53,7 +52,7 @@ def note(shortlist: Shortlist, progress: Progress, block: int, keys: Vector, cho
     """Append the `chosen` points of a block to the shortlist."""
     limit, noted, reviewed, next_review, lowest = progress
     simd.store_chosen(shortlist.keys, noted, keys, chosen)
-    simd.store_chosen(shortlist.places, noted, simd.load(_LANE_NUMBERS, 0) + block * LANES, chosen)
+    simd.store_chosen(shortlist.places, noted, simd.load(LANE_NUMBERS, 0) + block * LANES, chosen)
     return Progress(limit, noted + simd.count_bits(chosen), reviewed, next_review, lowest)
 
 
@@ -66,7 +65,7 @@ def review(shortlist: Shortlist, transform: Transform, progress: Progress) -> Pr
         kth_key = key_of_rank(keys, noted, k - 1, shortlist.spare)[0]
     else:
         for at in range(reviewed, noted, LANES):
-            new = simd.where(simd.load(_LANE_NUMBERS, 0) < noted - at, simd.load(keys, at), np.inf)
+            new = simd.where(simd.load(LANE_NUMBERS, 0) < noted - at, simd.load(keys, at), np.inf)
             lowest = simd.minimum(lowest, new) if k == 1 else lowest_of(lowest, in_order(new))
         kth_key = simd.smallest(lowest) if k == 1 else ranked(lowest, k - 1)
     limit = min(limit, keys.dtype.type(limit_from_key(transform, shortlist.slack, kth_key)))

@@ -17,7 +17,7 @@ from knnd.kernels.rerank import measure
 from knnd.kernels.simd import LANES, Vector
 from knnd.kernels.topk.collectors import Collector, radius_of
 from knnd.kernels.topk.pairs import Pairs, copy_pairs, sort_pairs
-from knnd.kernels.tree.nodes import LEVEL_BITS, Nodes, child_keys
+from knnd.kernels.tree.nodes import LEVEL_BITS, Nodes, bounds_start, child_keys
 from knnd.kernels.tree.transform import Transform, limit_from_bound, place_query
 from knnd.model.arrays import Floats, Ints
 
@@ -193,15 +193,17 @@ def _limits(sweep: Sweep, query: int, radius: float) -> tuple[Any, Any]:
 def _furthest_keys(sweep: Sweep, level: int, index: int) -> Vector:
     """For each child of a node, a key that none of its points is above."""
     nodes, transform, point = sweep.nodes, sweep.transform, sweep.point
-    node, block_size = nodes.level_starts[np.uint64(level)] + index, len(point) * LANES
+    start, block_size = (
+        bounds_start(nodes, nodes.level_starts[np.uint64(level)] + index, len(point)),
+        len(point) * LANES,
+    )
     if nodes.has_balls:
-        at = node * (block_size + LANES)
-        keys = keys_to(transform.norm, sweep.metric.p, point, nodes.bounds, at, 0)
+        keys = keys_to(transform.norm, sweep.metric.p, point, nodes.bounds, start, 0)
         keys = (simd.square_root(keys) if transform.norm == EUCLIDEAN else keys) * transform.growth
-        keys += simd.load(nodes.bounds, at + block_size)
+        keys += simd.load(nodes.bounds, start + block_size)
         return keys * keys if transform.norm == EUCLIDEAN else keys
     for axis in range(len(point)):
-        at = 2 * node * block_size + axis * LANES
+        at = start + axis * LANES
         low, high, value = simd.load(nodes.bounds, at), simd.load(nodes.bounds, at + block_size), point[axis]
         simd.store(sweep.corners, axis * LANES, simd.where(high - value > (low - value) * -1, high, low))
     return keys_to(transform.norm, sweep.metric.p, point, sweep.corners, 0, 0)

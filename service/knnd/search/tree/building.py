@@ -61,7 +61,7 @@ def warm_trees(space: Space, dtype: DTypeLike = np.float32) -> None:
     vectors = space.checked(np.ones((2 * LANES, space.dimension)))
     tree, _ = _build(space, Shape("kd_tree", leaf_size=LANES), vectors, np.arange(len(vectors)), np.dtype(dtype))
     search(space, none_hidden(vectors), [tree], vectors[:1], SearchParams(radius=1.0))
-    tree.query_order_of(space.kernel_metric, vectors[:1].astype(np.float64))
+    tree.sorted_by_leaf(space.kernel_metric, vectors[:1].astype(np.float64))
 
 
 def restore_tree(space: Space, arrays: Mapping[str, Array]) -> Tree:

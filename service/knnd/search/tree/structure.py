@@ -59,7 +59,7 @@ class Tree:
         if len(queries) == 1:
             self._search_window(batch, queries, _ONE_QUERY, (0, blocks))
             return True
-        query_order = self.best_order(batch.metric, queries)
+        query_order = self.query_order(batch.metric, queries)
         nodes, transform = self.nodes, self._search_transform
         if len(queries) > len(_AS_GIVEN) and packets_pay(nodes, transform, self.count, len(queries), batch.request.k):
             query_order = search_in_packets(nodes, transform, batch, queries, query_order)
@@ -73,11 +73,11 @@ class Tree:
         pieces = -(-self.nodes.points.nbytes // _CACHED_BYTES) if self.nodes.leaf_blocks == blocks else 1
         return threads.spans(blocks, pieces)
 
-    def best_order(self, metric: Metric, queries: Floats) -> Ints:
-        """As `query_order_of`, but a few queries stay as they are."""
-        return _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.query_order_of(metric, queries)
+    def query_order(self, metric: Metric, queries: Floats) -> Ints:
+        """As `sorted_by_leaf`, but a few queries stay as they are."""
+        return _AS_GIVEN[: len(queries)] if len(queries) <= len(_AS_GIVEN) else self.sorted_by_leaf(metric, queries)
 
-    def query_order_of(self, metric: Metric, queries: Floats) -> Ints:
+    def sorted_by_leaf(self, metric: Metric, queries: Floats) -> Ints:
         """The order in which to take float64 queries, and where each one starts."""
         nodes, query_order = self.nodes, np.empty((len(queries), 2), np.int64)
         points = np.empty(LANES * len(self.transform.centre), nodes.points.dtype)

@@ -38,7 +38,7 @@ class Counter:
 
     def search(self, batch: QueryBatch) -> bool:
         tree, queries = self._tree, batch.queries
-        query_order = tree.best_order(batch.metric, queries.astype(np.float64, copy=False))
+        query_order = tree.query_order(batch.metric, queries.astype(np.float64, copy=False))
         for window in tree.windows():
             sweep = _sweep(tree, batch.metric, batch.rows.vectors, queries, query_order, window)
             count_inside(sweep, self._tally, batch.collector)
@@ -48,12 +48,13 @@ class Counter:
 def later_in_tree(
     tree: Tree, ranks: Ints, vectors: Floats, queries: Floats, first: int, radius: float, most: int
 ) -> Neighbors:
-    """For query q, the points within the radius whose rank is above first + q. More than `most` may be refused.
+    """For query q, the points within the radius whose rank is above first + q. An answer near `most` may be refused.
 
-    `ranks` has an int32 for each place in the tree, and the answer has ranks in place of rows.
+    `ranks` has an int32 for each place in the tree, and the answer has ranks in place of rows. Each thread has room
+    for its share of `most`.
     """
     metric, everything = tree.space.kernel_metric, (0, len(tree.nodes.rows) // LANES)
-    query_order = tree.best_order(metric, queries.astype(np.float64, copy=False))
+    query_order = tree.query_order(metric, queries.astype(np.float64, copy=False))
     shares = threads.spans(len(queries), min(threads.thread_count(), len(queries) // _WORTH_A_THREAD))
     size = most // len(shares) + 2 * LANES
     pool, spans = empty_pairs(size * len(shares)), np.empty((len(queries), 2), np.int64)
