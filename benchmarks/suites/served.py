@@ -27,7 +27,7 @@ from benchmarks.serving.workload import Share, Workload
 
 POINTS, QUERIES = 100_000, 1_000
 TURNS = 20_000  # Far more filters than a server keeps the rows of.
-LOAD_SECONDS, CHECK_SECONDS = 3, 1
+WARM_SECONDS, CHECK_SECONDS, LOAD_SECONDS = 2, 1, 3
 
 Start = Callable[[Workload, Path], Contender]
 REDIS: dict[str, Start] = {"Redis": Redis, "Redis, NOTHREAD": partial(Redis, search=("NOTHREAD",))}
@@ -74,9 +74,11 @@ def run(options: Options) -> None:
                 if seconds[1] > 0.001 and "NOTHREAD" not in name:
                     ingests.append((data, name, *seconds))
                 for share in map(Share, percents):
-                    recall = workload.recall(checked_answers(contender, share), share)
                     requests = [contender.request(*turn) for turn in workload.turns(share, TURNS)]
-                    rate, p99_ms = closed_loop.for_seconds(contender.port, requests, contender.is_whole, LOAD_SECONDS)
+                    load = partial(closed_loop.for_seconds, contender.port, is_whole=contender.is_whole)
+                    load(requests[::-1], seconds=WARM_SECONDS)  # From the other end, so that no filter is cached.
+                    recall = workload.recall(checked_answers(contender, share), share)
+                    rate, p99_ms = load(requests[QUERIES:], seconds=LOAD_SECONDS)
                     lead = ratio(first_rates.setdefault(share, rate) / rate)
                     queries.add(data, f"{share.percent}%", name, rate, p99_ms, f"{recall:.4f}", lead)
     table = Table(f"Ingest of {POINTS:,} points, s", "data", "server", "acknowledged and searchable", "built")
@@ -105,7 +107,7 @@ def filled(name: str, start: Start, workload: Workload) -> Iterator[tuple[Conten
 
 
 def checked_answers(contender: Contender, share: Share) -> list[list[int]]:
-    """The answers to as many queries as fit the time. This also warms the server up."""
+    """The answers to as many queries as fit the time."""
     answers = contender.answers(share)
     first, end = next(answers), time.monotonic() + CHECK_SECONDS
     return [first, *takewhile(lambda _: time.monotonic() < end, answers)]
