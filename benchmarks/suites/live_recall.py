@@ -75,7 +75,7 @@ def filters(case: Case) -> list[np.ndarray | None]:
 
 def phases(case: Case, like: np.ndarray, built: Structure, k: int, batch: int, mask: np.ndarray | None) -> list[Phase]:
     """After a restart: unlike queries, like ones, unlike ones again, and both kinds mixed."""
-    graph = build.restore(case.space, Tuning(), built.arrays()) if isinstance(built, Hnsw) else built
+    graph = build.restore(case.space, built.arrays()) if isinstance(built, Hnsw) else built
     assert graph
     graph = graph if mask is None else graph.restricted(mask)
     mixed = np.random.default_rng(k).permutation(np.concatenate([like[_PHASE:], case.queries[_PHASE:]]))[:_PHASE]

@@ -61,7 +61,7 @@ def run(options: Options) -> None:
 def measure(metric: str, dataset: Dataset, repeats: int) -> tuple[float, float, list[object]]:
     points, queries = dataset.held_out(QUERIES)
     space = Space(points.shape[1], metric, points.dtype.name)
-    build.warm(space, Tuning())
+    build.warm(space)
     builds = race({name: partial(Knnd.build, space, Tuning(name), points) for name in (*ALGORITHMS, "auto")}, 1)
     chosen = builds["auto"].result.structure.plan.algorithm
     again = race({name: partial(Knnd.build, space, Tuning(name), points) for name in (chosen, "auto")}, repeats - 1)

@@ -15,7 +15,7 @@ COUNT_COMPILATIONS = """
 from numba.core import event
 from knnd.search import build, protocol, space
 with event.install_recorder("numba:compile") as recorder:
-    build.warm(space.Space(3), protocol.Tuning())
+    build.warm(space.Space(3))
 print(len(recorder.buffer))
 """
 

@@ -129,7 +129,7 @@ def test_chosen_heads_count_and_survive_saving_and_compaction(metric):
     built = chosen(space, vectors)
     assert "heads of 32 numbers" in built.plan.reason
     assert built.nbytes >= replace(built, heads=None).nbytes + 17_000 * 32
-    scan = build.restore(space, Tuning(), built.arrays())
+    scan = build.restore(space, built.arrays())
     assert scan.nbytes == built.nbytes
     for some in (queries, queries[:1]):
         assert_same_bits(space, scan, vectors, some, SearchParams(10))

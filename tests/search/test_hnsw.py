@@ -165,7 +165,7 @@ def test_grows_by_insertion_without_touching_the_graph_that_readers_use():
 def test_holes_after_compaction_survive_saving_and_are_mended():
     kept = np.arange(COUNT) % 4 > 0
     vectors, holed = VECTORS[kept], usual_graph().renumbered(np.where(kept, kept.cumsum() - 1, -1))
-    restored = build.restore(SPACE, TUNING, holed.arrays())
+    restored = build.restore(SPACE, holed.arrays())
     assert restored.plan == Choice("hnsw", holed.plan.reason, holed.calibration.recall, 0)
     assert restored.query_seconds < math.inf
     assert recall_of(restored, vectors) >= TUNING.recall  # Holes are stand-ins.

@@ -42,7 +42,7 @@ class Restarted:
 
     def __init__(self, make, target):
         self.space, self.points, self.like, self.unlike, arrays = prepared(make, target)
-        self.graph = build.restore(self.space, Tuning("hnsw", target), arrays)
+        self.graph = build.restore(self.space, arrays)
 
     def search(self, queries, request):
         return search(self.space, table_of(self.points), [self.graph], queries, request)
@@ -145,7 +145,7 @@ def test_live_queries_are_neither_saved_nor_forgotten_by_a_rebuild():
 def test_a_graph_saved_without_samples_learns_from_its_queries():
     index = Restarted(query_kinds.means, 0.95)
     arrays = {name: array for name, array in index.graph.arrays().items() if not name[-1].isdigit()}
-    index.graph = build.restore(index.space, Tuning("hnsw", 0.95), arrays)
+    index.graph = build.restore(index.space, arrays)
     assert index.recalls(index.like[:1_000]).mean() >= 0.94
     assert index.walked > 0.5
 

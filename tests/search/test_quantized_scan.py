@@ -105,7 +105,7 @@ def test_survives_saving_and_compaction():
     space = Space(80, "cosine", "float32")
     vectors, queries = _case(space, "gaussian", 900)
     saved = QuantizedScan.build(space, vectors, np.arange(900), with_4bit=True).arrays()
-    scan = build.restore(space, Tuning(), saved)
+    scan = build.restore(space, saved)
     _assert_scans_exactly(space, scan, vectors, queries, SearchParams(10))
     for _ in range(2):
         kept = np.arange(len(vectors)) % 3 > 0

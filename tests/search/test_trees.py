@@ -40,7 +40,7 @@ def test_a_structure_comes_back_from_plain_arrays(engine):
     structure, file = structure_of(engine, SPACE, VECTORS), io.BytesIO()
     np.savez(file, **structure.arrays())
     file.seek(0)
-    restored = build.restore(SPACE, TUNINGS[engine], dict(np.load(file, allow_pickle=False)))
+    restored = build.restore(SPACE, dict(np.load(file, allow_pickle=False)))
     assert (restored.plan, restored.nbytes) == (structure.plan, structure.nbytes)
     check(restored, VECTORS)
     mask = np.arange(len(VECTORS)) % 90 == 0
@@ -49,14 +49,14 @@ def test_a_structure_comes_back_from_plain_arrays(engine):
 
 @pytest.mark.parametrize("space", [Space(2, "cosine"), Space(2, "haversine"), Space(2, divisors=(1e-200, 1.0))])
 def test_any_space_can_be_warmed_and_searched(space):
-    build.warm(space, TUNINGS["kd_tree"])
+    build.warm(space)
     vectors = space.checked(np.array([[1e-150, 1.0], [1e-150, -1.0]]))
     found = search(space, table_of(vectors), [structure_of("kd_tree", space, vectors)], vectors, SearchParams(1))
     assert found.rows.tolist() == [0, 1]
 
 
 def test_unknown_arrays_are_not_restored():
-    assert build.restore(SPACE, TUNINGS["kd_tree"], {"other": np.zeros(1)}) is None
+    assert build.restore(SPACE, {"other": np.zeros(1)}) is None
 
 
 @pytest.mark.parametrize("engine", ["kd_tree", "ball_tree", "brute"])

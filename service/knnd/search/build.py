@@ -44,10 +44,10 @@ def best(
     return Pieces(parts) if len(parts) > 1 else parts[0]
 
 
-def restore(space: Space, tuning: Tuning, arrays: Mapping[str, Array]) -> Structure | None:
+def restore(space: Space, arrays: Mapping[str, Array]) -> Structure | None:
     """The structure that `Structure.arrays` saved. Its kind is told by the names of the arrays."""
     if pieces := arrays_by_piece(arrays):
-        parts = [part for piece in pieces if (part := restore(space, tuning, piece)) is not None]
+        parts = [part for piece in pieces if (part := restore(space, piece)) is not None]
         return Pieces(parts) if len(parts) == len(pieces) else None
     if "links" in arrays:
         return Hnsw.restore(QuantizedScan.restore(space, arrays), arrays)
@@ -66,7 +66,7 @@ def sample_bytes(structure: Structure) -> int:
     return structure.sample_bytes if isinstance(structure, Hnsw) else 0
 
 
-def warm(space: Space, tuning: Tuning) -> None:
+def warm(space: Space) -> None:
     """Compile, or load, what the first writes and searches need."""
     warm_trees(space)
     if scans_quantized(space):

@@ -93,7 +93,7 @@ class MemoryStore:
             self._maintenance.note_write()
 
     def start(self, at_rest: bool = False) -> None:
-        _warm(self.view.space, self.view.tuning)
+        _warm(self.view.space)
         self._maintenance = Maintenance(self._current, self._schedule)
         if not at_rest:
             self._maintenance.poke()
@@ -117,7 +117,7 @@ class MemoryStore:
             return view
         space, tuning = Space.of(view.state.settings), Tuning.of(view.state.settings)
         if self._maintenance and (space, tuning) != (view.space, view.tuning):
-            _warm(space, tuning)
+            _warm(space)
         view = replace(view, tuning=tuning)
         if space == view.space:
             return view
@@ -161,16 +161,16 @@ def _restored(view: MemoryView, structures: SavedStructures) -> tuple[Segment, .
         return ()
     arrays = dict(structures[0])
     stop, edits_since = arrays.pop("segment").tolist()
-    structure = build.restore(view.space, view.tuning, arrays) if 0 < stop <= view.rows else None
+    structure = build.restore(view.space, arrays) if 0 < stop <= view.rows else None
     return () if structure is None else (Segment(structure, 0, stop, view.tuning, True, -edits_since),)
 
 
-@cached(LRUCache(256), lambda space, _: (replace(space, divisors=None), space.divisors is None), threading.Lock())
-def _warm(space: Space, tuning: Tuning) -> None:
+@cached(LRUCache(256), lambda space: (replace(space, divisors=None), space.divisors is None), threading.Lock())
+def _warm(space: Space) -> None:
     """Compile or load the search kernels: once for each kind of space, however many indexes share it."""
     with _loading_columns:  # Meanwhile a new server's helper compiles these. Racing it would leave a core idle.
         pass
-    build.warm(space, tuning)
+    build.warm(space)
 
 
 @cache
