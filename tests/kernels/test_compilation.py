@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 COUNT_COMPILATIONS = """
 from numba.core import event
-from knnd.search import build, protocol, space
+from knnd.search import build, space
 with event.install_recorder("numba:compile") as recorder:
     build.warm(space.Space(3))
 print(len(recorder.buffer))

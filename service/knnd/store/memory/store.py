@@ -116,7 +116,7 @@ class MemoryStore:
         if view.state.settings is self.view.state.settings:
             return view
         space, tuning = Space.of(view.state.settings), Tuning.of(view.state.settings)
-        if self._maintenance and (space, tuning) != (view.space, view.tuning):
+        if self._maintenance and space != view.space:
             _warm(space)
         view = replace(view, tuning=tuning)
         if space == view.space:
