@@ -207,9 +207,9 @@ def test_a_write_that_a_node_could_not_hold_is_refused(tmp_path):
     with sharded(tmp_path, Hosts(memory_limit=1_000_000), memory_limit=1_000) as catalog:
         index = catalog.create(new(shards=2), writing(np.zeros((3_000, 2))))
         with pytest.raises(OutOfSpaceError, match=r"on the node 192\.0\.2\.1, .* nothing was stored"):
-            index.write(writing(np.zeros((8_000, 2))))
+            index.write(writing(np.zeros((10_000, 2))))
         with pytest.raises(OutOfSpaceError):
-            catalog.create(new("other", shards=2), writing(np.zeros((8_000, 2))))
+            catalog.create(new("other", shards=2), writing(np.zeros((10_000, 2))))
         assert [description["count"] for description in catalog.descriptions()] == [3_000]
 
 

@@ -57,7 +57,8 @@ def test_a_reader_holds_the_log_and_then_the_writers(postgres, small_limits, cap
                 written.write(points(0, 1))
                 eventually(lambda: second.follower._lanes)
                 writer = thread.submit(list, replace(first, POINTS // STEP))
-                eventually(lambda: written.sequence > 20 and written.journal.saved.snapshot_sequence > 1)
+                # It is held at the 18th change, or later if the snapshot has a search structure.
+                eventually(lambda: written.sequence > 15 and written.journal.saved.snapshot_sequence > 1)
                 time.sleep(2.5)  # Longer than a log is kept for a reader that has told no position.
                 assert not writer.done()
             writer.result()
