@@ -101,7 +101,7 @@ def test_a_refused_write_leaves_no_doubt_and_is_logged_once(deployment):
         answers = [server.http.post("/indexes/kept/vectors", json={"vectors": [[1]]}).json() for _ in range(3)]
     finally:
         deployment.execute("ALTER TABLE knnd_log DROP CONSTRAINT no_more")
-    assert {answer["detail"] for answer in answers} == {"the database refused a statement"}
+    assert {answer["detail"] for answer in answers} == {"the database refused a statement; nothing was stored"}
     assert server.log.count("no_more") == 1
 
 

@@ -118,10 +118,10 @@ class Link:
                 time.sleep(pause)
             raise UnreachableError("the connection to the database broke")
         except (UnreachableError, OutOfSpaceError) as error:
-            if not is_in_doubt:
+            if not is_in_doubt and isinstance(error, OutOfSpaceError):
                 raise
-            problem = error.detail.partition(";")[0]
-            raise UnreachableError(f"{problem}; the change may or may not have been stored") from None
+            outcome = "the change may or may not have been stored" if is_in_doubt else "nothing was stored"
+            raise UnreachableError(f"{error.detail.partition(';')[0]}; {outcome}") from None
 
     def cut_overdue(self, everything: bool = False) -> None:
         """End the calls that have run out of patience."""
