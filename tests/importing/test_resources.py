@@ -126,6 +126,16 @@ def test_an_import_waits_for_no_other_index(load):
     assert held_up.result().report.count == 2
 
 
+def test_an_import_appends_to_an_index_that_another_has_just_created(load, monkeypatch):
+    def after_another_import(*args, **options):
+        monkeypatch.undo()
+        load("x\n2\n")
+        return load.catalog.create(*args, **options)
+
+    monkeypatch.setattr(load.catalog, "create", after_another_import)
+    assert load("x\n2\n", mode="append").ids == [0, 1]
+
+
 def test_two_imports_never_both_find_an_index_empty(load):
     load("x\n1\n", settings={"k": 1})
     load.index.delete(np.array([0]), None)

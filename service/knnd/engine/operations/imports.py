@@ -93,7 +93,12 @@ def import_file(
     try:
         check(database, name, request)
         with explained_failures():
-            return allowance.run(read_file)
+            try:
+                return allowance.run(read_file)
+            except ConflictError as error:
+                if error.code != "index_exists":
+                    raise
+            return allowance.run(read_file)  # Another request has just created the index, with settings of its own.
     except ConflictError:  # Perhaps with what its twin has stored meanwhile.
         if first := repeated_imports.first_answer(_existing(database, name), attempt):
             return first

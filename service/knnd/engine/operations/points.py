@@ -47,7 +47,7 @@ def write(target: Target, request: NewPoints) -> Answer:
     elif features is not None:
         change = record_writes.with_features(change, features, state)
     if not change.lengths:
-        raise InvalidInputError("a write needs vectors, or ids with labels or metadata", "missing_vector")
+        raise InvalidInputError("a write needs vectors, or ids with labels, metadata or ttl", "missing_vector")
     with records.errors_as_given(request):
         written = target.index.write(change, attempt=target.attempt, features=features)
     answer: Answer = {"ids": written.ids, "count": written.count}
