@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from knnd import Client
 from tests.servers import Server
 
 pytest.register_assert_rewrite("tests.api.answers")
@@ -28,6 +29,12 @@ def server(tmp_path_factory, server_options):
     """Shared by the tests of one worker, so it may hold other indexes. It has no key."""
     with Server(tmp_path_factory.mktemp("server"), *server_options) as shared:
         yield shared
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as client:
+        yield client
 
 
 @pytest.fixture

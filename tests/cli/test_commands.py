@@ -10,7 +10,6 @@ import sys
 import numpy as np
 import pytest
 
-from knnd import Client
 from knnd.cli import run as run_command
 from tests.servers import SOURCE
 
@@ -31,12 +30,6 @@ def knnd(server, monkeypatch, capsys, tmp_path):
         return printed.err if fails else printed.out
 
     return run
-
-
-@pytest.fixture
-def client(server):
-    with Client(server.url) as client:
-        yield client
 
 
 @pytest.fixture

@@ -17,12 +17,6 @@ MASKED = np.ma.array(ROWS, mask=[[0, 0], [0, 1]])
 
 
 @pytest.fixture
-def client(server):
-    with Client(server.url) as client:
-        yield client
-
-
-@pytest.fixture
 def name(client, new_name):
     return client.create(new_name(), 2, features=["x", "y"], k=1)["name"]
 

@@ -6,7 +6,6 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from knnd import Client
 from tests import browser as chromium
 
 PATIENCE = int(os.environ.get("KNND_BROWSER_PATIENCE", 120_000))  # Milliseconds; a first search compiles kernels.
@@ -46,12 +45,6 @@ def page(browser, request, new_name, start_server):
         yield page
         assert page.locator("main img").count() == 0
     assert not list(map(str, faults))
-
-
-@pytest.fixture
-def client(server):
-    with Client(server.url) as client:
-        yield client
 
 
 @pytest.fixture
