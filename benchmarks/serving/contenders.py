@@ -14,7 +14,6 @@ import numpy as np
 import orjson
 import pybase64
 
-from benchmarks.serving import wrk
 from benchmarks.serving.wire import Wire, encode, head, is_whole_response
 from benchmarks.serving.workload import K, Ranks, Share, Workload
 from knnd.model.arrays import Floats
@@ -77,10 +76,6 @@ class Contender(ExitStack):
         with closing(Wire(self.port)) as wire:
             for turn in self.workload.turns(share):
                 yield self.ids(wire.post(self.path, self.body(*turn)))
-
-    def load(self, share: Share, seconds: int) -> wrk.Load:
-        bodies = [encode(self.body(*turn)) for turn in self.workload.turns(share)]
-        return wrk.post_in_turn(self.port, self.path, bodies, seconds)
 
 
 class Knnd(Contender):
