@@ -83,7 +83,7 @@ class Evidence:
         if self.size >= FEWEST_SAMPLES:
             if not was_complete:  # From then on it stays, so that a slow drift is noticed too.
                 self._recognise()
-                self.profile = Profile(self._samples.traits)
+                self.profile = Profile(self._samples.traits, self.profile)
             beam = fit_beam(self._samples, self._target, self._enough)
             self.beam = beam and beam.measured_on(self._samples.take(slice(self._unreported, None)))
         self.hope = self.beam if self.is_complete else fit_beam(self._samples, self._target, None)

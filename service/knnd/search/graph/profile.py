@@ -17,12 +17,13 @@ _find_drift = Direct(find_drift)
 class Profile:
     """The traits of one kind of query, and a watch for a stream of queries that moves away from them."""
 
-    def __init__(self, traits: Floats) -> None:
+    def __init__(self, traits: Floats, earlier: "Profile | None" = None) -> None:
+        """It goes on with the watch of an `earlier` profile of this kind, or a small move would never add up."""
         self._mean, self._spread = traits.mean(axis=0), traits.std(axis=0) + _LEAST_SPREAD
         self.lowest, self.highest = traits.min(axis=0) - self._spread, traits.max(axis=0) + self._spread
         self._size = len(traits)
         self._allowance = HARMLESS + 2 / math.sqrt(len(traits))
-        self._excess = np.zeros(2 * TRAITS)
+        self._excess: Floats = earlier._excess if earlier else np.zeros(2 * TRAITS)
 
     def fits(self, traits: Floats) -> bool:
         """Whether queries with these traits may all be of this kind."""
