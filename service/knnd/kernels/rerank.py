@@ -34,6 +34,8 @@ from knnd.kernels.topk.pairs import Pairs, sort_pairs
 from knnd.model.arrays import Floats, Ints
 
 _LOOK_AHEAD = 48  # Rows.
+_LINE = 64  # Bytes.
+_FIRST_LINES = 16  # The start of a long row is enough to set the hardware going.
 
 
 @kernel
@@ -183,7 +185,7 @@ def rerank_shortlist(reranker: Reranker, index: int, shortlist: Pairs, count: in
         bound, stop, taken = bound_of(collector, query), min(done + per_round, count), 0
         while done < stop and lower_bounds[done] <= bound:
             if done + 1 < count:
-                _prefetch_row(table.vectors, rows[done + 1])
+                prefetch_row(table.vectors, rows[done + 1], _FIRST_LINES)
             found.distances[taken], found.rows[taken] = (
                 distance(metric, prepared, table.vectors[rows[done]]),
                 rows[done],
@@ -195,8 +197,8 @@ def rerank_shortlist(reranker: Reranker, index: int, shortlist: Pairs, count: in
 
 
 @inline
-def _prefetch_row(vectors: Floats, row: int) -> None:
-    """Start loading a vector. The start of a long row is enough to set the hardware going."""
-    width, step = vectors.shape[1], 64 // vectors.itemsize
-    for at in range(row * width, row * width + min(width, 16 * step), step):
+def prefetch_row(vectors: Floats, row: int, most_lines: int) -> None:
+    """Start loading a vector, or its first cache lines."""
+    width, step = vectors.shape[1], _LINE // vectors.itemsize
+    for at in range(row * width, row * width + min(width, most_lines * step), step):
         simd.prefetch(vectors, at)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from knnd.kernels.compiler.jit import kernel
+from knnd.kernels.topk.collectors import has_died
 from knnd.model.arrays import Ints, Mask
 
 
@@ -27,4 +28,4 @@ def look_up_lists(accepted: Mask, rows: Ints, offsets: Ints, codes: Ints, first_
 def visible(died: Ints, sequence: int, out: Mask) -> None:
     """Mark the rows that had not been deleted by `sequence`."""
     for i in range(len(died)):
-        out[i] = (died[i] == 0) | (died[i] > sequence)
+        out[i] = not has_died(died, sequence, i)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnd.kernels import simd
 from knnd.kernels.compiler.jit import inline, keep_loops_rolled, kernel
 from knnd.kernels.distance.metrics import DOT
 from knnd.kernels.graph.walk import (
@@ -29,7 +28,7 @@ from knnd.kernels.quantized.codes import (
     prefetch_code,
     query_of,
 )
-from knnd.kernels.rerank import Reranker, rerank_shortlist
+from knnd.kernels.rerank import Reranker, prefetch_row, rerank_shortlist
 from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import capacity_of
 from knnd.kernels.topk.heap import node_of, score_of
@@ -44,7 +43,6 @@ VISITS = TRAITS  # A walk's record is its query's traits, and then the number of
 # SPLIT distance is walked again with FAR_SLACK, or left unanswered if that is infinite.
 SPLIT, FAR_SLACK = 2 * TRAITS, 2 * TRAITS + 1
 _LEAST_SCORE = 1e-6
-_LINE = 64  # Bytes.
 _MOST_ROWS, _MOST_LINES = 128, 64  # That are prefetched, and of each row. More would not stay in the cache.
 
 
@@ -81,7 +79,7 @@ def search_graph(
         if len(search.entries.order):
             entry = search.entries.nodes[index]
             _prefetch_start(graph, queries, search.entries, min(position + 1, len(reranker.numbers) - 1))
-            _prefetch_vector(reranker.queries, reranker.numbers[index])
+            prefetch_row(reranker.queries, reranker.numbers[index], _MOST_LINES)
         else:
             entry = entry_of(graph, query, len(graph.links), None)[0]
         noted, worst, record[VISITS] = walk(graph, wanted, query, entry, search.effort, walker)
@@ -95,7 +93,7 @@ def search_graph(
         if limit < np.inf and query.error < np.inf and _is_within(record, rule):
             if width <= min(capacity_of(reranker.collector, reranker.numbers[index]), _MOST_ROWS):
                 for key in walker.best[1 : width + 1]:  # Nearly all will be read, so they may as well come together.
-                    _prefetch_vector(reranker.table.vectors, wanted.rows[node_of(-key)])
+                    prefetch_row(reranker.table.vectors, wanted.rows[node_of(-key)], _MOST_LINES)
             _rerank_trail(graph, wanted, query, walker.trail[:noted], limit, search, reranker, index)
         else:
             search.short[short] = reranker.numbers[index]
@@ -110,13 +108,6 @@ def _prefetch_start(graph: Graph, queries: QuantizedVectors, entries: Entries, p
     prefetch_code(queries, index)
     prefetch_code(graph.codes, entries.nodes[index])
     prefetch_links(graph, entries.nodes[index])
-
-
-@inline
-def _prefetch_vector(vectors: Floats, row: int) -> None:
-    width, line = vectors.shape[1], _LINE // vectors.itemsize
-    for at in range(row * width, row * width + min(width, _MOST_LINES * line), line):
-        simd.prefetch(vectors, at)
 
 
 @inline

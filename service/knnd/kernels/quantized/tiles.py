@@ -38,6 +38,7 @@ from knnd.kernels.quantized.shortlists import (
     add_candidate,
     flush_list,
 )
+from knnd.kernels.rerank import prefetch_row
 from knnd.kernels.simd import LANES
 from knnd.kernels.topk.collectors import is_hidden
 from knnd.kernels.topk.ranking import first_lanes
@@ -82,7 +83,7 @@ def _test_tile(scan: Scan, at: int) -> None:
             if has_heads:
                 prefetch_code(heads, node)
             if len(scan.lists.factors):
-                _prefetch_vector(vectors, rows[node])
+                prefetch_row(vectors, rows[node], vectors.shape[1])
         tile_products(heads.values, nodes, at, panels.words[panel], panels.starts[panel], panels.products)
         first, tests = panel * LANES, panels.tests[panel]
         present = first_lanes(len(panels.heads.values) - first)
@@ -97,12 +98,6 @@ def _test_tile(scan: Scan, at: int) -> None:
                 simd.store(panels.scores, place * panels.scores.shape[1] + first, scores)
             is_far = simd.multiply_add(slopes, -simd.lane(terms, ERROR), scores) > ceilings
             panels.near[place, panel] = ~simd.bits(is_far) & present
-
-
-@inline
-def _prefetch_vector(vectors: Floats, row: int) -> None:
-    for line in range(row * vectors.shape[1], (row + 1) * vectors.shape[1], 64 // vectors.itemsize):
-        simd.prefetch(vectors, line)
 
 
 @inline
