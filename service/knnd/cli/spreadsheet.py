@@ -8,9 +8,9 @@ import numpy as np
 import orjson
 
 from knnd.model.arrays import Array
+from knnd.model.media import FORMULA_START
 
-# Import takes the added apostrophe off again, so text that has one already needs a second.
-_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
+_FORMULA = re.compile(FORMULA_START)
 _NUMBER = re.compile(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?", re.ASCII)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
 _MAY_NEED_CARE = re.compile(r"""\0['=+\-@ \0]""")

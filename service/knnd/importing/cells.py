@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from knnd.model.imports import DecimalMark
+from knnd.model.media import FORMULA_START
 
 Content = Literal["number", "boolean", "vector", "blank", "other"]
 
 SEPARATORS = " \t\n,;"  # A cell or a row that holds nothing else is empty.
-# A spreadsheet hides an apostrophe that keeps text from being taken for a formula, and `knnd export` writes one.
-FORMULA_GUARD = r"^'('*[-=+@\t\r\n])"
+FORMULA_GUARD = f"^'({FORMULA_START})"
 # What Python prints around a vector or its values, less the closing parentheses; and the quotes of a JSON string.
 VECTOR_WRAPPING = r"""(?:np\.|numpy\.)?(?:array|tensor|u?int[0-9]+|float[0-9]+)\(|,\s*(?:dtype|device)=[\w.:']+|^"|"$"""
 PHONE_NUMBER = r"^\+[1-9][0-9]{7,14}$"  # In its international form.
