@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Unpack, cast
@@ -12,10 +12,10 @@ import orjson
 from numpy.typing import ArrayLike
 from pydantic import ByteSize, Field
 
-from knnd.client import files
-from knnd.client.calls import Call, as_json, json_body
+from knnd.client import columns, files
+from knnd.client.calls import Call, Progress, as_json, json_body
 from knnd.client.methods import BlockingMethods
-from knnd.client.types import QueryOptions, QueryResult
+from knnd.client.types import BatchQueryOptions, BatchResult, QueryOptions, QueryResult
 from knnd.engine import answers, planner
 from knnd.engine.answers import COLUMN_TYPES, NeighborList, StoredMetadata, StoredVectors
 from knnd.engine.database import Database
@@ -24,11 +24,13 @@ from knnd.engine.operations import searches
 from knnd.engine.plans import Target
 from knnd.errors import InvalidInputError, KnndError, UnavailableError
 from knnd.model import limits, operations
+from knnd.model.arrays import Floats
 from knnd.model.fields import Request
 from knnd.model.validation import validated
 from knnd.resources import threads
 from knnd.storage.failures import explained_failures
 from knnd.store.points import Field as FieldValues
+from knnd.store.protocol import View
 from knnd.store.texts import Texts
 
 _OPERATIONS = {operation.name: operation for operation in operations.ALL}
@@ -43,6 +45,7 @@ _ARRAYS = {
     ("ids", 1, "l"),
     ("radius", 1, "d"),
 }
+_Search = Callable[[View, Floats, int | None], Any]
 
 
 class _Options(Request):
@@ -66,14 +69,37 @@ class LocalClient(BlockingMethods):
 
     def query(self, name: str, vector: ArrayLike | None = None, **options: Unpack[QueryOptions]) -> QueryResult:
         """The neighbours of one vector, or of the stored point `id`, nearest first."""
+        answer: QueryResult | None = self._short_cut(searches.nearest, name, vector, 1, options)
+        return answer or super().query(name, vector, **options)
+
+    def query_batch(
+        self,
+        name: str,
+        vectors: ArrayLike | None = None,
+        *,
+        progress: Progress | None = None,
+        **options: Unpack[BatchQueryOptions],
+    ) -> BatchResult:
+        """The neighbours of each row, as arrays of shape (rows, k); with `radius`, as an array for each row."""
+        answer: BatchResult | None = None if progress else self._short_cut(_nearest_batch, name, vectors, 2, options)
+        return answer or super().query_batch(name, vectors, progress=progress, **options)
+
+    def _short_cut(self, search: _Search, name: str, queries: Any, axes: int, options: Mapping[str, Any]) -> Any:
+        """Search at once for an array of floats with no option but k, as planning costs more than a small search."""
         k, database = options.get("k"), self._database
         is_plain = not options or (len(options) == 1 and type(k) is int and 0 < k <= limits.K)
-        if is_plain and database and type(vector) is np.ndarray and vector.ndim == 1 and vector.dtype.char in "fd":
+        if (
+            is_plain
+            and database
+            and type(queries) is np.ndarray
+            and queries.ndim == axes
+            and queries.dtype.char in "fd"
+        ):
             try:
-                return searches.nearest(database.get(database.aliases.resolved(name)).view, vector, k)  # type: ignore[return-value]
+                return search(database.get(database.aliases.resolved(name)).view, queries, k)
             except KnndError:
                 pass  # The general way words the error as the other doors do.
-        return super().query(name, vector, **options)
+        return None
 
     async def send(self, call: Call) -> Any:
         try:
@@ -125,6 +151,14 @@ def open(path: str | os.PathLike[str] | None = None, **options: Any) -> LocalCli
         database.close()
         raise
     return LocalClient(database)
+
+
+def _nearest_batch(view: View, vectors: Floats, k: int | None) -> dict[str, Any] | None:
+    offsets, distances, points, exact = searches.nearest_of_each(view, vectors, k)
+    if not len(distances):
+        return None  # The general way knows the kinds of empty columns.
+    flat = {"ids": columns.read(_as_result_value(points.ids)), "distances": distances}
+    return columns.by_query(flat, offsets[1:] - offsets[:-1], ragged=False) | {"exact": exact}
 
 
 def _as_request_value(name: str, value: Any) -> Any:

@@ -103,3 +103,20 @@ def test_the_limits_of_http_do_not_apply():
         database.create("wide", 1_024)
         wide = np.ones((limits.JSON_BODY_BYTES // 8_192 + 1, 1_024))
         assert database.write("wide", wide)["count"] == len(wide)
+
+
+@pytest.mark.parametrize("ids", [None, [7, 3, 2**62], ["a", "é", "7"]])
+@pytest.mark.parametrize("stored", [0, 3])
+@pytest.mark.parametrize("queries", [0, 1, 4])
+@pytest.mark.parametrize("options", [{}, {"k": 2}])
+def test_a_batch_without_options_is_like_a_planned_one(ids, stored, queries, options):
+    vectors = np.asfortranarray(np.random.default_rng(0).random((4, 2), np.float32))
+    with knnd.open() as db:
+        db.create("a", 2)
+        written = db.write("a", vectors[:3], ids=ids)["ids"]
+        if not stored:
+            db.delete("a", ids=written)
+        plain, planned = (db.query_batch("a", vectors[:queries], **options, **more) for more in ({}, {"exact": True}))
+    assert list(plain) == list(planned)
+    for name, column in plain.items():
+        np.testing.assert_array_equal(column, planned[name], strict=True)

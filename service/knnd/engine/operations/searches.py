@@ -27,7 +27,7 @@ from knnd.store.protocol import Found, State, View
 Asked = TypeVar("Asked", bound=One | Many)
 
 _DEFAULT_K = 10
-_ID_AND_LABEL = Columns(ids=True, fields=("label",))
+_ID, _ID_AND_LABEL = Columns(ids=True), Columns(ids=True, fields=("label",))
 _FEW_IN_A_RADIUS = 64
 _SMALL_BATCH = 32  # A larger one may build a structure first, or wait for other threads.
 _UNKNOWN_SECONDS = 0.002  # For a search whose cost cannot be told beforehand.
@@ -46,11 +46,16 @@ def search_cost(view: View, search: SearchParams, where: Filter | None, columns:
 
 
 def nearest(view: View, vector: Floats, k: int | None) -> Answer:
-    """The answer to a query with no option but a valid k. It skips planning, which costs as much as a small search."""
+    """The answer to a query with no option but a valid k, without a plan."""
     _, distances, points, exact = view.search(
         view.space.checked(vector[np.newaxis]), _parameters(k or _DEFAULT_K), None, _ID_AND_LABEL
     )
     return {"neighbors": answers.neighbor_objects(view, points, distances), "exact": exact}
+
+
+def nearest_of_each(view: View, vectors: Floats, k: int | None) -> Found:
+    """What a batch with no option but a valid k finds, without a plan."""
+    return reads.neighbors(view, _parameters(k or _DEFAULT_K), _ID, vectors=vectors)
 
 
 def _selection(request: Retrieval, k: int | None, state: State) -> Selection | None:
