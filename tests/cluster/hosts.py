@@ -1,7 +1,6 @@
 """Hosts in this process, which a test can kill, freeze and watch. Everything but Ray itself runs on them."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
@@ -61,11 +60,3 @@ def sharded(path, hosts, patience=60, **options):
         finally:
             for host in hosts:
                 host.thawed.set()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return outcome

@@ -1,7 +1,5 @@
 """Each shard keeps the recall for live queries, and the plan reports all of them."""
 
-import time
-
 import numpy as np
 import pytest
 
@@ -11,6 +9,7 @@ from knnd.search.quantized.scan import QuantizedScan
 from knnd.store.points import Columns
 from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import new, writing
+from tests.waiting import eventually
 
 
 def test_the_target_holds_and_is_reported(tmp_path, monkeypatch):
@@ -27,8 +26,7 @@ def test_the_target_holds_and_is_reported(tmp_path, monkeypatch):
             recalls = (found.distances.reshape(-1, k) <= true.distances.reshape(-1, k)[:, -1:]).mean(axis=1)
             assert not found.exact
             assert min(recalls[:500].mean(), recalls.mean()) >= 0.89
-            got, deadline = pytest.approx(recalls[-1_000:].mean(), abs=0.02), time.monotonic() + 10
-            while index.describe()["plan"]["measured_recall"] != got:  # Shards report once a second.
-                assert time.monotonic() < deadline
-                time.sleep(0.05)
+            got = pytest.approx(recalls[-1_000:].mean(), abs=0.02)
+            # Shards report once a second.
+            eventually(lambda got=got: index.describe()["plan"]["measured_recall"] == got, seconds=10)
         assert index.describe()["plan"]["checked_queries"] > 0

@@ -11,8 +11,9 @@ from knnd.engine import resharding
 from knnd.errors import InvalidInputError, NotFoundError
 from knnd.model.settings import Changes, IndexChanges
 from tests.api.answers import ok, refused
-from tests.cluster.hosts import Hosts, eventually, sharded
+from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import copy_as_if_killed, everything_in, new, opened, points_in, some_ids, writing
+from tests.waiting import eventually
 
 FIRST = writing(np.arange(200).reshape(100, 2), labels=range(100))
 

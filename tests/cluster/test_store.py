@@ -15,8 +15,9 @@ from knnd.store.memory.view import MemoryView
 from knnd.store.points import Columns
 from knnd.store.sharded import cluster, loading, watching
 from knnd.store.sharded.placement import positions_by_shard
-from tests.cluster.hosts import Hosts, eventually, sharded
+from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import attempt, new, points_in, some_ids, writing
+from tests.waiting import eventually
 
 LINE = [[x, 0] for x in range(30)]
 

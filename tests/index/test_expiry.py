@@ -11,8 +11,9 @@ from knnd.engine import expiry
 from knnd.errors import InvalidInputError
 from knnd.model.settings import IndexChanges
 from knnd.storage.format import container
-from tests.cluster.hosts import Hosts, eventually, sharded
+from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import expiries_in, exported, new, opened, points_in, some_ids, writing
+from tests.waiting import eventually
 
 VECTORS = np.random.default_rng(0).random((300, 2))
 

@@ -11,9 +11,9 @@ from knnd.engine.index import Index
 from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.search.protocol import SearchParams
 from knnd.store.points import Columns
-from tests.cluster.hosts import eventually
 from tests.index.catalogs import everything_after_a_kill, everything_in, new, opened, writing
 from tests.storage.disks import WatchedDisk
+from tests.waiting import eventually
 
 
 class ListCountingDisk(WatchedDisk):

@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +12,7 @@ from knnd.store.memory.schedule import Schedule
 from knnd.store.memory.store import MemoryStore
 from knnd.store.points import Columns, Points
 from knnd.store.protocol import Change, State
+from tests.waiting import eventually
 
 EAGER = Schedule(pause_seconds=0.002, tail_rows=4, idle_tail_rows=1, cheap_rows=4, unprepared_rows=8, backlog_values=64)
 IDS = Columns(ids=True)
@@ -37,10 +37,7 @@ def write(store, ids, vectors):
 
 
 def settle(store):
-    deadline = time.monotonic() + 120
-    while store.status().building:
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    eventually(lambda: not store.status().building)
 
 
 def assert_holds(view, model):

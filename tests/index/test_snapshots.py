@@ -3,7 +3,6 @@
 import errno
 import os
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -26,6 +25,7 @@ from tests.index.catalogs import (
     writing,
 )
 from tests.storage.disks import FailingDisk, WatchedDisk, flip
+from tests.waiting import eventually
 
 VECTORS = np.random.default_rng(0).random((3_000, 2))
 
@@ -50,10 +50,7 @@ def test_a_long_log_is_trimmed_in_the_background(data_path):
     with opened(data_path, policy=SnapshotPolicy(poll_seconds=0.001, least_log_bytes=0)) as catalog:
         index = catalog.create(new())
         index.write(writing([[1, 2]]))
-        deadline = time.monotonic() + 30
-        while index.log_bytes and time.monotonic() < deadline:
-            time.sleep(0.001)
-        assert index.log_bytes == 0
+        eventually(lambda: index.log_bytes == 0, seconds=30)
         assert everything_after_a_kill(catalog, data_path) == everything_in(catalog)
 
 

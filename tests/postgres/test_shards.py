@@ -7,9 +7,10 @@ import pytest
 
 from knnd.engine import resharding
 from knnd.model.settings import IndexChanges
-from tests.cluster.hosts import Hosts, eventually, sharded
+from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import new, points_in, some_ids, writing
 from tests.postgres.in_process import current
+from tests.waiting import eventually
 
 FIRST = writing(np.arange(200).reshape(100, 2), labels=range(100))
 

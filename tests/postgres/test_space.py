@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from knnd.engine.snapshots.policy import FOR_TABLES
-from tests.cluster.hosts import eventually
 from tests.index.catalogs import new, points_in, writing
 from tests.postgres.in_process import current, databases
+from tests.waiting import eventually
 
 POINTS, DIMENSION, STEP = 4_000, 128, 100
 ROWS = "SELECT (SELECT coalesce(sum(length(record)), 0) FROM knnd_log) + (SELECT sum(length(data)) FROM knnd_parts)"

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from knnd.server.config import ServerConfig
 from knnd.server.workers.supervisor import shares
 from tests.servers import PATIENCE, Server
+from tests.waiting import eventually
 
 KEY = "the-key"
 
@@ -170,10 +171,7 @@ def test_workers_do_not_outlive_their_supervisor(postgres, tmp_path):
     with two_workers(postgres, tmp_path) as server:
         workers = workers_of(server)
         server.kill()
-        deadline = time.monotonic() + 60
-        while not all(map(has_ended, workers)):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        eventually(lambda: all(map(has_ended, workers)), seconds=60)
         with pytest.raises(httpx.ConnectError):
             server.http.get("/health")
 

@@ -10,9 +10,10 @@ from knnd.embedded import LocalClient
 from knnd.engine.writes import Write
 from knnd.errors import InvalidInputError, OutOfSpaceError
 from knnd.model import limits
-from tests.cluster.hosts import Hosts, eventually, sharded
+from tests.cluster.hosts import Hosts, sharded
 from tests.index.catalogs import copy_as_if_killed, exported, opened
 from tests.index.test_uploads import forge
+from tests.waiting import eventually
 
 TABLE = {"features": ["kind", "x", "size", "y"], "categorical": ["kind", "size"], "missing": "impute"}
 QUERIES = [{"kind": f"k{row}", "x": None, "size": row % 4, "y": row % 3} for row in range(12)]

@@ -11,10 +11,10 @@ import pytest
 
 from knnd.model import packed
 from tests.api.answers import ids_of, nearest, ok, refused
-from tests.cluster.hosts import eventually
 from tests.cluster.sandbox import shard_processes
 from tests.index.crash_clients import listed
 from tests.servers import Server
+from tests.waiting import eventually
 
 FIXED = np.random.default_rng(0).integers(0, 6, (600, 2)).astype(float)  # Many to a place, so ties decide.
 BATCH = 12

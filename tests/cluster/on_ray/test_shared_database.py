@@ -1,10 +1,10 @@
 """Two servers on one PostgreSQL, each with shards of its own on a real cluster."""
 
 from tests.api.answers import ok
-from tests.cluster.hosts import eventually
 from tests.cluster.sandbox import shard_processes
 from tests.postgres.fixtures import postgres  # noqa: F401
 from tests.servers import Server
+from tests.waiting import eventually
 
 
 def test_both_servers_have_every_write_after_their_shards_are_killed_and_moved(postgres, tmp_path):  # noqa: F811
