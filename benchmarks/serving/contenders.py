@@ -1,12 +1,11 @@
 """The servers that speak HTTP, each started on free loopback ports and at its default settings."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,33 +17,23 @@ from benchmarks.serving.wire import Wire, encode, head, is_whole_response
 from benchmarks.serving.workload import K, Ranks, Share, Workload
 from knnd.model.arrays import Floats
 from knnd.model.packed import pack
+from tests.ports import accepts, free_port
 from tests.servers import Server
 
 PROGRAMS = {"Chroma": os.environ.get("CHROMA", "chroma"), "Redis": os.environ.get("REDIS_SERVER", "redis-server")}
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager
 def running(command: list[Any], port: int, **env: str) -> Iterator[None]:
     with subprocess.Popen([*map(str, command)], env=os.environ | env, stdout=subprocess.DEVNULL) as process:
         try:
-            while not _accepts(port):
+            while not accepts(port):
                 if process.poll() is not None:
                     raise RuntimeError(f"{command[0]} did not start")
                 time.sleep(0.05)
             yield
         finally:
             process.terminate()
-
-
-def _accepts(port: int) -> bool:
-    with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
-        return True
-    return False
 
 
 class Contender(ExitStack):

@@ -10,9 +10,10 @@ import numpy as np
 import orjson
 
 from benchmarks.serving import closed_loop
-from benchmarks.serving.contenders import PROGRAMS, Contender, free_port, running
+from benchmarks.serving.contenders import PROGRAMS, Contender, running
 from benchmarks.serving.workload import K, Ranks, Share, Workload
 from knnd.model.arrays import Floats
+from tests.ports import free_port
 
 
 def _command(*words: Any) -> bytes:

@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
+
+from tests.ports import accepts, free_port
 
 PROGRAMS = Path(__file__).parent / "clients"
 POINTS = 20_000
@@ -87,14 +88,12 @@ def test_a_client_at_its_defaults(server, new_name, tmp_path, client):
 
 
 def test_through_a_default_nginx(server, new_name, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     (tmp_path / "nginx.conf").write_text(NGINX % (port, server.url))
 
     def is_listening():
         assert nginx.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        return accepts(port)
 
     with subprocess.Popen([installed("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
         try:

@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import socket
 import subprocess
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 
 from knnd.store.filters.parser import parse_filter
 from tests.index.test_filters import table_of
+from tests.ports import free_port
 
 MONGOD = shutil.which(os.environ.get("MONGOD", "mongod"))
 pytestmark = pytest.mark.skipif(MONGOD is None, reason="no mongod on the PATH, and MONGOD does not name one")
@@ -38,8 +38,7 @@ KEYS = ["a", "a", "a", "b", "0", "1", "01"]
 @pytest.fixture
 def collection(tmp_path):
     pymongo = pytest.importorskip("pymongo")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     options = ["--dbpath", tmp_path, "--bind_ip", "127.0.0.1", "--port", str(port), "--nounixsocket"]
     with subprocess.Popen([MONGOD, *options], stdout=subprocess.DEVNULL) as server:
         try:

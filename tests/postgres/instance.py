@@ -5,7 +5,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ import psutil
 import psycopg
 
 from tests.cluster import sandbox
+from tests.ports import free_port
 
 PASSWORD = "open-sesame-7"
 PATIENCE = 120
@@ -58,8 +58,7 @@ class Postgres:
                 command = ["pg_basebackup", "-d", self._primary.url(), "-R", "--checkpoint=fast", "--no-sync"]
             if self._run(*command, "-D", "data").wait():
                 raise RuntimeError(self.log)
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                self.port = free.getsockname()[1]
+            self.port = free_port()
             return self.start()
         except BaseException:
             self.__exit__()

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.ports import accepts, free_port
 from tests.servers import PATIENCE, Server
 
 ROOT = Path(__file__).parents[2]
@@ -21,8 +21,7 @@ ROUNDS = int(os.environ.get("KNND_TEST_ROLLING_ROUNDS", "1"))
 @contextmanager
 def proxy(folder, first, second):
     """Only the addresses and the folder differ from the container's."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     text = (ROOT / "deploy/nginx.conf").read_text()
     for old, new in {
         "/tmp/": f"{folder}/",
@@ -36,8 +35,7 @@ def proxy(folder, first, second):
 
     def is_listening():
         assert nginx.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        return accepts(port)
 
     command = [NGINX, "-c", folder / "nginx.conf", "-e", "stderr", "-g", "daemon off; master_process off;"]
     with subprocess.Popen(command) as nginx:
@@ -98,13 +96,8 @@ def test_no_request_fails_while_each_server_is_restarted(postgres, tmp_path):
 
 def test_a_server_that_stops_refuses_new_connections_and_answers_on_an_open_one(postgres, tmp_path):
     with Server(tmp_path, "--database", postgres.url(postgres.new_database())) as server:
-
-        def refuses():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", server.port)) != 0
-
         server.process.terminate()
-        server.wait_until(refuses)
+        server.wait_until(lambda: not accepts(server.port))
         answer = server.http.get("/health")
         assert (answer.status_code, answer.headers["connection"]) == (200, "close")
         assert server.process.wait(PATIENCE) == 0
