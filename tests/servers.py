@@ -109,6 +109,11 @@ class Server:
         return outcome
 
 
+def peak_rss(process):
+    """The most bytes that it has had resident, shared memory included. Linux only."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) << 10
+
+
 @contextlib.contextmanager
 def temporary_server(*options):
     """Running, in a folder that is removed afterwards."""

@@ -1,7 +1,6 @@
 """Large indexes of embeddings: written, built, restarted and queried, with default settings. Linux only."""
 
 import multiprocessing
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ import knnd
 from benchmarks.data.generated import embedding_like
 from benchmarks.harness import Options, Table, check_distances, ratio
 from knnd.model.arrays import Floats
-from tests.servers import Server
+from tests.servers import Server, peak_rss
 
 NAME = "scale"
 SHAPES = {
@@ -37,8 +36,7 @@ class Usage(NamedTuple):
 
     @classmethod
     def of(cls, process: psutil.Process) -> "Usage":
-        peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]
-        return cls(sum(process.cpu_times()[:2]), int(peak) << 10)
+        return cls(sum(process.cpu_times()[:2]), peak_rss(process))
 
 
 class Filled(NamedTuple):

@@ -4,7 +4,6 @@ Ray runs in the sandbox of tests/cluster/sandbox.py. `--only` takes `batches`, `
 """
 
 import os
-import re
 import statistics
 import tempfile
 import time
@@ -31,7 +30,7 @@ from knnd.search.protocol import SearchParams
 from knnd.store.points import Columns, Ids
 from knnd.store.protocol import View
 from tests.cluster import sandbox
-from tests.servers import Server
+from tests.servers import Server, peak_rss
 
 K, QUERIES, DIMENSION = 10, 1_000, 256
 SIZES = (1_000, 100_000, 400_000, 800_000)
@@ -152,7 +151,7 @@ def memory(address: str, folder: Path, options: Options) -> None:
         for step, parts in steps.items():
             seconds = sum(timed(part).seconds for part in parts)
             server.wait_until_built("large")
-            size, peak = server.http.get("/indexes/large").json()["memory_bytes"], _peak_bytes(server)
+            size, peak = server.http.get("/indexes/large").json()["memory_bytes"], peak_rss(server.process)
             table.add(step, seconds, peak / 1e6, size / 1e6, f"{peak / size:.0%}")
 
 
@@ -181,8 +180,3 @@ def _median_ms(wire: Wire, paths: Sequence[str], bodies: Sequence[bytes]) -> lis
         1e3 * statistics.median(timed(partial(wire.call, "POST", path, body)).seconds for body in bodies)
         for path in paths
     ]
-
-
-def _peak_bytes(server: Server) -> int:
-    """The highest resident size since the process started, Ray's shared memory included."""
-    return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[0])

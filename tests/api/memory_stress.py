@@ -11,7 +11,6 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import numpy as np
@@ -20,16 +19,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knnd.model.packed import pack
-from tests.servers import temporary_server
+from tests.servers import peak_rss, temporary_server
 
 MIB = 1 << 20
 CLIENTS = ("filters", "imports", "restores", "large_answers", "slow_readers", "moves", "large_bodies", "growth")
-
-
-def peak_rss(server):
-    """In bytes, as the kernel recorded it."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) << 10
 
 
 def parquet(**columns):
@@ -133,8 +126,8 @@ if __name__ == "__main__":
     limit, seconds = map(int, sys.argv[1:3])
     with temporary_server("--memory-limit", f"{limit}MiB") as server:
         stress = Stress(server, limit * MIB)
-        print(f"filled: peak RSS {peak_rss(server) // MIB} MiB")
+        print(f"filled: peak RSS {peak_rss(server.process) // MIB} MiB")
         stress.run(seconds, tuple(sys.argv[3:]) or CLIENTS)
         for (request, status), count in sorted(stress.statuses.items(), key=str):
             print(f"{count:6} x {status} {request}")
-        print(f"peak RSS {peak_rss(server) // MIB} MiB; the bound is {2 * limit + 400} MiB")
+        print(f"peak RSS {peak_rss(server.process) // MIB} MiB; the bound is {2 * limit + 400} MiB")

@@ -1,5 +1,6 @@
 from tests.api.answers import ok
-from tests.api.memory_stress import MIB, Stress, peak_rss
+from tests.api.memory_stress import MIB, Stress
+from tests.servers import peak_rss
 
 
 def test_large_points_can_move_for_ever_and_leave_nothing_behind(start_server):
@@ -20,7 +21,7 @@ def test_a_mix_of_everything_stays_within_the_bound_and_leaves_no_refusal(start_
     server = start_server("--memory-limit", limit)
     stress = Stress(server, limit)
     stress.run(seconds=8)
-    assert peak_rss(server) < 2 * limit + 400 * MIB
+    assert peak_rss(server.process) < 2 * limit + 400 * MIB
     assert {status for _, status in stress.statuses} <= {200, 201, 204, 404, 409, 413, 503, 507, "reset"}
     for name in ("growing", "restored", "imported0", "imported1"):
         server.http.delete(f"/indexes/{name}")

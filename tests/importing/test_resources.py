@@ -1,7 +1,6 @@
 """Imports keep to the memory limit, and cost in line with their bytes."""
 
 import io
-import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from knnd.errors import ConflictError
-from tests.servers import Server
+from tests.servers import Server, peak_rss
 
 LIMIT = 128 << 20
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
@@ -29,12 +28,11 @@ def limited(tmp_path_factory):
 @pytest.fixture
 def upload(limited):
     """Imports a file. Afterwards the server's memory must have stayed in bounds."""
-    process = Path(f"/proc/{limited.process.pid}")
-    (process / "clear_refs").write_text("5")  # Resets the peak.
+    Path(f"/proc/{limited.process.pid}/clear_refs").write_text("5")  # Resets the peak.
     yield lambda content, name="a", **options: limited.http.post(
         f"/indexes/{name}/import", content=content, params=options
     )
-    peak = int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) << 10
+    peak = peak_rss(limited.process)
     for index in limited.http.get("/indexes").json()["indexes"]:
         limited.http.delete(f"/indexes/{index['name']}")
     assert peak < 2 * LIMIT + (400 << 20)
