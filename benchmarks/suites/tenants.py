@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import Options, Table, ratio, timed
+from tests.metrics import scrape
 from tests.servers import Server
 
 COUNTS = {"2,000 indexes": 2_000, "10,000 indexes": 10_000}
@@ -73,8 +74,7 @@ def resident_bytes(server: Server) -> int:
 
 
 def counted_bytes(server: Server) -> float:
-    lines = server.http.get("/metrics").raise_for_status().text.splitlines()
-    return next(float(line.split()[1]) for line in lines if line.startswith("knnd_memory_used_bytes "))
+    return scrape(server.http)["knnd_memory_used_bytes",]
 
 
 def check(server: Server, count: int, vectors: list[list[float]]) -> None:

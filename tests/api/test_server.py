@@ -4,11 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from prometheus_client.parser import text_string_to_metric_families
 
 from knnd.model.packed import pack
 from tests.api.answers import ids_of, nearest, ok, refused
 from tests.api.wire import head, response_on, sent
+from tests.metrics import scrape
 from tests.servers import Server
 
 # Loads the stored indexes only once the file named first exists.
@@ -126,19 +126,13 @@ def test_docs_load_nothing_from_the_network(http):
 
 
 def test_metrics_count_requests_and_points_under_bounded_labels(http, create_index):
-    def samples():
-        families = text_string_to_metric_families(http.get("/metrics").text)
-        return {
-            (sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples
-        }
-
-    index, before = create_index(), samples()
+    index, before = create_index(), scrape(http)
     ok(http.post(f"{index}/vectors", json={"vectors": [[0, 0], [1, 1]]}))
     for _ in range(3):
         ok(http.post(f"{index}/query", json={"vector": [0, 0]}))
     for path in ("/stray", "/indexes/stray", f"{index}/vectors/stray"):
         http.get(path)
-    after, name = samples(), index.removeprefix("/indexes/")
+    after, name = scrape(http), index.removeprefix("/indexes/")
     for key in (("knnd_requests_total", "query", "200"), ("knnd_request_seconds_count", "query")):
         assert after[key] - before.get(key, 0) == 3
     assert after["knnd_index_points", name] == 2
@@ -146,4 +140,4 @@ def test_metrics_count_requests_and_points_under_bounded_labels(http, create_ind
     assert after["knnd_index_building", name] in (0, 1)
     assert "stray" not in repr(after)
     ok(http.delete(index), 204)
-    assert ("knnd_index_points", name) not in samples()
+    assert ("knnd_index_points", name) not in scrape(http)

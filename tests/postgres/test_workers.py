@@ -9,10 +9,10 @@ from contextlib import suppress
 import httpx
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from knnd.server.config import ServerConfig
 from knnd.server.workers.supervisor import shares
+from tests.metrics import scrape
 from tests.servers import PATIENCE, Server
 from tests.waiting import eventually
 
@@ -47,14 +47,6 @@ def client_of(server, worker):
             return client
         client.close()
     raise AssertionError("the worker gets no connections")
-
-
-def scrape(client):
-    families = text_string_to_metric_families(client.get("/metrics").raise_for_status().text)
-    samples = [sample for family in families for sample in family.samples]
-    values = {(sample.name, *sample.labels.values()): sample.value for sample in samples}
-    assert len(values) == len(samples)
-    return values
 
 
 def query(client):
