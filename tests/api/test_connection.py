@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.api.answers import ok, refused
-from tests.api.wire import head, response_on, rest_of, sent
+from tests.api.wire import head, post, response_on, rest_of, sent
 from tests.servers import Server
 
 
@@ -49,7 +49,7 @@ def test_a_client_that_stops_reading_is_dropped(impatient):
         with impatient.client() as http:
             return re.search(r'under_way\{lane="long"\} (\d+)', http.get("/metrics").text)[1]
 
-    with sent(impatient, head("POST", "/indexes/a/query/batch", len(body)) + body) as connection:
+    with sent(impatient, post("/indexes/a/query/batch", body)) as connection:
         assert connection.recv(12) == b"HTTP/1.1 200"
         impatient.wait_until(lambda: long_requests() == "0")
         assert not rest_of(connection).endswith(b"0\r\n\r\n")
@@ -59,9 +59,9 @@ def test_a_client_that_stops_reading_is_dropped(impatient):
 def test_pipelined_requests_are_answered_in_order(server, create_index):
     index = create_index(1)
     query, write = b'{"vector": [0]}', b'{"vectors": [[1]]}'
-    ask = head("POST", f"{index}/query", len(query)) + query
+    ask = post(f"{index}/query", query)
     last = head("GET", "/health", 0, "connection: close")
-    with sent(server, ask + ask + head("POST", f"{index}/vectors", len(write)) + write + ask + last) as connection:
+    with sent(server, ask + ask + post(f"{index}/vectors", write) + ask + last) as connection:
         answers = re.findall(rb'\r\n\r\n(\{"\w+":..)', rest_of(connection))
     assert answers == [b'{"neighbors":[]', b'{"neighbors":[]', b'{"ids":[0', b'{"neighbors":[{', b'{"status":"o']
 

@@ -1,6 +1,5 @@
 """No request outlasts its purpose, and none takes what other indexes need."""
 
-import json
 import re
 import socket
 import sys
@@ -12,7 +11,7 @@ import pytest
 
 from knnd.model.packed import pack
 from tests.api.answers import ok, refused
-from tests.api.wire import head, response_on, sent
+from tests.api.wire import post, response_on, sent
 from tests.servers import Server
 
 POINTS, DIMENSION = 60_000, 24
@@ -51,11 +50,6 @@ def reaches(server, lane, count):
             return False
         time.sleep(0.05)
     return True
-
-
-def post(path, body):
-    text = json.dumps(body).encode()
-    return head("POST", path, len(text)) + text
 
 
 @pytest.fixture(scope="module")

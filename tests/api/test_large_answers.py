@@ -10,7 +10,7 @@ import pytest
 
 from knnd.model.packed import pack
 from tests.api.answers import ids_of, ok, refused
-from tests.api.wire import head, response_on, sent
+from tests.api.wire import post, response_on, sent
 from tests.servers import Server
 
 POINTS, DIMENSION = 4_000, 1_024
@@ -46,7 +46,7 @@ def test_slow_readers_hold_little_memory(small, path, body):
     ok(small.http.post(f"/indexes/a/{path}", json=body | ({"k": 1} if "k" in body else {"limit": 1})))
     before = process.memory_info().rss
     with ExitStack() as stack:
-        request = head("POST", f"/indexes/a/{path}", len(text)) + text
+        request = post(f"/indexes/a/{path}", text)
         starts = [stack.enter_context(sent(small, request)).recv(12) for _ in range(20)]
         grown = process.memory_info().rss - before
     assert set(starts) == {b"HTTP/1.1 200"}
@@ -70,7 +70,7 @@ def test_answers_and_bodies_are_held_against_the_work_space(start_server):
         response = server.http.post("/indexes/a/query/batch", json={"vectors": [[0]] * 4_000, **reach})
         assert refused(response, 507) == "out_of_memory"
     body = json.dumps({"vectors": [[0]] * 1_000, "k": 2_000, "packed": True}).encode()
-    with sent(server, head("POST", "/indexes/a/query/batch", len(body)) + body) as unread:
+    with sent(server, post("/indexes/a/query/batch", body)) as unread:
         assert unread.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
         refused(server.http.post("/indexes/a/query/batch", content=body), 503, "memory")
         refused(server.http.post("/indexes/a/vectors/list", content=b"{}" + b" " * (20 << 20)), 503, "memory")

@@ -10,7 +10,7 @@ from knnd.model.packed import pack
 from knnd.server.worker_pools import Quota
 from tests.api.answers import ok, refused
 from tests.api.excess import POINTS, excessive_requests
-from tests.api.wire import head, response_on, sent
+from tests.api.wire import head, post, response_on, sent
 
 
 def test_input_past_each_limit_is_refused(http, create_index, subtests):
@@ -83,7 +83,7 @@ def test_a_full_lane_is_a_503_and_holds_up_no_other(start_server):
     ok(http.post("/indexes", json={"name": "a", "dimension": 1}), 201)
     ok(http.post("/indexes/a/vectors", json={"vectors": [[i] for i in range(1_000)]}))
     body = json.dumps({"ids": list(range(1_000)) * 2, "k": 999}).encode()
-    request = head("POST", "/indexes/a/query/batch", len(body)) + body
+    request = post("/indexes/a/query/batch", body)
     with ExitStack() as unread:
         for _ in range(places):
             assert unread.enter_context(sent(server, request)).recv(12) == b"HTTP/1.1 200"

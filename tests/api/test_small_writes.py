@@ -7,12 +7,12 @@ import socket
 import pytest
 
 from tests.api.answers import ok
-from tests.api.wire import head, response_on, rest_of, sent
+from tests.api.wire import head, post, response_on, rest_of, sent
 
 
 def write_request(index, count=1):
     body = json.dumps({"vectors": [[1]] * count}, separators=(",", ":")).encode()
-    return head("POST", f"{index}/vectors", len(body)) + body
+    return post(f"{index}/vectors", body)
 
 
 def test_pipelined_writes_are_each_carried_out_once_and_in_order(server, create_index):

@@ -1,5 +1,6 @@
 """Requests as raw bytes, for what an HTTP client will not send."""
 
+import json
 import signal
 import socket
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,12 @@ import orjson
 def head(method, path, length=0, *lines):
     lines = [f"{method} {path} HTTP/1.1", "host: localhost", f"content-length: {length}", *lines]
     return ("\r\n".join(lines) + "\r\n\r\n").encode()
+
+
+def post(path, body):
+    """A whole request. `body` is bytes, or a value to send as JSON."""
+    text = body if isinstance(body, bytes) else json.dumps(body).encode()
+    return head("POST", path, len(text)) + text
 
 
 @contextmanager
@@ -47,7 +54,7 @@ def all_at_once(server, path, bodies):
         server.process.send_signal(signal.SIGSTOP)
         try:
             for connection, body in zip(connections, map(orjson.dumps, bodies), strict=True):
-                connection.sendall(head("POST", path, len(body)) + body)
+                connection.sendall(post(path, body))
         finally:
             server.process.send_signal(signal.SIGCONT)
         return [response_on(connection) for connection in connections]
