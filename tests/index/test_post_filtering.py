@@ -11,6 +11,7 @@ from knnd.search.protocol import SearchParams
 from knnd.store.filters import cache, costs
 from knnd.store.filters.parser import parse_filter
 from knnd.store.points import Columns
+from tests.api.answers import ids_of
 from tests.index.test_filter_caches import view_of
 from tests.search.test_live_recall import slow_scans  # noqa: F401
 
@@ -31,10 +32,6 @@ def filled(db, vectors, **settings):
     metadata = [{"rank": row * 7919 % POINTS, "x": x} for row, x in enumerate(vectors[:, 0].tolist())]
     db.write("t", vectors, ids=np.arange(POINTS), metadata=metadata)
     db.wait_until_built("t")
-
-
-def ids_of(answer):
-    return [neighbor["id"] for neighbor in answer["neighbors"]]
 
 
 @pytest.mark.parametrize("options", [{"k": 10}, {"k": 1}, {"k": 10, "radius": 1.5}])

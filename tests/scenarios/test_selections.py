@@ -4,11 +4,8 @@ import numpy as np
 import pytest
 
 from knnd.errors import InvalidInputError
+from tests.api.answers import ids_of
 from tests.scenarios.brute_force import LABELS, QUERIES, VECTORS, YEARS, all_but, diverse, grouped, nearest
-
-
-def ids_of(answer):
-    return [each["id"] for each in answer["neighbors"]]
 
 
 def test_groups_come_nearest_first_with_their_nearest_points(door, shop):
