@@ -1,6 +1,5 @@
 """Every operation against a real server, through the blocking and the asynchronous client."""
 
-import asyncio
 import gzip
 import io
 
@@ -9,41 +8,20 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from knnd import AsyncClient, Client
+from knnd import Client
 from knnd.client import PartialWriteError
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError
+from tests.scenarios.doors import Awaited
 
 POINTS = np.array([[2, 3], [5, 4], [9, 6], [4, 7], [8, 1], [7, 2]])
 LABELS = [1, 1, 0, 0, 1, 1]
 
 
-class Awaiting:
-    """An `AsyncClient` behind the blocking interface."""
-
-    def __init__(self, client, runner):
-        self._client, self._runner = client, runner
-
-    def __getattr__(self, name):
-        return lambda *args, **options: self._runner.run(getattr(self._client, name)(*args, **options))
-
-    def pages(self, name):
-        async def collect():
-            return [page async for page in self._client.pages(name)]
-
-        return self._runner.run(collect())
-
-
-@pytest.fixture(params=["blocking", "asynchronous"])
+@pytest.fixture(params=[Client, Awaited], ids=["blocking", "asynchronous"])
 def client(request, server):
     """Its requests are small, so that modest inputs take several."""
-    if request.param == "blocking":
-        with Client(server.url, chunk_bytes=20_000) as client:
-            yield client
-        return
-    with asyncio.Runner() as runner:
-        client = Awaiting(AsyncClient(server.url, chunk_bytes=20_000), runner)
+    with request.param(server.url, chunk_bytes=20_000) as client:
         yield client
-        client.close()
 
 
 @pytest.fixture

@@ -97,8 +97,8 @@ def _compact(answer, operation, fields):
 class Awaited:
     """An `AsyncClient` whose methods are run to their end."""
 
-    def __init__(self, url):
-        self._loop, self._client = asyncio.new_event_loop(), AsyncClient(url)
+    def __init__(self, url, **options):
+        self._loop, self._client = asyncio.new_event_loop(), AsyncClient(url, **options)
 
     def __getattr__(self, name):
         method = getattr(self._client, name)
