@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -77,6 +78,15 @@ class Server:
         if self.process:
             self.process.kill()
             self.process.wait()
+
+    @contextlib.contextmanager
+    def paused(self):
+        """SIGSTOP, until the block ends."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def restart(self, kill=False):
         self.kill() if kill else self.stop()

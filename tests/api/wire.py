@@ -1,7 +1,6 @@
 """Requests as raw bytes, for what an HTTP client will not send."""
 
 import json
-import signal
 import socket
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
@@ -51,10 +50,7 @@ def all_at_once(server, path, bodies):
         connections = [stack.enter_context(sent(server, head("GET", "/health"))) for _ in bodies]
         for connection in connections:
             response_on(connection)
-        server.process.send_signal(signal.SIGSTOP)
-        try:
+        with server.paused():
             for connection, body in zip(connections, map(orjson.dumps, bodies), strict=True):
                 connection.sendall(post(path, body))
-        finally:
-            server.process.send_signal(signal.SIGCONT)
         return [response_on(connection) for connection in connections]

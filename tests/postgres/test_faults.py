@@ -4,7 +4,6 @@ import io
 import itertools
 import os
 import random
-import signal
 import threading
 import time
 import uuid
@@ -167,10 +166,8 @@ def kill_a_server(deployment):
 
 
 def pause_a_server(deployment):
-    process = random.choice(deployment.servers).process
-    process.send_signal(signal.SIGSTOP)
-    time.sleep(random.choice([0.2, 0.2, 0.5, 2.5]))
-    process.send_signal(signal.SIGCONT)
+    with random.choice(deployment.servers).paused():
+        time.sleep(random.choice([0.2, 0.2, 0.5, 2.5]))
 
 
 def crash_the_database(deployment):

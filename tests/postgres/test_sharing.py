@@ -1,12 +1,10 @@
 """What one server has acknowledged holds on the other."""
 
 import io
-import signal
 import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -47,15 +45,6 @@ def write(http, name, *values, headers=None, **fields):
 def values(http, name, **options):
     response = http.post(f"/indexes/{name}/query", json={"vector": [0], "k": 1000}, **options)
     return [each["distance"] for each in response.raise_for_status().json()["neighbors"]]
-
-
-@contextmanager
-def paused(server):
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 def test_racing_writers_get_distinct_ids(doors, name):
@@ -104,7 +93,7 @@ def test_a_large_write_is_not_outrun_by_small_ones_elsewhere(deployment, doors, 
 def test_a_server_that_slept_through_a_trim_loads_the_snapshot(deployment, doors, name):
     write(doors[1], name, 1).raise_for_status()
     rows = f"SELECT 1 FROM knnd_log JOIN knnd_journals ON id = journal WHERE name = '{name}'"
-    with paused(deployment.servers[1]):
+    with deployment.servers[1].paused():
         write(doors[0], name, 2).raise_for_status()
         doors[0].post(f"/indexes/{name}/snapshot").raise_for_status()
         deployment.servers[0].wait_until(lambda: not deployment.execute(rows))
@@ -116,7 +105,7 @@ def test_a_server_that_slept_through_a_trim_loads_the_snapshot(deployment, doors
 
 def test_an_index_made_again_is_not_mistaken_for_its_past(deployment, doors, name):
     write(doors[1], name, 1).raise_for_status()
-    with paused(deployment.servers[1]):
+    with deployment.servers[1].paused():
         doors[0].delete(f"/indexes/{name}").raise_for_status()
         doors[0].post("/indexes", json={"name": name, "dimension": 1}).raise_for_status()
         write(doors[0], name, 2).raise_for_status()
@@ -175,7 +164,7 @@ def test_an_import_that_loses_the_race_to_make_its_index_is_answered_as_on_one_s
 
 def test_points_are_swept_without_the_server_that_wrote_them(deployment, doors, name):
     write(doors[0], name, 1, ttl=1).raise_for_status()
-    with paused(deployment.servers[0]):
+    with deployment.servers[0].paused():
         head = f"SELECT head FROM knnd_journals WHERE name = '{name}'"
         deployment.servers[1].wait_until(lambda: deployment.execute(head) == [(2,)])
     assert values(doors[1], name) == []
