@@ -189,6 +189,7 @@ def test_a_backlog_holds_up_the_next_writer_before_its_commit_and_never_a_delete
     store = new_store(MemoryBudget(None))
     writer = threading.Thread(target=write, args=[store, range(5)])
     writer.start()
+    writer.join(0.2)  # Time enough to write, if nothing held it up.
     with store.admitting(0, 0):
         apply(store, written=Points(np.array([9]), np.zeros((1, 2))))
     assert store.view.count() == 1
