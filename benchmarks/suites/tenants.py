@@ -81,4 +81,4 @@ def check(server: Server, count: int, vectors: list[list[float]]) -> None:
     assert [each["count"] for each in server.http.get("/indexes").json()["indexes"]] == [POINTS] * (count + 1)
     for name in (f"tenant-{number}" for number in range(0, count, 97)):
         answer = server.http.post(f"/indexes/{name}/classify", json={"vector": vectors[3]}).raise_for_status()
-        assert name in answer.text
+        assert answer.json()["label"] == name
