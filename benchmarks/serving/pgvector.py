@@ -12,8 +12,8 @@ from benchmarks.serving.workload import K, Share, Workload
 
 _OPERATORS = {
     "euclidean": ("<->", "vector_l2_ops"),
-    "cosine": ("<#>", "vector_ip_ops"),
-}  # Its quickest for unit vectors.
+    "cosine": ("<#>", "vector_ip_ops"),  # Its quickest for unit vectors.
+}
 _BEAMS = (10, 12, 15, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200, 256, 320, 400)
 _EQUAL_WITHIN = 0.001  # Or a few neighbours that no beam finds would cost it the widest.
 

@@ -42,8 +42,8 @@ def cases() -> Iterator[Case]:
         yield from (Case(Space(dimension, metric)) for metric in ("euclidean", "manhattan", "chebyshev"))
         yield from (Case(Space(dimension, "minkowski", p=p)) for p in (3, 1.5))
         yield from (Case(Space(dimension, metric, "float32")) for metric in ("cosine", "dot"))
+    yield Case(Space(2, "haversine"))
     for space in (Space(2, "haversine"), Space(5), Space(50)):
-        yield from [Case(space)] * (space.metric == "haversine")
         yield from (Case(space, 1_000), Case(space, mode="single"), Case(space, mode="radius"))
 
 
@@ -149,10 +149,8 @@ def race_radius(db: BlockingMethods, space: Space, points: Floats, queries: Floa
         index.add(points)
         name, work, count = "faiss", partial(index.range_search, queries, radius**2), lambda found: found[0][-1]
     else:
-        tree, chord = (
-            KDTree(embed(points)),
-            2 * np.sin(radius / EARTH_RADIUS / 2) if space.metric == "haversine" else radius,
-        )
+        tree = KDTree(embed(points))
+        chord = 2 * np.sin(radius / EARTH_RADIUS / 2) if space.metric == "haversine" else radius
         name, count = "scipy", lambda found: sum(map(len, found))
         work = lambda: tree.query_ball_point(embed(queries), chord, return_sorted=False)  # noqa: E731
     mine, theirs = race(

@@ -23,10 +23,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "if_newer": {"if_newer": "seen"},
     "own key": {},
 }
-EXPIRIES = {
-    "100,000 of 200,000 x 2": (100_000, 2),
-    "100,000 of 110,000 x 64": (10_000, 64),
-}  # Lasting points, dimension.
+# Lasting points, dimension.
+EXPIRIES = {"100,000 of 200,000 x 2": (100_000, 2), "100,000 of 110,000 x 64": (10_000, 64)}
 EXPIRING, TTL_SECONDS, WATCHED_SECONDS = 100_000, 6, 1.5
 
 

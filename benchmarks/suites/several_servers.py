@@ -89,9 +89,10 @@ def three_ways(postgres: Postgres, workload: Workload) -> Iterator[dict[str, Knn
         yield {name: stack.enter_context(serving(workload, *each)) for name, each in flags.items()}
 
 
-def compare(table: Table, case: str, servers: dict[str, Knnd], path: str, bodies: list[bytes], *load: int) -> None:
+def compare(
+    table: Table, case: str, servers: dict[str, Knnd], path: str, bodies: list[bytes], connections: int, repeats: int
+) -> None:
     """The servers take turns, and the best turn counts."""
-    connections, repeats = load
     best = dict.fromkeys(servers, 0.0)
     for _ in range(repeats):
         for name, server in servers.items():
@@ -254,11 +255,9 @@ def beside_pgvector(make_workload, recall: float, postgres: Postgres, repeats: i
             matched = peer.match(min(reached), CHECKED_QUERIES)
             one, two, other = take_turns(peer, (server.port, workers.port), bodies, repeats)
     columns = "data", "knnd", "two workers", "recall", "pgvector", "recall", "ef_search", "lead", "of two workers"
-    table, recalls = (
-        Table("Single queries a second, beside pgvector", *columns),
-        (f"{min(reached):.4f}", f"{matched:.4f}"),
-    )
-    table.add(workload.name, one, two, recalls[0], other, recalls[1], peer.beam, ratio(one / other), ratio(two / other))
+    ours, theirs = (one, two, f"{min(reached):.4f}"), (other, f"{matched:.4f}", peer.beam)
+    table = Table("Single queries a second, beside pgvector", *columns)
+    table.add(workload.name, *ours, *theirs, ratio(one / other), ratio(two / other))
 
 
 def take_turns(peer: pgvector.Pgvector, ports: tuple[int, ...], bodies: list[bytes], repeats: int) -> list[float]:
