@@ -1,4 +1,4 @@
-"""Load from wrk."""
+"""Load from wrk, which takes little of the cores that it shares with a server. For Redis there is `closed_loop`."""
 
 import json
 import subprocess
