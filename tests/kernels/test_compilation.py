@@ -3,14 +3,10 @@
 Mark a test `kernels` to have it run here too. One variant of each kernel is enough, as each is compiled afresh.
 """
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.programs import python
+
 COUNT_COMPILATIONS = """
 from numba.core import event
 from knnd.search import build, space
@@ -18,13 +14,6 @@ with event.install_recorder("numba:compile") as recorder:
     build.warm(space.Space(3))
 print(len(recorder.buffer))
 """
-
-
-def python(*arguments, **settings):
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "service"), **settings}
-    run = subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout[-5_000:] + run.stderr[-5_000:]
-    return run.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,7 @@
 """The estimators behave as scikit-learn's tools expect."""
 
-import os
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -25,17 +21,10 @@ from threadpoolctl import threadpool_limits
 import knnd.sklearn as ours
 from knnd.resources import threads
 from knnd.sklearn import points
-from tests.servers import SOURCE
+from tests.programs import python
 
 EVERY_KIND = [getattr(ours, name)() for name in ours.__all__] + [ours.LocalOutlierFactor(novelty=True)]
 ROWS, LABELS = make_blobs(300, 3, centers=4, random_state=0)
-
-
-def python(*arguments):
-    env = os.environ | {"PYTHONPATH": str(SOURCE)}
-    run = subprocess.run([sys.executable, *arguments], cwd=Path(__file__).parents[2], env=env, capture_output=True)
-    assert run.returncode == 0, (run.stdout + run.stderr).decode()
-    return run.stdout.decode()
 
 
 @pytest.mark.filterwarnings("ignore")
