@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -78,6 +79,15 @@ class Server:
             self.process.kill()
             self.process.wait()
 
+    @contextlib.contextmanager
+    def paused(self):
+        """SIGSTOP, until the block ends."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def restart(self, kill=False):
         self.kill() if kill else self.stop()
         return self.start()
@@ -107,6 +117,11 @@ class Server:
                 raise RuntimeError(f"gave up on the server (exit code {self.process.poll()}):\n{self.log}")
             time.sleep(0.01)
         return outcome
+
+
+def peak_rss(process):
+    """The most bytes that it has had resident, shared memory included. Linux only."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) << 10
 
 
 @contextlib.contextmanager

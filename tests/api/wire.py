@@ -1,6 +1,6 @@
 """Requests as raw bytes, for what an HTTP client will not send."""
 
-import signal
+import json
 import socket
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
@@ -12,6 +12,12 @@ import orjson
 def head(method, path, length=0, *lines):
     lines = [f"{method} {path} HTTP/1.1", "host: localhost", f"content-length: {length}", *lines]
     return ("\r\n".join(lines) + "\r\n\r\n").encode()
+
+
+def post(path, body):
+    """A whole request. `body` is bytes, or a value to send as JSON."""
+    text = body if isinstance(body, bytes) else json.dumps(body).encode()
+    return head("POST", path, len(text)) + text
 
 
 @contextmanager
@@ -44,10 +50,7 @@ def all_at_once(server, path, bodies):
         connections = [stack.enter_context(sent(server, head("GET", "/health"))) for _ in bodies]
         for connection in connections:
             response_on(connection)
-        server.process.send_signal(signal.SIGSTOP)
-        try:
+        with server.paused():
             for connection, body in zip(connections, map(orjson.dumps, bodies), strict=True):
-                connection.sendall(head("POST", path, len(body)) + body)
-        finally:
-            server.process.send_signal(signal.SIGCONT)
+                connection.sendall(post(path, body))
         return [response_on(connection) for connection in connections]

@@ -9,11 +9,12 @@ from contextlib import suppress
 import httpx
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from knnd.server.config import ServerConfig
 from knnd.server.workers.supervisor import shares
+from tests.metrics import scrape
 from tests.servers import PATIENCE, Server
+from tests.waiting import eventually
 
 KEY = "the-key"
 
@@ -46,14 +47,6 @@ def client_of(server, worker):
             return client
         client.close()
     raise AssertionError("the worker gets no connections")
-
-
-def scrape(client):
-    families = text_string_to_metric_families(client.get("/metrics").raise_for_status().text)
-    samples = [sample for family in families for sample in family.samples]
-    values = {(sample.name, *sample.labels.values()): sample.value for sample in samples}
-    assert len(values) == len(samples)
-    return values
 
 
 def query(client):
@@ -170,10 +163,7 @@ def test_workers_do_not_outlive_their_supervisor(postgres, tmp_path):
     with two_workers(postgres, tmp_path) as server:
         workers = workers_of(server)
         server.kill()
-        deadline = time.monotonic() + 60
-        while not all(map(has_ended, workers)):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        eventually(lambda: all(map(has_ended, workers)), seconds=60)
         with pytest.raises(httpx.ConnectError):
             server.http.get("/health")
 
