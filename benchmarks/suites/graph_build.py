@@ -24,4 +24,6 @@ def run(options: Options) -> None:
 def _built(case: Case) -> float:
     """Returns the index's memory, as a multiple of the vectors."""
     with case.opened(algorithm="hnsw", recall=0.95) as db:
-        return db.describe("points")["memory_bytes"] / case.points.nbytes
+        described = db.describe("points")
+        assert described["plan"]["algorithm"] == "hnsw" and described["plan"]["measured_recall"] >= 0.95
+        return described["memory_bytes"] / case.points.nbytes

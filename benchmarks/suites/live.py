@@ -14,6 +14,7 @@ import numpy as np
 
 import knnd
 from benchmarks.data.generated import embedding_like, uniform
+from benchmarks.embedding_cases import recall_of
 from benchmarks.harness import Options, Table, check_distances, race, ratio
 from benchmarks.serving.wire import Wire
 from knnd.model.arrays import Floats, Ints
@@ -117,6 +118,7 @@ class Live:
         self.vectors = np.concatenate([self.vectors, vectors]) if is_new else self.vectors
         self.vectors[numbers] = vectors
         self.check(vectors[-1], BUCKETS // 10 if options else None)
+        self.check_recall(options)
         return query_seconds, writing.result()
 
     def check(self, query: Floats, buckets: int | None) -> None:
@@ -125,6 +127,13 @@ class Live:
         matching = self.vectors[np.arange(len(self.vectors)) * 7919 % BUCKETS < (buckets or BUCKETS)]
         expected = np.sort(np.linalg.norm(matching - query.astype(float), axis=1))[:10]
         check_distances(NAME, np.array([neighbor["distance"] for neighbor in found]), expected)
+
+    def check_recall(self, options: dict[str, Any]) -> None:
+        def distances(**more: Any) -> Floats:
+            answers = (self.door.query(NAME, query, k=10, **options, **more) for query in self.queries[:200])
+            return np.array([[each["distance"] for each in answer["neighbors"]] for answer in answers])
+
+        assert recall_of(distances(), distances(exact=True)) >= self.case.recall - 0.02
 
 
 def time_writes(live: Live) -> Iterator[tuple[object, ...]]:

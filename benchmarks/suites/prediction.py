@@ -82,7 +82,8 @@ def _one_by_one(peer: Any, queries: Floats) -> Any:
 def _compare(
     table: Table, case: str, count: int, ours: Callable[[], Any], peer: Callable[[], Any], options: Options
 ) -> None:
-    ours()
+    for warm_up in (ours, peer):
+        warm_up()
     own, other = race({"knnd": ours, "peer": peer}, options.repeats).values()
     np.testing.assert_allclose(own.result, other.result, rtol=1e-9, err_msg=case)
     table.add(case, own.seconds / count * 1e6, other.seconds / count * 1e6, ratio(other.seconds / own.seconds))

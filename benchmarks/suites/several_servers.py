@@ -200,9 +200,10 @@ def tables(count: int, dimension: int, postgres: Postgres, repeats: int) -> None
     workload = Workload("uniform", "euclidean", points, points[:1])
     columns = "writers", "pause, s", "times replaced", "MB written a second", "size", "reloads"
     table, bodies = Table(f"The tables under replacement, {count:,} x {dimension}", *columns), []
+    random = np.random.default_rng(0)
     for first in range(0, len(points), step):
         body = {"ids": np.arange(first, first + step), "metadata": workload.metadata(first, first + step)}
-        bodies.append(encode(body | {"vectors": pack(np.random.random((step, points.shape[1])))}))
+        bodies.append(encode(body | {"vectors": pack(random.random((step, points.shape[1])))}))
 
     def write(own: list[bytes], pause: float) -> None:
         with closing(Wire(server.port)) as wire:
@@ -218,13 +219,16 @@ def tables(count: int, dimension: int, postgres: Postgres, repeats: int) -> None
     ):
         live = len(following.http.get("/indexes/points/snapshot").content)
         for writers, pause, rounds in ((1, 0.1, 1), (1, 0, 5 * repeats), (8, 0, 5 * repeats)):
-            largest, began = 0, time.perf_counter()
+            largest, began, logged = 0, time.perf_counter(), len(following.log)
             busy = [threads.submit(write, bodies[each::writers] * rounds, pause) for each in range(writers)]
             while wait(busy, 0.05).not_done:
                 largest = max(largest, connection.execute(_SIZE).fetchone()[0])
             for each in busy:
                 each.result()
-            rate, reloads = rounds * live / 1e6 / (time.perf_counter() - began), following.log.count("loaded again")
+            rate, reloads = (
+                rounds * live / 1e6 / (time.perf_counter() - began),
+                following.log[logged:].count("loaded again"),
+            )
             table.add(writers, pause, rounds, rate, f"{largest / live:.2f}x", reloads)
 
 
