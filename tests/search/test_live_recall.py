@@ -100,6 +100,25 @@ def test_a_filter_has_a_beam_of_its_own():
     assert index.recalls(index.like[1_000:2_000]).mean() >= 0.94
 
 
+def twelve_large_clusters(count, queries):
+    random, count = np.random.default_rng(0), 12 * (count // 3)
+    centres, plane = random.standard_normal((12, 96)), 0.4 * random.standard_normal((16, 96))
+    vectors = centres[np.arange(count + queries) % 12] + random.standard_normal((count + queries, 16)) @ plane
+    return query_kinds.QueryKinds("euclidean", vectors[:count], vectors[count:], vectors[:0])
+
+
+def test_a_rare_filter_that_hides_only_the_querys_cluster_keeps_the_target():
+    index = Restarted(twelve_large_clusters, 0.95)
+    whole, recalls = index.graph, []
+    filtered = whole.restricted(np.arange(len(index.points)) % 12 != 0)
+    for start in range(0, 3_600, 12):
+        index.graph = whole
+        index.recalls(index.like[start : start + 60])
+        index.graph = filtered
+        recalls.append(index.recalls(index.like[start : start + 1]))
+    assert np.mean(recalls) >= 0.94
+
+
 @pytest.mark.parametrize("kind", ["like", "unlike"])
 def test_checks_become_rare_and_the_graph_answers(kind):
     index, threads = Restarted(query_kinds.means, 0.95), threading.active_count()

@@ -22,7 +22,7 @@ from knnd.search.quantized.scan import QuantizedScan
 
 USUAL_KS = (10, 1, 100)
 _QUERIES_PER_CALL = 16_384
-_NEARLY_ALL = 0.9  # Queries under a filter that passes this share count as unfiltered ones.
+_NEARLY_ALL = 0.9  # Under a filter that passes this share, the graph is always worth trying.
 _HOPELESS = 2  # A graph is not tried where it should take this many times as long as the scan.
 _MOST_STAND_INS = 0.3  # As a share of the nodes.
 _SAVED_SAMPLES = ("traits", "recalls", "visits")
@@ -139,10 +139,8 @@ class Hnsw:
         return shorts == total
 
     def restricted(self, mask: Mask) -> Self:
-        scan = self.scan.restricted(mask)
-        if scan.count >= _NEARLY_ALL * self.count:
-            return replace(self, scan=scan)
-        return replace(self, scan=scan, stored_samples={}, steerings={}, inherited={})
+        """Checked afresh, since even a filter that passes nearly all may hide the points around its queries."""
+        return replace(self, scan=self.scan.restricted(mask), stored_samples={}, steerings={}, inherited={})
 
     def renumbered(self, new_rows: Ints) -> Self:
         return replace(self, scan=self.scan.renumbered(new_rows))
