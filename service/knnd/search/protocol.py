@@ -23,6 +23,8 @@ from knnd.kernels.topk.collectors import VisibleRows as VisibleRows
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.model.settings import Algorithm, Settings, Split
 
+UNTRIED = "The settings or a rule of thumb chose this, until the points have been tried."
+
 
 class Tuning(NamedTuple):
     """The settings that shape a structure."""

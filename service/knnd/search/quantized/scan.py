@@ -18,7 +18,7 @@ from knnd.kernels.topk.collectors import Collector
 from knnd.model.arrays import Array, Floats, Ints, Mask
 from knnd.search import buffers
 from knnd.search.batch import new_batch
-from knnd.search.protocol import Choice, QueryBatch, SearchParams, none_hidden
+from knnd.search.protocol import UNTRIED, Choice, QueryBatch, SearchParams, none_hidden
 from knnd.search.quantized.heads import Heads
 from knnd.search.quantized.panels import NO_PANELS, new_panels
 from knnd.search.quantized.quantizer import fit_quantizer, likely_share, quantize_points, quantize_queries
@@ -50,7 +50,7 @@ class QuantizedScan:
     read_share: float = 0.0  # Of the points, beyond the usual few, that a query reads in full.
     scans_4bit: bool = False
     heads: Heads | None = None
-    plan: Choice = field(default=Choice("brute", "The algorithm is set to brute."))
+    plan: Choice = field(default=Choice("brute", UNTRIED))
     query_seconds: float = field(init=False)
 
     def __post_init__(self) -> None:

@@ -23,14 +23,13 @@ from knnd.model.settings import Algorithm, Split
 from knnd.resources import threads
 from knnd.search.batch import search
 from knnd.search.buffers import aligned_empty, restored
-from knnd.search.protocol import Choice, SearchParams, none_hidden
+from knnd.search.protocol import UNTRIED, Choice, SearchParams, none_hidden
 from knnd.search.space import Space
 from knnd.search.tree.structure import Tree
 
 _WORTH_A_THREAD = 1 << 15  # Coordinates.
 _BLUR = 8  # A leaf is blurred if it is narrower than this many times the slack of a query inside it.
 _MANY_LEAVES = 64
-_UNTRIED = "The settings or a rule of thumb chose this, until the points have been tried."
 _place_rows, _split_leaves, _bound_children = Direct(place_rows), Direct(split), Direct(bound_children)
 
 
@@ -101,7 +100,7 @@ def _build(space: Space, shape: Shape, vectors: Floats, given_rows: Ints, dtype:
     _bound(nodes, transform, space.kernel_metric.p)
     _allow_all_but_filling(nodes, len(rows) - count, int(given_rows[-1]))
     blurred = find_runs(nodes, vectors, _BLUR * transform.slack_per_length, _BLUR * transform.least_slack)
-    plan, seconds = Choice(shape.algorithm, _UNTRIED), _guess_query_seconds(space, shape, count)
+    plan, seconds = Choice(shape.algorithm, UNTRIED), _guess_query_seconds(space, shape, count)
     tree = Tree(space, transform, nodes, cuts, count, plan, seconds, partial(build_tree, space, shape))
     return tree, leaves > 1 and blurred > min(_MANY_LEAVES, leaves // 4)
 
