@@ -94,6 +94,24 @@ def test_a_snapshot_is_kept_if_the_next_commit_is_under_way_when_it_ends(postgre
         assert index.journal.saved.snapshot_sequence == 1
 
 
+def test_a_snapshot_that_meets_a_drop_on_another_server_is_no_error(postgres, monkeypatch, caplog):
+    from knnd.storage.postgres import files
+
+    def write_and_drop(*arguments):
+        file = write_file(*arguments)
+        current(second)
+        second.drop("points")
+        return file
+
+    write_file = files.write
+    with databases(postgres.url(postgres.new_database()), 2) as [first, second]:
+        index = first.create(new(dimension=DIMENSION), points(0, 2))
+        index.write(points(0, 1))
+        monkeypatch.setattr(files, "write", write_and_drop)
+        assert not index.drop_dead_points()
+    assert "took no snapshot" not in caplog.text
+
+
 @pytest.mark.parametrize("planned_for", [0, 3_000])
 def test_a_survey_does_not_read_through_the_log(postgres, planned_for):
     from knnd.storage.postgres import surveys
