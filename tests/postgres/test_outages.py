@@ -56,6 +56,20 @@ def test_calls_get_a_503_while_the_database_is_away_and_work_again_afterwards(de
     assert "sesame" not in deployment.servers[0].log
 
 
+def test_a_read_only_database_is_named_as_a_cause(deployment):
+    http, postgres, name = deployment.servers[0].http, deployment.postgres, deployment.name
+    postgres.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    try:
+        postgres.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
+        refused = http.post("/indexes/kept/vectors", json={"vectors": [[1]]})
+    finally:
+        postgres.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+    assert (refused.status_code, refused.json()["detail"]) == (503, "the database cannot be reached or is read-only")
+    for server in deployment.servers[:2]:
+        server.wait_until(lambda server=server: server.answers("/aliases"))
+    assert http.get("/indexes/kept").json()["count"] == 1
+
+
 def test_stale_reads_end_after_their_time(deployment):
     brief = deployment.add("--stale-reads", "0.5").start()
     with away(deployment, "crashed"):

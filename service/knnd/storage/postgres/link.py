@@ -155,7 +155,7 @@ class Link:
                 if not isinstance(error, _BrokenError | errors.DeadlockDetected):
                     break
                 self._close_idle()  # They have most likely met the same end.
-        what = "the database refused a statement" if failure.sqlstate else "the database cannot be reached"
+        what = f"the database {'refused a statement' if failure.sqlstate else 'cannot be reached or is read-only'}"
         if not self._is_closed:
             self._failures.note(what, failure)
         raise UnreachableError(what)
