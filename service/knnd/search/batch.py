@@ -19,6 +19,7 @@ from knnd.search.rounds import check_total, in_rounds
 from knnd.search.space import Space
 
 _WORTH_A_THREAD = 150e-6  # Seconds of work.
+_BATCH_GROWTH = 0.7  # A batch's work grows as this power of its size, since its queries share leaves and tiles.
 _FIRST_STEP_SECONDS = 0.04  # By the estimate, which may be far too low.
 _STEP_SECONDS = 0.3
 _LEAST_STEP = 16  # Queries.
@@ -117,9 +118,10 @@ def _collect(inputs: _Inputs, queries: Floats, offsets: Ints, size: int) -> tupl
     count, collector = len(queries), _new_collector(request, offsets, size)
     if count == 1:
         return collector, _visit(inputs, queries, collector)
-    seconds = sum(part.query_seconds for part in parts) * count * (1 + (request.k or 10) / 20)
-    step = int(count * _FIRST_STEP_SECONDS / seconds) if seconds and cancellation.current() else count
-    exact = threads.run(lambda span: _visit_in_steps(inputs, queries, collector, span, step), _spans(count, seconds))
+    seconds_each = sum(part.query_seconds for part in parts) * (1 + (request.k or 10) / 20)
+    step = int(_FIRST_STEP_SECONDS / seconds_each) if seconds_each and cancellation.current() else count
+    spans = _spans(count, seconds_each * count**_BATCH_GROWTH)
+    exact = threads.run(lambda span: _visit_in_steps(inputs, queries, collector, span, step), spans)
     return collector, all(exact)
 
 
