@@ -44,6 +44,12 @@ def true_distances(space, vectors, query):
     return widest[:, 0] * np.linalg.norm(gaps / widest, p, axis=1), np.full(len(vectors), 1e-150)
 
 
+def assert_same(found, expected):
+    """To the last bit."""
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 def assert_exact(space, vectors, queries, request, found, candidates=None):
     """`candidates` masks the rows that may be returned."""
     candidates = np.ones(len(vectors), bool) if candidates is None else candidates

@@ -9,7 +9,7 @@ import pytest
 from knnd.search.batch import search
 from knnd.search.linear_scan import LinearScan
 from knnd.search.protocol import SearchParams
-from tests.search.reference import assert_exact, table_of, true_distances
+from tests.search.reference import assert_exact, assert_same, table_of, true_distances
 from tests.search.samples import KINDS, METRICS, TUNINGS, random_points, random_space, structure_of, supports
 
 SIZES = (1, 2, 15, 16, 17, 31, 32, 33, 255, 257, 511, 512, 513, 1_100)
@@ -26,11 +26,6 @@ def requests_for(random, space, vectors, query):
     radius = float(random.choice(true_distances(space, vectors, query)[0]))
     k, large_k = int(random.integers(2, 17)), int(random.choice([17, 40, 300, 10_000]))
     return SearchParams(1), SearchParams(k), SearchParams(large_k), SearchParams(radius=radius), SearchParams(k, radius)
-
-
-def assert_same(found, expected):
-    for field in ("offsets", "rows", "distances"):
-        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))
 
 
 @pytest.mark.parametrize(("engine", "metric", "dtype"), list(cases()))

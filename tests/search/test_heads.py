@@ -13,7 +13,7 @@ from knnd.search.quantized import heads
 from knnd.search.quantized.heads import Heads, Projection
 from knnd.search.quantized.scan import QuantizedScan
 from knnd.search.space import Space
-from tests.search.reference import table_of
+from tests.search.reference import assert_same, table_of
 from tests.search.test_quantized_scan import SHAPES
 
 METRICS = ("euclidean", "cosine")
@@ -49,8 +49,7 @@ def headed(space, vectors, axes="principal", width=32):
 def assert_same_bits(space, scan, vectors, queries, request, hidden=None, mask=None):
     plain = LinearScan(space, np.arange(len(vectors)) if mask is None else np.flatnonzero(mask))
     found, expected = (search(space, table_of(vectors, hidden), [part], queries, request) for part in (scan, plain))
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_array_equal(ours, theirs)
+    assert_same(found, expected)
 
 
 @pytest.fixture

@@ -12,9 +12,8 @@ from knnd.search.protocol import SearchParams, Tuning
 from knnd.search.space import Space
 from knnd.search.tree import structure
 from knnd.search.within import Counting
-from tests.search.reference import assert_exact, table_of
+from tests.search.reference import assert_exact, assert_same, table_of
 from tests.search.samples import KINDS, random_points
-from tests.search.test_against_brute_force import assert_same
 
 SPACES = [
     Space(1),

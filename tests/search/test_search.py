@@ -10,7 +10,7 @@ from knnd.search import build
 from knnd.search.batch import search
 from knnd.search.protocol import SearchParams
 from knnd.search.space import Space
-from tests.search.reference import assert_exact, table_of
+from tests.search.reference import assert_exact, assert_same, table_of
 from tests.search.samples import structure_of
 
 SPACE = Space(2)
@@ -42,8 +42,7 @@ def test_the_number_of_threads_changes_nothing(threads, wanted):
     for count in (1, 3):
         threads(count)
         answers.append(ask(VECTORS, wanted, vectors))
-    for one, other in zip(*answers, strict=True):
-        np.testing.assert_array_equal(one, other)
+    assert_same(*answers)
 
 
 @pytest.mark.kernels
