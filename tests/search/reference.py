@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.data.sphere import unit_vectors
 from knnd.search.protocol import VisibleRows
 
 ROUNDING = 1e-12
@@ -21,11 +22,6 @@ def _unit(vectors):
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def _on_sphere(places):
-    latitude, longitude = np.radians(places).T
-    return np.stack([np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)], -1)
-
-
 def true_distances(space, vectors, query):
     """The distances, and the absolute rounding error that this way of computing them may have."""
     vectors, query = vectors.astype(np.float64), query.astype(np.float64)
@@ -35,7 +31,7 @@ def true_distances(space, vectors, query):
         chords = np.linalg.norm(_unit(vectors) - _unit(query), axis=1)
         return chords**2 / 2, 1e-14 * (chords + 1e-14)
     if space.metric == "haversine":
-        points, point = _on_sphere(vectors), _on_sphere(query)
+        points, point = unit_vectors(vectors), unit_vectors(query[None])
         angles = 2 * np.arctan2(np.linalg.norm(points - point, axis=1), np.linalg.norm(points + point, axis=1))
         return 6_371_008.8 * angles, np.full(len(vectors), 1e-7)
     gaps = np.abs(vectors - query) / np.array(space.divisors or 1.0)
