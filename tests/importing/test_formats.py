@@ -7,17 +7,11 @@ import io
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from knnd.engine.database import Database
 from knnd.model import limits
-
-
-def parquet(**columns):
-    file = io.BytesIO()
-    pq.write_table(pa.table(columns), file)
-    return file.getvalue()
+from tests.importing.writers import parquet
 
 
 def npy(array):
@@ -28,15 +22,17 @@ def npy(array):
 
 def test_parquet_keeps_its_types(load):
     content = parquet(
-        id=["7", "8"],
-        x=[1, 2],
-        y=[decimal.Decimal("0.5"), decimal.Decimal("1.5")],
-        label=[True, None],
-        note=[" NA", "007"],
-        day=[datetime.date(2024, 1, 2)] * 2,
-        tags=[["a\x1f"], []],
-        place=[{"depth": 1e-7}, None],
-        score=pa.array([0.1, np.nan], pa.float32()),
+        {
+            "id": ["7", "8"],
+            "x": [1, 2],
+            "y": [decimal.Decimal("0.5"), decimal.Decimal("1.5")],
+            "label": [True, None],
+            "note": [" NA", "007"],
+            "day": [datetime.date(2024, 1, 2)] * 2,
+            "tags": [["a\x1f"], []],
+            "place": [{"depth": 1e-7}, None],
+            "score": pa.array([0.1, np.nan], pa.float32()),
+        }
     )
     stored = load(content, format="parquet", id="id", exclude=["score"])
     assert (stored.ids, stored.vectors) == (["7", "8"], [[1, 0.5], [2, 1.5]])
@@ -49,14 +45,14 @@ def test_parquet_keeps_its_types(load):
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.list_(pa.float32(), 2), pa.list_(pa.float64())])
 def test_a_parquet_column_of_vectors(load, kind):
-    stored = load(parquet(n=[1, 2], v=pa.array([[1.5, 2], [3, 4]], kind)), format="parquet")
+    stored = load(parquet({"n": [1, 2], "v": pa.array([[1.5, 2], [3, 4]], kind)}), format="parquet")
     assert (stored.vectors, stored.metadata) == ([[1.5, 2], [3, 4]], [{"n": 1}, {"n": 2}])
     assert load.index.describe()["dtype"] == f"float{kind.value_type.bit_width}"
 
 
 def test_missing_values_in_parquet(load):
-    assert 'row 1 (counted from 0), column "x"' in load.refusal(parquet(x=[1.0, None]), format="parquet")
-    report = load(parquet(v=[[1.0], None, [2.0]]), format="parquet", missing="skip").report
+    assert 'row 1 (counted from 0), column "x"' in load.refusal(parquet({"x": [1.0, None]}), format="parquet")
+    report = load(parquet({"v": [[1.0], None, [2.0]]}), format="parquet", missing="skip").report
     assert (report.imported, report.skipped) == (2, 1)
 
 
@@ -115,8 +111,8 @@ def test_npy(load, dtype, stored_as):
         (npy(np.ones((0, 3))), "npy"),
         (npy(np.ones((9, 3)))[:-8], "npy"),
         (npy(np.array([[1, np.nan]])), "npy"),
-        (parquet(x=[1.0])[:-9], "parquet"),
-        (parquet(x=pa.array([], pa.float64())), "parquet"),
+        (parquet({"x": [1.0]})[:-9], "parquet"),
+        (parquet({"x": pa.array([], pa.float64())}), "parquet"),
         *((content, name) for content in (b"", b"x,y\n1,2\n") for name in ("npy", "parquet", "jsonl")),
     ],
     ids=range(13),
@@ -126,7 +122,7 @@ def test_a_damaged_or_foreign_file(load, content, file_format):
 
 
 def test_a_small_file_that_unpacks_to_too_much(load, tmp_path, monkeypatch):
-    content = parquet(x=np.zeros(1_000_000))
+    content = parquet({"x": np.zeros(1_000_000)})
     load.catalog = Database(tmp_path / "small", memory_limit=1 << 20)
     assert "of the limit of 1,048,576" in load.refusal(content, format="parquet")
     monkeypatch.setattr(limits, "UPLOAD_BYTES", 100_000)
@@ -140,7 +136,7 @@ def test_parquet_times_are_stored_in_iso_8601(load, unit, zone):
     at = pa.array(moments).cast(pa.timestamp(unit, zone))
     listed = pa.ListArray.from_arrays([0, 1, 2, 3], pa.StructArray.from_arrays([at], ['a "b']))
     mapped = pa.MapArray.from_arrays([0, 1, 2, 3], ["k"] * 3, at)
-    stored = load(parquet(x=[1, 2, 3], at=at, listed=listed, mapped=mapped), format="parquet")
+    stored = load(parquet({"x": [1, 2, 3], "at": at, "listed": listed, "mapped": mapped}), format="parquet")
     offset = "+00:00" if zone else ""
     texts = f"2024-03-01T12:00:00{offset}", f"2024-03-01T12:00:00.250000{offset}", None
     assert stored.metadata == [{"at": at, "listed": [{'a "b': at}], "mapped": {"k": at}} for at in texts]

@@ -6,23 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from knnd.engine.writes import Write
 from knnd.store import metadata
+from tests.importing.writers import parquet
 
 FILES = Path(__file__).parent / "files"
 
 
 def file(name):
     return (FILES / name).read_bytes()
-
-
-def parquet(columns, **options):
-    content = io.BytesIO()
-    pq.write_table(pa.table(columns), content, **options)
-    return content.getvalue()
 
 
 def labels(stored):

@@ -1,6 +1,5 @@
 """Imports keep to the memory limit, and cost in line with their bytes."""
 
-import io
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from knnd.errors import ConflictError
+from tests.importing.writers import parquet
 from tests.servers import Server, peak_rss
 
 LIMIT = 128 << 20
@@ -46,20 +45,18 @@ def in_lists(values, length):
     return pa.ListArray.from_arrays(np.arange(0, len(values) + 1, length, dtype=np.int32), values)
 
 
-def parquet(column, **options):
-    file = io.BytesIO()
-    table = pa.table({"x": np.arange(len(column), dtype=float), "big": column})
-    pq.write_table(table, file, compression="zstd", store_schema=False, **options)
-    return file.getvalue()
+def compressed(column, **options):
+    columns = {"x": np.arange(len(column), dtype=float), "big": column}
+    return parquet(columns, compression="zstd", store_schema=False, **options)
 
 
 SMALL_FILES_OF_MUCH = {
-    "many texts": lambda: parquet(repeated(17_000, 60_000)),
-    "long texts": lambda: parquet(repeated(1_000, 1_000_000)),
-    "nested texts": lambda: parquet(in_lists(repeated(100_000, 10_000), 5)),
-    "texts in objects": lambda: parquet(pa.StructArray.from_arrays([repeated(17_000, 60_000)], ["text"])),
-    "one large page": lambda: parquet(repeated(1_000, 150_000).cast(pa.string()), use_dictionary=False),
-    "long lists": lambda: parquet(in_lists(pa.array(np.zeros(20_000_000, bool)), 2_000_000)),
+    "many texts": lambda: compressed(repeated(17_000, 60_000)),
+    "long texts": lambda: compressed(repeated(1_000, 1_000_000)),
+    "nested texts": lambda: compressed(in_lists(repeated(100_000, 10_000), 5)),
+    "texts in objects": lambda: compressed(pa.StructArray.from_arrays([repeated(17_000, 60_000)], ["text"])),
+    "one large page": lambda: compressed(repeated(1_000, 150_000).cast(pa.string()), use_dictionary=False),
+    "long lists": lambda: compressed(in_lists(pa.array(np.zeros(20_000_000, bool)), 2_000_000)),
 }
 
 
@@ -79,7 +76,7 @@ def test_a_long_column_name_counts_in_each_row(upload):
 
 @linux_only
 def test_imports_at_once_take_turns(upload):
-    content = parquet(in_lists(pa.array(np.ones(2_500 * 768, np.float32)), 768))
+    content = compressed(in_lists(pa.array(np.ones(2_500 * 768, np.float32)), 768))
     with ThreadPoolExecutor(8) as threads:
         answers = [upload(content, format="parquet", id="x")]
         answers += threads.map(lambda _: upload(content, format="parquet", id="x"), range(8))
