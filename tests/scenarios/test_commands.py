@@ -8,6 +8,7 @@ import pytest
 from sklearn.neighbors import LocalOutlierFactor
 
 from knnd.cli import run
+from tests.api.answers import distances_of, ids_of
 from tests.scenarios.brute_force import LABELS, PRICES, QUERIES, VECTORS, all_but, nearest, vote
 
 # Each gives the flags that say where the indexes are.
@@ -49,11 +50,11 @@ def test_indexes_are_created_changed_and_dropped(knnd):
 
 def test_one_vector_and_one_stored_point(knnd):
     rows, distances = nearest(QUERIES[0], 4)
-    assert [each["distance"] for each in knnd(f"query shop {VECTOR} -k 4")["neighbors"]] == pytest.approx(distances)
+    assert distances_of(knnd(f"query shop {VECTOR} -k 4")) == pytest.approx(distances)
     assert knnd(f"classify shop {VECTOR} -k 4")["label"] == vote(rows, distances)[0]
     assert knnd(f"regress shop {VECTOR} -k 4 --target price")["value"] == pytest.approx(PRICES[rows].mean())
     others = nearest(VECTORS[3], 10, among=all_but(3))[0]
-    assert [each["id"] for each in knnd("query shop --id 3")["neighbors"]] == others.tolist()
+    assert ids_of(knnd("query shop --id 3")) == others.tolist()
     assert knnd("query shop 1 2", fails=True) == "knnd: vector has 2 values; this index has 3 dimensions\n"
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from knnd.errors import ConflictError, InvalidInputError
+from tests.api.answers import ids_of
 
 CARS = [
     {"state": "free", "fuel": 0.1, "van": True},
@@ -38,7 +39,7 @@ def test_a_filter_reads_a_numeric_feature(door, cars):
     ]:
         assert matching(door, cars, where) == ids, where
     found = door.query(cars, record=CARS[0], filter={"fuel": {"$gte": 0.5}})
-    assert [each["id"] for each in found["neighbors"]] == [1, 3]
+    assert ids_of(found) == [1, 3]
     with pytest.raises(ConflictError):
         door.write(cars, ids=[0], labels=["far"], if_={"fuel": {"$gte": 0.5}})
     assert door.delete(cars, filter={"fuel": None}) == 1

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from knnd.errors import ConflictError, InvalidInputError, NotFoundError
+from tests.api.answers import ids_of
 
 
 @pytest.fixture
@@ -154,7 +155,7 @@ def test_points_expire(door):
     for each in (door.tested, door.reference):
         each.write("a", [[3]])
     time.sleep(1.05)
-    assert [each["id"] for each in door.query("a", [3])["neighbors"]] == [1, 0]
+    assert ids_of(door.query("a", [3])) == [1, 0]
     with pytest.raises(NotFoundError):
         door.get("a", 2)
     assert door.configure("a", ttl="none")["ttl"] is None

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.api.answers import distances_of, ids_of
 from tests.scenarios.brute_force import (
     LABELS,
     METADATA,
@@ -34,8 +35,8 @@ def test_searches_find_the_nearest(door, shop):
             rows, distances = nearest(query, **reach)
             single = door.query(shop, query, **options)
             assert single["exact"] is batch["exact"] is True
-            assert [each["id"] for each in single["neighbors"]] == batch["ids"][position].tolist() == rows.tolist()
-            assert [each["distance"] for each in single["neighbors"]] == pytest.approx(distances)
+            assert ids_of(single) == batch["ids"][position].tolist() == rows.tolist()
+            assert distances_of(single) == pytest.approx(distances)
             assert batch["distances"][position] == pytest.approx(distances)
             assert batch["vectors"][position].tolist() == VECTORS[rows].tolist()
             assert batch["labels"][position].tolist() == LABELS[rows].tolist()
