@@ -26,9 +26,8 @@ class TestInProcess(VectorStoreIntegrationTests):
 
 class TestOverHttp(VectorStoreIntegrationTests):
     @pytest.fixture
-    def vectorstore(self, server, new_name):
-        with knnd.Client(server.url) as client:
-            yield KnndVectorStore(self.get_embeddings(), client, new_name())
+    def vectorstore(self, client, new_name):
+        return KnndVectorStore(self.get_embeddings(), client, new_name())
 
 
 @pytest.fixture
