@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.pages import MARKUP, is_cut, press, refusals, shown_command
+from tests.console.pages import MARKUP, expect_drawn, is_cut, press, refusals, shown_command
 
 AWKWARD = "it's $(echo no) `echo no` \\ \" !"
 
@@ -57,7 +57,7 @@ def test_an_evaluation_of_classes_is_legible_and_can_be_left(page, visit, client
     client.write(name, [[0, 0]], labels=kinds[:1])
     expect(page.locator(".best")).to_contain_text("The index has changed")
     page.get_by_role("link", name="Explore").click()
-    expect(page.locator("canvas")).to_have_attribute("data-points", "31")
+    expect_drawn(page, points=31)
 
 
 def test_the_advice_on_a_rare_class_can_be_followed_and_applied(page, visit, client, new_name):
