@@ -7,7 +7,6 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from knnd.resources import threads as pool
 from knnd.search import build
 from knnd.search.batch import search
 from knnd.search.graph.calibration import calibrate
@@ -179,15 +178,12 @@ def test_is_built_afresh_once_most_points_are_gone():
 
 
 @pytest.mark.kernels
-def test_the_graph_is_the_same_on_any_number_of_threads():
+def test_the_graph_is_the_same_on_any_number_of_threads(set_threads):
     graphs = []
     for threads in (1, 3):
-        pool.set_threads(threads)
-        try:
-            first = built(VECTORS[:500])
-            graphs.append(built(VECTORS[:700], rows=np.arange(50, 700), previous=first))
-        finally:
-            pool.set_threads(None)
+        set_threads(threads)
+        first = built(VECTORS[:500])
+        graphs.append(built(VECTORS[:700], rows=np.arange(50, 700), previous=first))
     assert (graphs[0].graph.links == graphs[1].graph.links).all()
     assert recall_of(graphs[0], VECTORS[:700], candidates=np.arange(700) >= 50) >= 0.94
 

@@ -11,10 +11,8 @@ from knnd.resources import threads
 
 
 @pytest.fixture(autouse=True)
-def two_threads():
-    threads.set_threads(2)
-    yield
-    threads.set_threads(None)
+def two_threads(set_threads):
+    set_threads(2)
 
 
 def test_spans_cover_the_range_evenly():

@@ -5,7 +5,6 @@ import pytest
 
 from knnd.errors import InvalidInputError
 from knnd.model import limits
-from knnd.resources import threads as pool
 from knnd.search import build
 from knnd.search.batch import search
 from knnd.search.protocol import SearchParams
@@ -15,12 +14,6 @@ from tests.search.samples import structure_of
 
 SPACE = Space(2)
 VECTORS = np.random.default_rng(0).random((5_000, 2))
-
-
-@pytest.fixture
-def threads():
-    yield pool.set_threads
-    pool.set_threads(None)
 
 
 def ask(queries, request, vectors=VECTORS):
@@ -37,10 +30,10 @@ def test_answers_are_never_padded(count, queries, wanted):
 
 
 @pytest.mark.parametrize("wanted", [SearchParams(7), SearchParams(40, 0.03), SearchParams(radius=0.03)])
-def test_the_number_of_threads_changes_nothing(threads, wanted):
+def test_the_number_of_threads_changes_nothing(set_threads, wanted):
     vectors, answers = np.random.default_rng(1).random((70_000, 2)), []
     for count in (1, 3):
-        threads(count)
+        set_threads(count)
         answers.append(ask(VECTORS, wanted, vectors))
     assert_same(*answers)
 
