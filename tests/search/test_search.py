@@ -55,12 +55,12 @@ def test_the_largest_k():
 
 
 @pytest.mark.parametrize("wanted", [SearchParams(11), SearchParams(radius=0.1), SearchParams(50, 0.1)])
-def test_too_many_neighbours_are_refused(monkeypatch, wanted):
+def test_too_many_neighbours_are_refused(wanted):
     with pytest.raises(InvalidInputError, match="more than 1,000 neighbours"):
         ask(VECTORS[:100], wanted._replace(limit=1_000))
 
 
-def test_only_neighbours_that_exist_count_towards_the_limit(monkeypatch):
+def test_only_neighbours_that_exist_count_towards_the_limit():
     assert ask(VECTORS[:1_000], SearchParams(50, 0, limit=1_000)).rows.tolist() == list(range(1_000))
 
 
