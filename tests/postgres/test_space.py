@@ -112,6 +112,23 @@ def test_a_snapshot_that_meets_a_drop_on_another_server_is_no_error(postgres, mo
     assert "took no snapshot" not in caplog.text
 
 
+def test_a_snapshot_that_the_database_did_not_keep_is_logged(postgres, monkeypatch, caplog):
+    from knnd.storage.postgres import files
+
+    def write_and_lose(*arguments):
+        file = write_file(*arguments)
+        postgres.execute(f"DELETE FROM knnd_files WHERE id = {file.id}", name)
+        return file
+
+    name, write_file = postgres.new_database(), files.write
+    with databases(postgres.url(name), 1) as [database]:
+        index = database.create(new(dimension=DIMENSION), points(0, 2))
+        index.write(points(0, 1))
+        monkeypatch.setattr(files, "write", write_and_lose)
+        assert not index.drop_dead_points()
+        assert "took no snapshot" in caplog.text
+
+
 @pytest.mark.parametrize("planned_for", [0, 3_000])
 def test_a_survey_does_not_read_through_the_log(postgres, planned_for):
     from knnd.storage.postgres import surveys

@@ -23,6 +23,10 @@ class SupersededError(UnavailableError):
     code = "replaced"
 
 
+class EndedError(SupersededError):
+    """The index is known to have been dropped or replaced."""
+
+
 class SharedJournal(Journal, Protocol):
     """A journal that other servers append to as well."""
 

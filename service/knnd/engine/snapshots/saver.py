@@ -10,7 +10,7 @@ from knnd.engine.snapshots.policy import SnapshotPolicy
 from knnd.errors import KnndError
 from knnd.search.protocol import Tuning
 from knnd.storage.journal import Journal
-from knnd.storage.shared import SupersededError
+from knnd.storage.shared import EndedError
 from knnd.store.protocol import Store
 
 logger = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class Saver:
         try:
             if is_wanted():
                 self.save(False, on_reserve)
-        except SupersededError:  # Another server has moved on, so this snapshot is not needed.
+        except EndedError:  # It needs no snapshot any more.
             return False
         except Exception as error:
             problem = f"index {self._store.view.state.settings.name} took no snapshot, but its log has every write"

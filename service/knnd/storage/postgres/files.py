@@ -64,8 +64,8 @@ def read(link: Link, file: File) -> BinaryIO:
     return io.BufferedReader(_Parts(link, file))
 
 
-def superseded() -> SupersededError:
-    return SupersededError("the index was just replaced or dropped by another server; try again")
+def superseded(kind: type[SupersededError] = SupersededError) -> SupersededError:
+    return kind("the index was just replaced or dropped by another server; try again")
 
 
 class _Parts(io.RawIOBase):

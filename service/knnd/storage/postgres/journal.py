@@ -19,6 +19,7 @@ from knnd.storage.postgres.files import File
 from knnd.storage.postgres.leases import LEASE_END, UNSYNCED, Leases
 from knnd.storage.postgres.link import Link, new_token
 from knnd.storage.postgres.log import Position, SharedLog
+from knnd.storage.shared import EndedError
 from knnd.store.protocol import Change, SavedStructures, Snapshot, State, View
 
 logger = logging.getLogger(__name__)
@@ -199,7 +200,7 @@ class PostgresJournal:
         """The head, the snapshot and its structures."""
         self._described_at = time.monotonic()
         if not (rows := self._link.run(_DESCRIBE, self._own)):
-            raise files.superseded()
+            raise files.superseded(EndedError)
         head, snapshot, structures_file, structures_bytes, *saved = rows[0]
         self.saved = described = Saved(*saved)
         return head, File(snapshot, described.snapshot_bytes), File(structures_file, structures_bytes)
