@@ -85,15 +85,11 @@ class Hnsw:
     def nbytes(self) -> int:
         graph = self.calibration_nodes.nbytes + sum(array.nbytes for array in self.graph[1:])
         stored = sum(samples.nbytes for samples in self.stored_samples.values())
-        return self.scan.nbytes + graph + stored + self._live_bytes
+        return self.scan.nbytes + graph + stored + self.sample_bytes
 
     @property
     def sample_bytes(self) -> int:
-        """Those of a filter's own checks, which it does not share with the whole graph."""
-        return 0 if self.stored_samples else self._live_bytes
-
-    @property
-    def _live_bytes(self) -> int:
+        """Those of the checks of live queries, which each filter has for itself."""
         return sum(steering.evidence.nbytes for steering in list(self.steerings.values()))
 
     def next_query_seconds(self, request: SearchParams) -> float:
@@ -111,14 +107,14 @@ class Hnsw:
         is_small = 2 * max(k, request.ef or 0, NARROWEST) > self.scan.count
         if request.ef:
             return self.scan.search(batch) if is_small else self._walk_unchecked(batch)
-        if is_small or (self._is_filtered and self._hoped_seconds(k) > _HOPELESS * self.scan.seconds(count, k)):
+        if is_small or (self._hides_much and self._hoped_seconds(k) > _HOPELESS * self.scan.seconds(count, k)):
             self.log.add(count, 1.0)
             return self.scan.search(batch)
         stream = _stream_of(request)
         return (self.steerings.get(stream) or self._new_steering(stream, k)).answer(self._walks, batch)
 
     @cached_property
-    def _is_filtered(self) -> bool:
+    def _hides_much(self) -> bool:
         return self._walks.share < _NEARLY_ALL
 
     def _hoped_seconds(self, k: int) -> float:
